@@ -1,0 +1,5 @@
+add_library(graft_sdk INTERFACE)
+add_library(Graft::sdk ALIAS graft_sdk)
+target_include_directories(graft_sdk INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+
+include(cmake/GraftPlugin.cmake)

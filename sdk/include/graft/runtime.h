@@ -1,0 +1,78 @@
+/* A runtime is the running half of a backend. It lives in a library apart from its codegen where
+ * that keeps a compiler out of deployments. */
+#ifndef GRAFT_RUNTIME_H
+#define GRAFT_RUNTIME_H
+
+#include "graft/device.h"
+#include "graft/threads.h"
+
+#define GRAFT_RUNTIME_INTERFACE "graft.runtime/1"
+
+typedef struct graft_section {
+  graft_str name;
+  graft_bytes bytes; /* Aligned, read-only, and in place until `unload`: use it without copying. */
+} graft_section;
+
+typedef struct graft_payload {
+  uint64_t size;
+  uint64_t version; /* The codegen's `payload_version`. */
+  const graft_section* sections;
+  uint64_t section_count;
+  uint64_t thread_count; /* The largest team that a run can get. */
+  /* The device that the manifest names, open until `unload`; NULL for a runtime in host memory. */
+  const graft_device* device;
+  void* device_instance;
+} graft_payload;
+
+/* One execution of one kernel. */
+typedef struct graft_kernel_event {
+  uint64_t size;
+  graft_str name;
+  graft_str sources; /* The model's nodes that it computes, separated by ", ". */
+  uint64_t start_ns; /* On CLOCK_MONOTONIC. */
+  uint64_t duration_ns;
+  uint64_t flops; /* Of the plain algorithm, with a multiply-add as two. */
+  uint64_t bytes; /* Of all tensors read and written, each counted once. */
+} graft_kernel_event;
+
+typedef struct graft_run graft_run;
+struct graft_run {
+  uint64_t size;
+  void* host_data;
+  /* Dense, and aligned at least for their elements. Inputs are read-only; outputs overlap nothing.
+   */
+  const graft_tensor* inputs;
+  uint64_t input_count;
+  const graft_tensor* outputs;
+  uint64_t output_count;
+  const graft_threads* threads;
+
+  /* NULL unless the caller wants a profile. Call it in order, on the thread that called `run`. */
+  void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
+};
+
+typedef struct graft_runtime {
+  uint64_t size;
+  void* data; /* Handed back to `load`. */
+
+  /* Makes a partition, which is immutable from then on: all runs share it, from any thread.
+   * GRAFT_UNSUPPORTED if this runtime or machine cannot run the payload, GRAFT_INVALID_INPUT if it
+   * is damaged. `unload` follows the destruction of all its states. */
+  graft_code (*load)(void* data, const graft_call* call, const graft_payload* payload,
+                     void** partition);
+  void (*unload)(void* partition);
+
+  /* Optional. A state holds what one run writes, such as an arena. The host makes one for each
+   * concurrent run, possibly several at once, and reuses them, also after a failed run. */
+  graft_code (*create_state)(void* partition, const graft_call* call, void** state);
+  void (*destroy_state)(void* state);
+
+  /* On a device it may only enqueue. GRAFT_INVALID_INPUT for an index that is out of range. */
+  graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
+
+  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
+  graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
+                             double* gflops);
+} graft_runtime;
+
+#endif
