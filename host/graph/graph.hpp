@@ -1,0 +1,199 @@
+// The host's graph. graph.h states what the edits do; here they throw graft::Error, and then have
+// changed nothing. References and spans are valid until the next edit.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "graph/extents.hpp"
+#include "graph/operation.hpp"
+#include "graph/provenance.hpp"
+#include "graph/type.hpp"
+
+// A Graph* converts to the handle that plugins get, and Graph::of converts back.
+struct graft_graph {};
+
+namespace graft::host {
+
+class Graph;
+
+// Runs a graph that has no inputs and only static types, and yields each output's elements.
+using Evaluator = std::function<std::vector<Constant>(const Graph&)>;
+
+struct ValueData {
+  Type type;
+  std::string name;  // Of an input.
+  std::optional<Constant> constant;
+  graft_node producer = GRAFT_NONE;
+  bool is_input = false;
+  bool is_removed = false;
+  std::vector<graft_node> users;       // In no order; once for each read.
+  std::vector<uint32_t> user_inputs;   // Which input of users[i] this is.
+  std::vector<uint32_t> output_slots;  // Where it stands among the graph's outputs.
+
+  bool is_output() const { return !output_slots.empty(); }
+  bool is_used() const { return !users.empty() || is_output(); }
+};
+
+struct NodeData {
+  std::shared_ptr<const Operation> operation;
+  std::shared_ptr<const Provenance> provenance;  // Never null.
+  std::vector<graft_value> inputs;
+  std::vector<graft_value> outputs;
+  std::vector<uint32_t> use_slots;  // Where it stands among the users of inputs[i].
+  bool is_removed = false;
+  bool has_inherited = false;  // Whether `replace` has passed a provenance on to it.
+
+  std::string_view op() const { return operation->name(); }
+  const std::vector<std::string>& sources() const { return provenance->sources(); }
+};
+
+class Graph : public graft_graph {
+ public:
+  Graph();
+  // An empty graph with the symbols and the evaluator of another.
+  static Graph sibling_of(const Graph& other);
+  // A copy has the same handles, and shares the constants. It takes time linear in the nodes.
+  Graph(const Graph& other);
+  Graph(Graph&& other) noexcept;
+  Graph& operator=(Graph other) noexcept;
+  ~Graph() = default;
+
+  static Graph& of(graft_graph* handle) { return *static_cast<Graph*>(handle); }
+  static const Graph& of(const graft_graph* handle) { return *static_cast<const Graph*>(handle); }
+
+  // Each after those that it reads from, and otherwise oldest first. Throws on a cycle.
+  const std::vector<graft_node>& nodes() const;
+  size_t node_count() const { return state_.node_count; }
+  // A removed node keeps its operation and nothing else; a removed value is an error.
+  const NodeData& node(graft_node id) const;
+  const ValueData& value(graft_value id) const;
+  const Type& type(graft_value id) const { return value(id).type; }
+  // Above every handle so far, to size tables by.
+  size_t node_id_limit() const { return state_.nodes.size(); }
+  size_t value_id_limit() const { return state_.values.size(); }
+
+  const std::vector<graft_value>& inputs() const { return state_.inputs; }
+  const std::vector<graft_value>& outputs() const { return state_.outputs; }
+  const std::vector<std::string>& output_names() const { return state_.output_names; }
+
+  ExtentTable& extents() const { return *state_.extents; }
+  // Whether a symbol occurs in a type or an attribute.
+  bool is_symbolic() const;
+  bool is_symbolic(graft_node id) const;
+  // For messages: "node 'conv1' (conv)", or "a conv node" if it has no source.
+  std::string label(graft_node id) const;
+
+  // Inputs have different names. Outputs need not.
+  graft_value add_input(std::string name, Type type);
+  void add_output(std::string name, graft_value id);
+  void clear_outputs();
+  // Elements that are not aligned for their type are copied.
+  graft_value add_constant(Type type, Constant elements);
+  // Turns an input into a constant.
+  void bind_input(graft_value id, Constant elements);
+  graft_node add_node(std::string_view op, std::span<const graft_value> inputs,
+                      std::span<const graft_attribute> attributes, std::string_view source = {});
+  // Adds a node like one of another graph with the same ExtentTable.
+  graft_node add_node_like(const NodeData& model, std::span<const graft_value> inputs);
+
+  void replace(graft_value old_value, graft_value new_value);
+  void set_input(graft_node id, uint32_t index, graft_value new_value);
+  void discard(graft_node id);
+  void set_metadata(graft_node id, std::string_view key, std::string_view text);
+  void set_provenance(graft_node id, std::shared_ptr<const Provenance> provenance);
+
+  // Removes the nodes that no output needs.
+  void remove_dead_nodes();
+  // Lets go of the constants that nothing reads. Plugins may hold those until their call returns,
+  // so no edit does this by itself; a commit does.
+  void release_unused_constants();
+
+  // Copies and parts of the graph inherit it.
+  void set_evaluator(Evaluator evaluator);
+  const Evaluator& evaluator() const { return state_.evaluator; }
+
+  bool is_read_only() const { return read_only_loans_ > 0; }
+
+ private:
+  friend class Transaction;
+  friend class ReadOnlyLoan;
+
+  struct State {
+    std::vector<NodeData> nodes{1};  // No handle is 0.
+    std::vector<ValueData> values{1};
+    size_t node_count = 0;
+    std::vector<graft_value> inputs;
+    std::unordered_set<std::string> input_names;
+    std::vector<graft_value> outputs;
+    std::vector<std::string> output_names;
+    std::shared_ptr<ExtentTable> extents;
+    Evaluator evaluator;
+  };
+
+  void begin_edit();
+  NodeData& live_node(graft_node id);
+  graft_value add_value(ValueData data);
+  graft_node insert(std::shared_ptr<const Operation> operation, std::span<const graft_value> inputs,
+                    std::shared_ptr<const Provenance> provenance);
+  void check_same_type(graft_value old_value, graft_value new_value) const;
+  void link(graft_node id, uint32_t index, graft_value input);
+  void unlink(graft_node id, uint32_t index);
+  bool is_unused(graft_node id) const;
+  // Both return the provenance of the nodes that went, readers first.
+  using Legacy = std::vector<std::shared_ptr<const Provenance>>;
+  Legacy remove_if_unused(graft_node id);
+  void bequeath(const Legacy& legacy, graft_node replaced, graft_node heir);
+
+  State state_;
+  mutable std::mutex order_mutex_;
+  mutable std::optional<std::vector<graft_node>> order_;
+  mutable std::atomic<int> read_only_loans_ = 0;
+};
+
+// Undoes all edits made during its life, unless it is committed.
+class Transaction {
+ public:
+  explicit Transaction(Graph& graph) : graph_(graph), before_(graph.state_) {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+  ~Transaction() { rollback(); }
+
+  // Does not verify the graph. Releases the constants that are no longer read.
+  void commit();
+  void rollback() noexcept;
+
+ private:
+  Graph& graph_;
+  std::optional<Graph::State> before_;
+};
+
+// While one lives, every edit fails with GRAFT_INVALID_USAGE. Several may, on any threads.
+class ReadOnlyLoan {
+ public:
+  explicit ReadOnlyLoan(const Graph& graph) : graph_(graph) { ++graph_.read_only_loans_; }
+  ReadOnlyLoan(const ReadOnlyLoan&) = delete;
+  ReadOnlyLoan& operator=(const ReadOnlyLoan&) = delete;
+  ~ReadOnlyLoan() { --graph_.read_only_loans_; }
+
+  const graft_graph* handle() const { return &graph_; }
+
+ private:
+  const Graph& graph_;
+};
+
+// The nodes that `roots` need, roots included, each after those that it reads from.
+std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_node> roots);
+
+// Throws `invalid_input` on a cycle, or a node whose types do not follow from its inputs.
+void verify(const Graph& graph);
+
+}  // namespace graft::host

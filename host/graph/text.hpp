@@ -1,0 +1,26 @@
+// The text form, which docs/graph.md specifies.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "graph/graph.hpp"
+
+namespace graft::host {
+
+// Whether `content` starts like graph text, of any version.
+bool is_graph_text(std::string_view content);
+
+// Throws `invalid_input` or `unsupported` with "line 3, column 7: ...". With `output_names`, the
+// graph is cut there: each names an output or a value, and the nodes and inputs that only other
+// outputs need are dropped. An unknown one is GRAFT_INVALID_USAGE.
+Graph parse_graph(std::string_view text, std::span<const std::string> output_names = {});
+
+// Graphs of the same structure print the same, however they were built. Constants with more than
+// `element_limit` elements are left out, which makes the text fit for reading only.
+void print_graph(const Graph& graph, uint64_t element_limit, graft_writer writer);
+std::string to_text(const Graph& graph, uint64_t element_limit = UINT64_MAX);
+
+}  // namespace graft::host
