@@ -47,6 +47,10 @@ struct graft_import {
    * folder, the file is too short, or the model came from memory. */
   graft_code (*add_external_constant)(graft_import* import, graft_type type,
                                       graft_str relative_path, uint64_t offset, graft_value* value);
+
+  /* Nonzero if the caller only lists the inputs, so the importer should return once it has declared
+   * them all. The graph is then thrown away, and dynamic dimensions in it are 1. */
+  int32_t inputs_only;
 };
 
 /* An importer keeps no state between calls, and may be reading several files at once. */

@@ -39,6 +39,8 @@ class Import {
     return names;
   }
 
+  bool inputs_only() const { return import_->inputs_only != 0; }
+
   // False if the input's default applies.
   Value add_input(const DeclaredInput& input) {
     Dims extents;

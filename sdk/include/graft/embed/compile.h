@@ -1,0 +1,76 @@
+/* From a file to a model. All of this works under the calling thread's PassContext. */
+#ifndef GRAFT_EMBED_COMPILE_H
+#define GRAFT_EMBED_COMPILE_H
+
+#include "graft/embed/model.h"
+#include "graft/importer.h"
+
+/* A model as it is stored: a format that an importer reads, graph text or an artifact. */
+typedef struct graft_source graft_source;
+
+/* Both tell the format from the content. GRAFT_INVALID_INPUT if it is none that the session reads.
+ * A file is mapped, and must not be changed in place while the source or its models live. Memory is
+ * borrowed until the source is released; `name` stands for it in messages. */
+GRAFT_API graft_code graft_source_open_file(graft_session* session, graft_str path,
+                                            graft_source** source);
+GRAFT_API graft_code graft_source_open_memory(graft_session* session, graft_bytes content,
+                                              graft_str name, graft_source** source);
+GRAFT_API void graft_source_release(graft_source* source);
+
+/* Nonzero if it is compiled already. Cannot fail. */
+GRAFT_API int32_t graft_source_is_artifact(const graft_source* source);
+
+/* Those without a name go, in order, to the inputs that are not named and have no default. */
+typedef struct graft_named_shape {
+  graft_str name; /* An input's; or a dynamic dimension's, with a shape of one number. */
+  const int64_t* shape;
+  uint64_t rank;
+} graft_named_shape;
+
+typedef struct graft_named_tensor {
+  graft_str name;
+  graft_tensor tensor; /* In host memory. */
+} graft_named_tensor;
+
+/* NULL stands for options that are all zero. */
+typedef struct graft_compile_options {
+  uint64_t size;
+
+  /* Both settle dynamic dimensions, and override an input's default. An example's elements are read
+   * only if the input decides a shape. For an artifact, both are checked against its inputs. */
+  const graft_named_shape* shapes;
+  uint64_t shape_count;
+  const graft_named_tensor* examples;
+  uint64_t example_count;
+
+  /* If there are any, the model is cut there. */
+  const graft_str* output_names;
+  uint64_t output_name_count;
+
+  graft_cancellation cancellation;
+
+  /* If it has a function, it gets the report as JSON, also when the call fails. Bypasses the cache.
+   */
+  graft_writer report;
+} graft_compile_options;
+
+/* Calls `visit` for each input as the model declares it, in order, without compiling. Of the
+ * options, only the cut and the cancellation count. */
+GRAFT_API graft_code
+graft_source_visit_inputs(graft_source* source, const graft_compile_options* options,
+                          void (*visit)(void* self, const graft_input_spec* input), void* self);
+
+/* Compiles the source, or reads it if it is an artifact. The model keeps the context's settings. */
+GRAFT_API graft_code graft_source_compile(graft_source* source,
+                                          const graft_compile_options* options,
+                                          graft_model** model);
+
+/* Writes the graph's text form after the passes. If `passes` is NULL they are the target's;
+ * otherwise just those, in that order and after their prerequisites, as if they were required.
+ * Constants with more than `element_limit` elements are left out; UINT64_MAX keeps them all. */
+GRAFT_API graft_code graft_source_optimize(graft_source* source,
+                                           const graft_compile_options* options,
+                                           const graft_str* passes, uint64_t pass_count,
+                                           uint64_t element_limit, graft_writer text);
+
+#endif

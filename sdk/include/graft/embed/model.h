@@ -1,0 +1,71 @@
+/* A compiled model: saving it, and running it on the caller's buffers. */
+#ifndef GRAFT_EMBED_MODEL_H
+#define GRAFT_EMBED_MODEL_H
+
+#include "graft/embed/session.h"
+#include "graft/runtime.h"
+
+typedef struct graft_model graft_model;
+
+/* No run may be under way. */
+GRAFT_API void graft_model_release(graft_model* model);
+
+/* An input or an output. What it points to lives as long as the model. */
+typedef struct graft_port {
+  uint64_t size;
+  graft_str name;
+  graft_dtype dtype;
+  int32_t rank;
+  const int64_t* shape;
+  /* An input whose default was overridden. One whose default applies is no port at all. */
+  int32_t has_default;
+  /* An input that decides a shape. A run has to pass `bound_value`, or a tensor with NULL data. */
+  int32_t is_bound;
+  graft_bytes bound_value;
+} graft_port;
+
+/* Cannot fail. */
+GRAFT_API uint64_t graft_model_input_count(const graft_model* model);
+GRAFT_API uint64_t graft_model_output_count(const graft_model* model);
+
+/* Fill in `port`, whose `size` the caller has set. */
+GRAFT_API graft_code graft_model_describe_input(const graft_model* model, uint64_t index,
+                                                graft_port* port);
+GRAFT_API graft_code graft_model_describe_output(const graft_model* model, uint64_t index,
+                                                 graft_port* port);
+
+/* Writes an artifact. Whatever happens, `path` holds either its old content or all of the new. */
+GRAFT_API graft_code graft_model_save(const graft_model* model, graft_str path);
+
+/* Loads the runtimes and opens the devices, which the first run does otherwise. Compiling and
+ * saving need neither, so a model may be meant for another machine. */
+GRAFT_API graft_code graft_model_load(graft_model* model);
+
+/* Gets each kernel's event in order, on the thread that runs the model. */
+typedef struct graft_profiler {
+  void (*record)(void* self, graft_str backend, const graft_kernel_event* event); /* NULL: none. */
+  void* self;
+} graft_profiler;
+
+typedef struct graft_run_options {
+  uint64_t size;
+  /* One for each port, in order, of its type and shape. They are dense, in host memory and aligned
+   * for their elements. Inputs are only read; outputs overlap nothing. */
+  const graft_tensor* inputs;
+  uint64_t input_count;
+  const graft_tensor* outputs;
+  uint64_t output_count;
+  graft_cancellation cancellation;
+  graft_profiler profiler;
+} graft_run_options;
+
+/* One inference, complete when it returns. Concurrent runs share the weights. After a failure the
+ * outputs hold anything, and the model can run again. */
+GRAFT_API graft_code graft_model_run(graft_model* model, const graft_run_options* options);
+
+/* Measures the most fp32 GFLOP/s that a backend's hardware reaches with the model's threads.
+ * GRAFT_UNSUPPORTED if the model has no such backend, or that cannot tell. */
+GRAFT_API graft_code graft_model_measure_peak(graft_model* model, graft_str backend,
+                                              double* gflops);
+
+#endif
