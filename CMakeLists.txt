@@ -31,6 +31,8 @@ endif()
 if(GRAFT_SANITIZE)
   add_compile_options(-fsanitize=${GRAFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GRAFT_SANITIZE})
+  # That check reads the bytes before a function, which generated code need not have.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
 endif()
 
 add_subdirectory(sdk)
@@ -41,3 +43,6 @@ if(GRAFT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(sdk/cmake/Layers.cmake)
+graft_check_layers()

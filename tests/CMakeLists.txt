@@ -27,3 +27,10 @@ function(graft_add_test name)
     ENVIRONMENT_MODIFICATION "GRAFT_PLUGIN_PATH=unset:")
 endfunction()
 
+
+add_subdirectory(fuzz)
+add_subdirectory(cli)
+
+add_test(NAME layers_test COMMAND ${CMAKE_COMMAND}
+  -D LAYERS=${PROJECT_SOURCE_DIR}/sdk/cmake/Layers.cmake -D GENERATOR=${CMAKE_GENERATOR}
+  -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/layers -P ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.cmake)

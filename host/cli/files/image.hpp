@@ -1,0 +1,27 @@
+// PNG and JPEG files.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace graft::cli {
+
+inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
+
+// Red, green, blue and straight alpha, each from 0 to 65535.
+using Pixel = std::array<uint16_t, 4>;
+
+struct Image {
+  int64_t width = 0;
+  int64_t height = 0;
+  std::vector<Pixel> pixels;  // By rows, from the top.
+};
+
+bool is_image(std::string_view file);
+
+// The picture turned upright, as its EXIF orientation says. Throws `invalid_input`.
+Image decode_image(std::string_view file);
+
+}  // namespace graft::cli

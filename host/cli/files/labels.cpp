@@ -1,0 +1,93 @@
+#include "files/labels.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "graft/cxx/error.hpp"
+
+namespace graft::cli {
+namespace {
+
+using Labels = std::vector<std::string>;
+
+std::optional<std::string> decode(std::string bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (converter == reinterpret_cast<iconv_t>(-1)) return std::nullopt;
+  std::string text(3 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) return std::nullopt;
+  text.resize(text.size() - room);
+  return text;
+}
+
+std::string to_utf8(std::string_view file) {
+  const bool is_utf16 = file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff");
+  std::optional<std::string> text = decode(std::string(file), is_utf16 ? "UTF-16" : "UTF-8");
+  if (!text && !is_utf16) text = decode(std::string(file), "WINDOWS-1252");
+  if (!text || text->find('\0') != std::string::npos) {
+    throw invalid_input("it is not text; save the labels as UTF-8");
+  }
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  return text->starts_with(kByteOrderMark) ? text->substr(kByteOrderMark.size()) : *text;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n\x1a";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+Labels from_lines(std::string_view text, int64_t class_count) {
+  Labels lines;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    lines.emplace_back(trim(text.substr(0, end)));
+    text.remove_prefix(end);
+    if (!text.empty()) text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
+  }
+  // A blank line is a class without a name only if that makes the count right.
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  if (std::ssize(lines) != class_count) std::erase(lines, "");
+  return lines;
+}
+
+Labels from_json(const nlohmann::json& root) {
+  const nlohmann::json& table = root.contains("id2label") ? root["id2label"] : root;
+  Labels labels;
+  for (size_t index = 0; index < table.size(); ++index) {
+    const auto entry = table.is_array() ? table.begin() + index : table.find(concat(index));
+    if (entry == table.end()) throw invalid_input("it has no label for class ", index);
+    // Keras's class index has pairs such as ["n01440764", "tench"].
+    const nlohmann::json& label = entry->is_array() && !entry->empty() ? entry->back() : *entry;
+    if (!label.is_string()) throw invalid_input("the label of class ", index, " is no string");
+    labels.push_back(label.get<std::string>());
+  }
+  return labels;
+}
+
+}  // namespace
+
+Labels parse_labels(std::string_view file, int64_t class_count) {
+  const std::string text = to_utf8(file);
+  // A vocabulary may start with a bracket too, as in "[PAD]", so only what parses is JSON.
+  const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (json.is_discarded() && trim(text).starts_with('{') && trim(text).ends_with('}')) {
+    throw invalid_input("it is not valid JSON");
+  }
+  Labels labels = json.is_structured() ? from_json(json) : from_lines(text, class_count);
+  if (std::ssize(labels) != class_count) {
+    throw invalid_input("it has ", labels.size(), labels.size() == 1 ? " label" : " labels",
+                        ", and the output has ", class_count, " classes");
+  }
+  return labels;
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,22 @@
+// ONNX's TensorProto, the .pb files of its test data.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "files/array.hpp"
+
+namespace graft::cli {
+
+struct TensorProto {
+  std::string name;
+  Array array;
+};
+
+// Protocol buffers have no signature, so this looks at which field comes first.
+bool resembles_tensor_proto(std::string_view file);
+
+// Throws `invalid_input`.
+TensorProto parse_tensor_proto(std::string_view file);
+
+}  // namespace graft::cli
