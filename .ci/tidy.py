@@ -1,0 +1,94 @@
+#!/usr/bin/env python3
+"""Run clang-tidy on every file of a build, except those that passed before exactly as they are."""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+ROOT = Path(__file__).resolve().parent.parent
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graft-dev/tidy"
+KEEP_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Unit:
+    file: Path
+    directory: Path
+    command: list[str]
+
+
+def read_units(build: Path) -> list[Unit]:
+    """List the project's own files, the largest first so that the jobs end together."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    units = {
+        Path(entry["file"]).resolve(): Unit(
+            Path(entry["file"]), Path(entry["directory"]), shlex.split(entry["command"])
+        )
+        for entry in entries
+    }
+    own = [unit for file, unit in units.items() if not file.is_relative_to(build.resolve())]
+    return sorted(own, key=lambda unit: -unit.file.stat().st_size)
+
+
+def output_of(command: list[str], directory: Path = ROOT) -> bytes:
+    return subprocess.run(command, cwd=directory, stdout=subprocess.PIPE, check=True).stdout
+
+
+def fingerprint(unit: Unit, build: Path, version: bytes) -> str:
+    """Hash all that decides the verdict, but not where the checkout lies."""
+    output_flag = unit.command.index("-o")
+    command = unit.command[:output_flag] + unit.command[output_flag + 2 :]
+    # Unlike a full preprocessing, this keeps comments such as NOLINT, and the macros.
+    source = output_of([*command, "-E", "-C", "-fdirectives-only"], unit.directory)
+    config = output_of([TIDY, "-p", str(build), "--dump-config", str(unit.file)])
+    everything = b"\0".join([version, config, shlex.join(command).encode(), source])
+    return hashlib.sha256(everything.replace(bytes(ROOT), b"")).hexdigest()
+
+
+def passes(unit: Unit, build: Path, version: bytes) -> bool:
+    record = PASSED / fingerprint(unit, build, version)
+    if not record.exists():
+        command = [TIDY, "-p", str(build), "--quiet", str(unit.file)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            print(done.stdout + done.stderr, flush=True)
+            return False
+    record.touch()
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder with compile_commands.json")
+    parser.add_argument("under", type=Path, nargs="*", default=[ROOT], help="check only these")
+    arguments = parser.parse_args()
+    build: Path = arguments.build.resolve()
+
+    PASSED.mkdir(parents=True, exist_ok=True)
+    for record in PASSED.iterdir():
+        if record.stat().st_mtime < time.time() - KEEP_SECONDS:
+            record.unlink(missing_ok=True)
+
+    version = output_of([TIDY, "--version"])
+    units = [
+        unit
+        for unit in read_units(build)
+        if any(unit.file.resolve().is_relative_to(path.resolve()) for path in arguments.under)
+    ]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        verdicts = list(pool.map(lambda unit: passes(unit, build, version), units))
+    print(f"clang-tidy: {sum(verdicts)} of {len(units)} files pass")
+    return 0 if verdicts and all(verdicts) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
