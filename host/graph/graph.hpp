@@ -89,9 +89,10 @@ class Graph : public graft_graph {
   // Whether a symbol occurs in a type or an attribute.
   bool is_symbolic() const;
   bool is_symbolic(graft_node id) const;
-  // For messages: "node 'conv1' (conv)", or "a conv node" if it has no source.
+  // For messages: "node 'conv1' (conv)", or "an unnamed node (conv)".
   std::string label(graft_node id) const;
 
+  graft_extent add_symbol(std::string_view name, Bounds bounds);
   // Inputs have different names. Outputs need not.
   graft_value add_input(std::string name, Type type);
   void add_output(std::string name, graft_value id);
@@ -128,8 +129,8 @@ class Graph : public graft_graph {
   friend class ReadOnlyLoan;
 
   struct State {
-    std::vector<NodeData> nodes{1};  // No handle is 0.
-    std::vector<ValueData> values{1};
+    std::vector<NodeData> nodes = std::vector<NodeData>(1);  // No handle is 0.
+    std::vector<ValueData> values = std::vector<ValueData>(1);
     size_t node_count = 0;
     std::vector<graft_value> inputs;
     std::unordered_set<std::string> input_names;
@@ -148,7 +149,7 @@ class Graph : public graft_graph {
   void link(graft_node id, uint32_t index, graft_value input);
   void unlink(graft_node id, uint32_t index);
   bool is_unused(graft_node id) const;
-  // Both return the provenance of the nodes that went, readers first.
+  // The provenance of removed nodes, readers first.
   using Legacy = std::vector<std::shared_ptr<const Provenance>>;
   Legacy remove_if_unused(graft_node id);
   void bequeath(const Legacy& legacy, graft_node replaced, graft_node heir);

@@ -1,0 +1,235 @@
+#include "graph/expand.hpp"
+
+#include <map>
+#include <numbers>
+#include <numeric>
+
+#include "graft/cxx/attribute.hpp"
+
+namespace graft::host {
+namespace {
+
+class Builder;
+
+// A value with arithmetic, so that an expansion reads like its formula.
+struct Term {
+  Builder* builder;
+  graft_value id;
+};
+
+class Builder {
+ public:
+  Builder(Graph& graph, graft_node composite) : graph_(graph), composite_(graph.node(composite)) {}
+
+  const Operation& op() const { return *composite_.operation; }
+  const std::vector<graft_node>& made() const { return made_; }
+  size_t input_count() const { return composite_.inputs.size(); }
+  Type type(Term x) const { return graph_.type(x.id); }
+
+  Term stored_input(size_t index) { return {this, composite_.inputs[index]}; }
+  // A composite rounds once, so 16-bit floats are widened for the steps in between.
+  Term input(size_t index) {
+    const Term x = stored_input(index);
+    const DType dtype = type(x).dtype;
+    return dtype == DType::f16 || dtype == DType::bf16 ? cast(x, DType::f32) : x;
+  }
+
+  Term add(std::string_view op, std::initializer_list<Term> operands,
+           const Attributes& attributes = {}) {
+    std::vector<graft_value> inputs;
+    for (const Term operand : operands) inputs.push_back(operand.id);
+    std::vector<graft_attribute> named;
+    for (const Attribute& attribute : attributes) named.push_back(attribute.to_c());
+    made_.push_back(graph_.add_node(op, inputs, named));
+    graph_.set_provenance(made_.back(), composite_.provenance);
+    return {this, graph_.node(made_.back()).outputs.front()};
+  }
+
+  Term cast(Term x, DType to) { return type(x).dtype == to ? x : add("cast", {x}, {{"to", to}}); }
+
+  Term number_like(Term x, double number) {
+    const DType dtype = type(x).dtype;
+    std::byte* element = nullptr;
+    Constant constant = Constant::allocate(byte_width(dtype), &element);
+    store_element(dtype, element, 0, number);
+    return {this, graph_.add_constant({dtype, {}}, std::move(constant))};
+  }
+
+ private:
+  Graph& graph_;
+  NodeData composite_;
+  std::vector<graft_node> made_;
+};
+
+Term call(std::string_view op, Term x) { return x.builder->add(op, {x}); }
+Term call(std::string_view op, Term a, Term b) { return a.builder->add(op, {a, b}); }
+Term call(std::string_view op, Term a, double b) {
+  return call(op, a, a.builder->number_like(a, b));
+}
+
+Term operator+(Term a, auto b) { return call("add", a, b); }
+Term operator-(Term a, auto b) { return call("sub", a, b); }
+Term operator*(Term a, auto b) { return call("mul", a, b); }
+Term operator/(Term a, auto b) { return call("div", a, b); }
+
+Term clip(Term x, double low, double high) { return call("min", call("max", x, low), high); }
+
+Term reduce(std::string_view kind, Term x, const Dims& axes) {
+  return x.builder->add("reduce", {x}, {{"kind", kind}, {"axes", axes}});
+}
+
+int64_t rank_of(Term x) { return std::ssize(x.builder->type(x).shape); }
+
+Dims axes_from(int64_t first, Term x) {
+  Dims axes(rank_of(x) - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+Term sigmoid(Term x) { return x.builder->number_like(x, 1) / (call("exp", call("neg", x)) + 1.0); }
+
+Term softmax(Term x, int64_t axis) {
+  const Term weights = call("exp", x - reduce("max", x, {axis}));
+  return weights / reduce("sum", weights, {axis});
+}
+
+Term log_softmax(Builder& b) {
+  const Dims axes{b.op().get_int("axis")};
+  const Term x = b.input(0);
+  const Term shifted = x - reduce("max", x, axes);
+  return shifted - call("log", reduce("sum", call("exp", shifted), axes));
+}
+
+Term relu(Builder& b) { return call("max", b.stored_input(0), 0.0); }
+
+Term leaky_relu(Builder& b) {
+  const Term x = b.input(0);
+  return b.add("select", {call("less", x, 0.0), x * b.op().get_float("alpha"), x});
+}
+
+Term silu(Builder& b) {
+  const Term x = b.input(0);
+  return x * sigmoid(x);
+}
+
+Term hard_sigmoid(Builder& b) {
+  return clip((b.input(0) * b.op().get_float("alpha")) + b.op().get_float("beta"), 0, 1);
+}
+
+Term hard_swish(Builder& b) {
+  const Term x = b.input(0);
+  return x * clip((x / 6.0) + 0.5, 0, 1);
+}
+
+Term gelu(Builder& b) {
+  constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Term x = b.input(0);
+  const Term gate = b.op().get_string("approximation") == "tanh"
+                        ? call("tanh", (x + (x * x * x * 0.044715)) * kRootOfTwoOverPi)
+                        : call("erf", x * (1 / std::numbers::sqrt2));
+  const Term half = x * 0.5;
+  return half * (gate + 1.0);
+}
+
+Term batch_norm(Builder& b) {
+  const Term x = b.input(0);
+  const auto along_axis = [&](Term vector) {
+    Extents shape = b.type(vector).shape;
+    shape.resize(rank_of(x) - b.op().get_int("axis"), 1);
+    const graft_attribute attribute{borrow("shape"), GRAFT_ATTRIBUTE_EXTENTS,
+                                    static_cast<uint32_t>(shape.size()), shape.data()};
+    return b.add("reshape", {vector}, {Attribute(attribute)});
+  };
+  const Term deviation = along_axis(call("sqrt", b.input(4) + b.op().get_float("epsilon")));
+  const Term normal = (x - along_axis(b.input(3))) / deviation;
+  const Term scaled = normal * along_axis(b.input(1));
+  return scaled + along_axis(b.input(2));
+}
+
+// x / sqrt(mean(x * x) + epsilon) * scale
+Term scale_by_root_mean_square(Builder& b, Term x) {
+  const Term mean_square = reduce("mean", x * x, axes_from(b.op().get_int("axis"), x));
+  const Term normal = x / call("sqrt", mean_square + b.op().get_float("epsilon"));
+  return normal * b.input(1);
+}
+
+Term layer_norm(Builder& b) {
+  const Term x = b.input(0);
+  const Term centred = x - reduce("mean", x, axes_from(b.op().get_int("axis"), x));
+  const Term scaled = scale_by_root_mean_square(b, centred);
+  return scaled + b.input(2);
+}
+
+Term attention(Builder& b) {
+  const Term q = b.input(0);
+  const int64_t last = rank_of(q) - 1;
+  Dims perm = axes_from(0, q);
+  std::swap(perm[last - 1], perm[last]);
+  const Term keys = b.add("transpose", {b.input(1)}, {{"perm", perm}});
+  Term scores = call("matmul", q, keys) * b.op().get_float("scale");
+  if (b.input_count() == 4) scores = scores + b.input(3);
+  const Term weights = softmax(scores, last);
+  return call("matmul", weights, b.input(2));
+}
+
+// The cast that ends every expansion saturates.
+Term quantize(Builder& b) {
+  const Term x = b.input(0);
+  const Term steps = call("round", x / b.input(1));
+  return steps + b.cast(b.input(2), b.type(x).dtype);
+}
+
+Term dequantize(Builder& b) {
+  const Term scale = b.input(1);
+  const Term x = b.cast(b.input(0), DType::i32);
+  return b.cast(x - b.cast(b.input(2), DType::i32), b.type(scale).dtype) * scale;
+}
+
+using Expansion = Term (*)(Builder&);
+
+const std::map<std::string_view, Expansion>& expansions() {
+  static const std::map<std::string_view, Expansion> table{
+      {"relu", relu},
+      {"clip",
+       [](Builder& b) {
+         return clip(b.input(0), b.op().get_float("min"), b.op().get_float("max"));
+       }},
+      {"leaky_relu", leaky_relu},
+      {"sigmoid", [](Builder& b) { return sigmoid(b.input(0)); }},
+      {"silu", silu},
+      {"hard_sigmoid", hard_sigmoid},
+      {"hard_swish", hard_swish},
+      {"gelu", gelu},
+      {"softmax", [](Builder& b) { return softmax(b.input(0), b.op().get_int("axis")); }},
+      {"log_softmax", log_softmax},
+      {"batch_norm", batch_norm},
+      {"layer_norm", layer_norm},
+      {"rms_norm", [](Builder& b) { return scale_by_root_mean_square(b, b.input(0)); }},
+      {"attention", attention},
+      {"quantize", quantize},
+      {"dequantize", dequantize},
+  };
+  return table;
+}
+
+}  // namespace
+
+std::vector<graft_node> expand(Graph& graph, graft_node node) {
+  const auto expansion = expansions().find(graph.node(node).op());
+  if (graph.node(node).is_removed || expansion == expansions().end())
+    throw Error(GRAFT_INVALID_USAGE, concat(graph.label(node), " is no composite in the graph"));
+  const graft_value output = graph.node(node).outputs.front();
+  Builder builder(graph, node);
+  try {
+    const Term result = expansion->second(builder);
+    graph.replace(output, builder.cast(result, graph.type(output).dtype).id);
+  } catch (const Error&) {
+    for (auto made = builder.made().rbegin(); made != builder.made().rend(); ++made) {
+      if (!graph.node(*made).is_removed) graph.discard(*made);
+    }
+    throw;
+  }
+  return builder.made();
+}
+
+}  // namespace graft::host

@@ -1,0 +1,48 @@
+#include "graph/type.hpp"
+
+#include <cstdlib>
+#include <new>
+
+#include "graph/limits.hpp"
+
+namespace graft::host {
+
+Type Type::from_c(graft_type type) {
+  const auto dtype = static_cast<DType>(type.dtype);
+  if (!parse_dtype(to_string(dtype))) throw invalid_input("unknown element type ", type.dtype);
+  if (type.rank > kMaxRank)
+    throw unsupported("a tensor of rank ", type.rank, " is past the limit of ", kMaxRank);
+  return {dtype, Extents(type.shape, type.shape + type.rank)};
+}
+
+size_t Type::byte_size() const {
+  if (!is_static()) throw unsupported("an open dimension stands where a fixed one is needed");
+  int64_t bytes = byte_width(dtype);
+  for (const int64_t extent : shape) {
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes) ||
+        bytes > kMaxTensorBytes) {
+      throw unsupported("a tensor of type ", dtype, shape, " is past the limit of ",
+                        kMaxTensorBytes >> 30, " GiB");
+    }
+  }
+  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
+}
+
+Constant Constant::allocate(size_t size, std::byte** elements) {
+  // calloc leaves a large block's pages untouched, which an aligned allocation and memset do not.
+  size_t space = size + GRAFT_ALIGNMENT;
+  void* start = std::calloc(space, 1);
+  if (start == nullptr) throw std::bad_alloc();
+  std::shared_ptr<const void> owner(start, [](void* block) { std::free(block); });
+  *elements = static_cast<std::byte*>(std::align(GRAFT_ALIGNMENT, size, start, space));
+  return {std::move(owner), {*elements, size}};
+}
+
+Constant Constant::copy_of(std::span<const std::byte> bytes) {
+  std::byte* elements = nullptr;
+  Constant copy = allocate(bytes.size(), &elements);
+  std::ranges::copy(bytes, elements);
+  return copy;
+}
+
+}  // namespace graft::host
