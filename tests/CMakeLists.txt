@@ -28,6 +28,8 @@ function(graft_add_test name)
 endfunction()
 
 
+add_subdirectory(support)
+add_subdirectory(sdk)
 add_subdirectory(fuzz)
 add_subdirectory(cli)
 

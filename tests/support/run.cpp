@@ -1,0 +1,74 @@
+#include "support/run.hpp"
+
+#include <algorithm>
+
+#include "support/random.hpp"
+
+namespace graft::test {
+namespace {
+
+std::vector<graft_tensor> views_of(const Tensors& tensors) {
+  std::vector<graft_tensor> views;
+  views.reserve(tensors.size());
+  for (const Tensor& tensor : tensors)
+    views.push_back(embed::tensor_view(tensor.dtype, tensor.dims, tensor.bytes.data()));
+  return views;
+}
+
+}  // namespace
+
+embed::Session& shared_session() {
+  static embed::Session session(GRAFT_SEARCH_BUNDLED);
+  return session;
+}
+
+embed::PassContext make_context(const embed::Session& session, const Settings& settings) {
+  embed::PassContext context(session);
+  context.set_opt_level(settings.opt_level).set_string("target", settings.target);
+  context.set_int("threads", 1).set_bool("cache", false).set_bool("fallback", false);
+  context.set_int("error.limit", 1).set_string("error.on_limit", "abort");
+  for (const auto& [key, value] : settings.config) context.set_from_text(key, value);
+  for (const std::string& pass : settings.disabled_passes) context.disable_pass(pass);
+  for (const std::string& instrument : settings.instruments) context.add_instrument(instrument);
+  return context;
+}
+
+embed::Model compile_graph(std::string_view content, const Settings& settings) {
+  embed::PassContext context = make_context(shared_session(), settings);
+  const embed::Scope scope(context);
+  return shared_session().open_memory(content).compile();
+}
+
+Tensors run_model(const embed::Model& model, const Tensors& inputs,
+                  const embed::RunOptions& options) {
+  Tensors outputs;
+  for (const embed::Port& port : model.outputs()) {
+    outputs.push_back(Tensor::zeros(port.dtype, port.dims));
+    std::ranges::fill(outputs.back().bytes, std::byte{0x6d});
+  }
+  model.run(views_of(inputs), views_of(outputs), options);
+  return outputs;
+}
+
+Tensors run_graph(std::string_view content, const Tensors& inputs, const Settings& settings) {
+  return run_model(compile_graph(content, settings), inputs);
+}
+
+Tensors random_inputs(const embed::Model& model, uint64_t seed) {
+  Random random(seed);
+  Tensors inputs;
+  for (const embed::Port& port : model.inputs())
+    inputs.push_back(random.tensor(port.dtype, port.dims));
+  return inputs;
+}
+
+Error error_of(const std::function<void()>& body) {
+  try {
+    body();
+    return {GRAFT_OK, "nothing was thrown"};
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+}  // namespace graft::test
