@@ -279,8 +279,13 @@ TEST_F(Staging, KeepsLinksAndPermissions) {
   EXPECT_EQ(fs::status("private").permissions(), fs::perms::owner_all);
 }
 
-TEST_F(Staging, ReportsAFullDisk) {
-  EXPECT_THROW(StagedFiles().add_file("/dev/full", {"text"}), std::system_error);
+TEST_F(Staging, ChangesNoFileIfAStreamFails) {
+  {
+    StagedFiles files;
+    files.add_file("new", {"text"});
+    files.add_file("/dev/full", {"text"});
+    EXPECT_THROW(files.commit(), std::system_error);
+  }
   EXPECT_THAT(listing("."), IsEmpty());
 }
 

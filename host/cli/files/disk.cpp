@@ -25,15 +25,17 @@ std::system_error cannot_write(const fs::path& path, int error = errno) {
   return {error, std::generic_category(), "cannot write " + path.string()};
 }
 
-// `path` is the name that the user knows the file by.
-void write_and_close(Stream stream, std::initializer_list<std::string_view> pieces,
-                     const fs::path& path) {
+// `name` is what the user knows the file as.
+void append(const fs::path& path, std::initializer_list<std::string_view> pieces,
+            const fs::path& name) {
+  Stream stream(std::fopen(path.c_str(), "ab"));
+  if (!stream) throw cannot_write(name);
   for (const std::string_view piece : pieces) {
     if (!piece.empty() && std::fwrite(piece.data(), piece.size(), 1, stream.get()) != 1) {
-      throw cannot_write(path);
+      throw cannot_write(name);
     }
   }
-  if (std::fclose(stream.release()) != 0) throw cannot_write(path);
+  if (std::fclose(stream.release()) != 0) throw cannot_write(name);
 }
 
 }  // namespace
@@ -78,34 +80,40 @@ void StagedFiles::add_folder(const fs::path& path) {
 }
 
 void StagedFiles::add_file(const fs::path& path, std::initializer_list<std::string_view> pieces) {
+  append(reserve_file(path), pieces, path);
+}
+
+fs::path StagedFiles::reserve_file(const fs::path& path) {
   std::error_code missing;
   const fs::file_status old = fs::status(path, missing);
-  if (fs::exists(old) && !fs::is_regular_file(old)) {
-    Stream stream(std::fopen(path.c_str(), "wb"));
-    if (!stream) throw cannot_write(path);
-    return write_and_close(std::move(stream), pieces, path);
-  }
+  if (fs::is_directory(old)) throw cannot_write(path, EISDIR);
   if (fs::exists(old) && access(path.c_str(), W_OK) != 0) throw cannot_write(path);
 
+  // /dev/stdout may lead to a regular file, which the shell has open and must not lose.
+  File file{.destination = path,
+            .is_stream = fs::is_other(old) || path == "/dev/stdout" || path == "/dev/stderr"};
   // A link stays, and the file that it names is replaced.
-  const fs::path destination = fs::exists(old) ? fs::canonical(path) : path;
-  const fs::path temporary =
-      destination.parent_path() / concat(".graft-", getpid(), '-', std::random_device{}());
-  Stream stream(std::fopen(temporary.c_str(), "wbx"));
-  if (!stream) throw cannot_write(path);
-  files_.push_back({temporary, destination});
-  std::error_code unsupported;
-  if (fs::exists(old)) fs::permissions(temporary, old.permissions(), unsupported);
-  write_and_close(std::move(stream), pieces, path);
+  if (fs::exists(old) && !file.is_stream) file.destination = fs::canonical(path);
+  file.temporary = (file.is_stream ? fs::temp_directory_path() : file.destination.parent_path()) /
+                   concat(".graft-", getpid(), '-', std::random_device{}());
+  if (!Stream(std::fopen(file.temporary.c_str(), "wbx"))) throw cannot_write(path);
+  return files_.emplace_back(std::move(file)).temporary;
 }
 
 void StagedFiles::commit() {
+  // Streams go first, since writing one can still fail.
   for (const File& file : files_) {
+    if (file.is_stream) append(file.destination, {read_file(file.temporary)}, file.destination);
+  }
+  for (const File& file : files_) {
+    if (file.is_stream) continue;
+    std::error_code missing;
+    const fs::file_status old = fs::status(file.destination, missing);
+    if (fs::exists(old)) fs::permissions(file.temporary, old.permissions(), missing);
     if (std::rename(file.temporary.c_str(), file.destination.c_str()) != 0) {
       throw cannot_write(file.destination);
     }
   }
-  files_.clear();
   new_folders_.clear();
 }
 

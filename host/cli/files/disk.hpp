@@ -34,8 +34,10 @@ class StagedFiles {
   // Makes the folder and its parents where they are missing.
   void add_folder(const std::filesystem::path& path);
 
-  // A pipe or a device, such as /dev/stdout, cannot be replaced and is written at once.
   void add_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+
+  // Returns the temporary name, for a file that other code writes.
+  std::filesystem::path reserve_file(const std::filesystem::path& path);
 
   void commit();
 
@@ -43,6 +45,7 @@ class StagedFiles {
   struct File {
     std::filesystem::path temporary;
     std::filesystem::path destination;
+    bool is_stream = false;  // A pipe or a device, which is written to and not replaced.
   };
 
   std::vector<File> files_;

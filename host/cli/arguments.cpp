@@ -1,0 +1,336 @@
+// The only file that includes CLI11, which is slow to compile.
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+#include <cmath>
+
+#include "commands.hpp"
+#include "console.hpp"
+#include "files/disk.hpp"
+#include "options.hpp"
+
+namespace graft::cli {
+namespace {
+
+using Text = const std::string&;
+using Handler = std::function<void(Text)>;
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of(separators), text.size());
+    if (end == 0 || end + 1 == text.size()) throw usage_error("an item of the list is empty");
+    parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+int64_t parse_integer(Text text, int64_t min, int64_t max = INT32_MAX) {
+  const auto number = parse_number<int64_t>(text);
+  if (number && *number >= min && *number <= max) return *number;
+  throw usage_error("'", text, "' is not a whole number from ", min, " to ", max);
+}
+
+// Numbers such as 123.675 would be accepted silently and give nonsense, hence the upper bound.
+std::vector<double> parse_pixel_statistics(Text text, bool may_be_zero) {
+  std::vector<double> numbers;
+  for (Text part : split(text, ",")) {
+    const auto number = parse_number<double>(part);
+    if (!number || !(*number > 0 || (may_be_zero && *number == 0))) {
+      throw usage_error("'", part, "' is not a positive number");
+    }
+    if (*number > 1) throw usage_error("pixels go from 0 to 1 here, so divide ", part, " by 255");
+    numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+embed::NamedShape parse_shape(Text text) {
+  const size_t equals = text.rfind('=');
+  embed::NamedShape shape;
+  if (equals != std::string::npos) shape.name = text.substr(0, equals);
+  for (Text extent : split(text.substr(equals + 1), "x,")) {
+    shape.dims.push_back(parse_integer(extent, 0));
+  }
+  return shape;
+}
+
+// Whether `text` is the second of two choices.
+bool is_second(Text text, std::string_view first, std::string_view second) {
+  if (text == first || text == second) return text == second;
+  throw usage_error("'", text, "' is neither ", first, " nor ", second);
+}
+
+// Declares the flags under one heading of a command's help.
+class Flags {
+ public:
+  Flags(CLI::App& command, std::string heading) : command_(command), heading_(std::move(heading)) {}
+
+  // The handler gets each occurrence, so for a flag that holds one value the last wins.
+  CLI::Option* value(Text name, Text placeholder, Text help, const Handler& handler) {
+    const auto handle_all = [name, handler](const CLI::results_t& texts) {
+      for (Text text : texts) about(name, [&] { handler(text); });
+      return true;
+    };
+    return command_.add_option(name, handle_all, help)
+        ->take_all()
+        ->option_text(placeholder)
+        ->group(heading_);
+  }
+
+  CLI::Option* path(Text name, Text placeholder, Text help, std::string& target) {
+    return value(name, placeholder, help, [&target](Text text) {
+      if (text.empty()) throw usage_error("the path is empty");
+      target = text;
+    });
+  }
+
+  void integer(Text name, Text help, std::optional<int64_t>& target, int64_t min) {
+    value(name, "N", help, [&target, min](Text text) { target = parse_integer(text, min); });
+  }
+
+  void repeated(Text name, Text placeholder, Text help, std::vector<std::string>& target) {
+    value(name, placeholder, help, [&target](Text text) { target.push_back(text); });
+  }
+
+  void names(Text name, Text help, std::vector<std::string>& target) {
+    value(name, "NAME,...", help, [&target](Text text) {
+      for (Text item : split(text, ",")) target.push_back(item);
+    });
+  }
+
+  void action(Text name, Text help, const std::function<void()>& handler) {
+    command_.add_flag_callback(name, handler, help)->group(heading_);
+  }
+
+  void toggle(Text name, Text help, bool& target) {
+    action(name, help, [&target] { target = true; });
+  }
+
+ private:
+  CLI::App& command_;
+  std::string heading_;
+};
+
+void add_session_flags(CLI::App& command, Options& options) {
+  Flags flags(command, "Plugins and messages");
+  flags.repeated("--plugin", "PATH", "Load this plugin first; may be repeated", options.plugins);
+  flags.repeated("--plugin-dir", "DIR", "Search this folder for plugins; may be repeated",
+                 options.plugin_dirs);
+  command
+      .add_flag_function(
+          "-v,--verbose",
+          [&](int64_t count) { options.log_level = count > 1 ? GRAFT_LOG_DEBUG : GRAFT_LOG_INFO; },
+          "Say what is being done; -vv adds details")
+      ->group("Plugins and messages");
+  flags.action("-q,--quiet", "Print only results and errors",
+               [&] { options.log_level = GRAFT_LOG_ERROR; });
+}
+
+void add_input_flags(CLI::App& command, Options& options) {
+  Flags flags(command, "Inputs and outputs");
+  flags.repeated("-i,--input", "[NAME=]FILE",
+                 "A .npy, .npz, .pb, PNG or JPEG file; without names, they bind in order",
+                 options.inputs);
+  flags.value("--shape", "NAME=1x3x224x224", "An input's shape, or a dimension as in batch=8",
+              [&](Text text) { options.shapes.push_back(parse_shape(text)); });
+  flags.names("--outputs", "Cut the graph at these values", options.cut);
+}
+
+void add_image_flags(CLI::App& command, ImageOptions& image) {
+  Flags flags(command, "Pictures (scaled to cover the input, then cropped at the centre)");
+  CLI::Option* resize = flags.value("--resize", "N", "Scale the shorter side to N before cropping",
+                                    [&](Text text) { image.resize = parse_integer(text, 1); });
+  flags.toggle("--stretch", "Distort the picture instead of cropping it", image.stretch);
+  resize->excludes("--stretch");
+  flags.value("--filter", "bilinear|bicubic", "How to scale (default: bilinear)", [&](Text text) {
+    image.filter = is_second(text, "bilinear", "bicubic") ? Filter::bicubic : Filter::bilinear;
+  });
+  flags.value("--mean", "R,G,B", "Subtract this from pixels, which go from 0 to 1",
+              [&](Text text) { image.mean = parse_pixel_statistics(text, true); });
+  flags.value("--std", "R,G,B", "Then divide by this deviation",
+              [&](Text text) { image.deviation = parse_pixel_statistics(text, false); });
+  flags.value("--layout", "nchw|nhwc", "Where the channels are, if the shape does not tell",
+              [&](Text text) {
+                image.layout = is_second(text, "nchw", "nhwc") ? Layout::nhwc : Layout::nchw;
+              });
+  flags.toggle("--bgr", "The model takes blue first", image.bgr);
+}
+
+void add_compile_flags(CLI::App& command, Options& options) {
+  Flags flags(command, "Compiling");
+  const auto set = [&](const char* key) {
+    return [&options, key](Text value) { options.config.emplace_back(key, value); };
+  };
+  flags.value("--target", "NAME", "A target, or backends as in a,b (default: cpu)", set("target"));
+  flags.value("--triple", "TRIPLE", "Compile for this architecture, such as aarch64-linux-gnu",
+              set("arch.triple"));
+  flags.value("--cpu", "NAME", "Compile for this processor, such as x86-64-v3", set("arch.cpu"));
+  flags.value("--threads", "N", "Threads to use (default: one for each CPU)",
+              [set](Text text) { set("threads")(concat(parse_integer(text, 0))); });
+  flags.value("-O,--opt-level", "0..3",
+              "1: clean-ups; 2: fusion; 3, the default: may change rounding",
+              [&](Text text) { options.opt_level = parse_integer(text, 0, 3); });
+  flags.names("--require-pass", "Run these passes at any level", options.required_passes);
+  flags.names("--disable-pass", "Never run these passes", options.disabled_passes);
+  flags.names("--instrument", "Watch the passes, such as with timing or print-ir",
+              options.instruments);
+  flags.action("--strict", "Stop at a plugin's first failure", [set] {
+    set("error.limit")("1");
+    set("error.on_limit")("abort");
+  });
+  flags.action("--no-fallback", "Refuse what the target's first backend cannot run",
+               [set] { set("fallback")("false"); });
+  flags.action("--no-cache", "Neither read nor write the compile cache",
+               [set] { set("cache")("false"); });
+  flags.value("--config", "KEY=VALUE",
+              "Set a key of 'graft plugins --config-keys'; may be repeated", [&](Text text) {
+                const size_t equals = text.find('=');
+                if (equals == std::string::npos) throw usage_error("'", text, "' is not KEY=VALUE");
+                options.config.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+              });
+  flags.path("--context", "FILE.json", "Read these settings from a file; flags override it",
+             options.context_file);
+  flags.path("--report", "FILE.json",
+             "Write the passes, ops, partitions and errors, also on failure", options.report_file);
+}
+
+struct Command {
+  std::string name;
+  std::string help;
+  void (*function)(Job&);
+};
+
+CLI::App& add_command(CLI::App& parent, const Command& command, Options& options) {
+  CLI::App& added = *parent.add_subcommand(command.name, command.help);
+  added.group("Commands");
+  added.preparse_callback([&options, run = command.function](size_t) { options.command = run; });
+  return added;
+}
+
+void add_subject(CLI::App& command, Text name, Text help, Options& options) {
+  Flags(command, "Options")
+      .path(name, " ", help, options.subject)
+      ->multi_option_policy()
+      ->required();
+}
+
+void add_model_command(CLI::App& app, const Command& command, Text example, Options& options,
+                       const std::function<void(Flags)>& add_own_flags) {
+  CLI::App& added = add_command(app, command, options);
+  added.footer("Example:\n  graft " + command.name + " " + example);
+  add_subject(added, "MODEL", "An ONNX file, graph text or an artifact", options);
+  add_own_flags(Flags(added, "Options"));
+  add_input_flags(added, options);
+  add_image_flags(added, options.image);
+  add_compile_flags(added, options);
+  add_session_flags(added, options);
+}
+
+void add_model_commands(CLI::App& app, Options& options) {
+  add_model_command(
+      app, {"run", "Run a model once", run_model},
+      "resnet50.onnx --input cat.jpg --resize 256 --mean 0.485,0.456,0.406 \\\n"
+      "    --std 0.229,0.224,0.225 --top 5 --labels imagenet.txt",
+      options, [&](Flags flags) {
+        flags.path("--output-dir", "DIR", "Write DIR/output_N.npy instead of printing a summary",
+                   options.output_dir);
+        flags.integer("--top", "Print the N best classes of the first output", options.top, 1);
+        flags.path("--labels", "FILE", "Their names, one a line or as JSON", options.labels_file);
+      });
+  add_model_command(app, {"compile", "Compile a model to an artifact", compile_artifact},
+                    "bert.onnx -o bert.graft --shape batch_size=1 --shape sequence_length=128",
+                    options, [&](Flags flags) {
+                      flags
+                          .path("-o,--output", "FILE.graft", "Where to write the artifact",
+                                options.artifact_file)
+                          ->required();
+                    });
+  add_model_command(
+      app, {"bench", "Time a model; inputs that are not given are random", bench_model},
+      "resnet50.onnx --threads 2 --profile --trace trace.json", options, [&](Flags flags) {
+        flags.integer("--runs", "Timed runs (default: a second's worth, at least 10)", options.runs,
+                      1);
+        flags.integer("--warmup", "Runs before those (default: by time)", options.warmup, 0);
+        flags.toggle("--profile", "Also time each kernel", options.profile);
+        flags.path("--trace", "FILE.json", "Write the profile as a trace for ui.perfetto.dev",
+                   options.trace_file);
+        flags.toggle("--json", "Print JSON", options.json);
+      });
+  add_model_command(
+      app, {"opt", "Print a model's graph after the passes", print_optimized},
+      "resnet18.onnx --passes fold-batch-norm --max-elements 8", options, [&](Flags flags) {
+        flags.value("--passes", "NAME,...", "Run just these, in this order", [&](Text text) {
+          if (!options.passes) options.passes.emplace();
+          for (Text pass : split(text, ",")) options.passes->push_back(pass);
+        });
+        flags.integer("--max-elements", "Leave out larger constants (default: only on a terminal)",
+                      options.max_elements, 0);
+      });
+}
+
+void add_listing_commands(CLI::App& app, Options& options) {
+  const auto add_listing = [&](CLI::App& parent, const Command& command) -> CLI::App& {
+    CLI::App& added = add_command(parent, command, options);
+    Flags(added, "Options").toggle("--json", "Print JSON", options.json);
+    add_session_flags(added, options);
+    return added;
+  };
+  CLI::App& plugins = add_listing(app, {"plugins", "List, describe or try plugins", list_plugins});
+  Flags(plugins, "Options")
+      .toggle("--config-keys", "List the keys of --config", options.config_keys);
+  add_listing(plugins, {"list", "List all that the search finds (the default)", list_plugins});
+  add_subject(add_listing(plugins, {"info", "Print a plugin's manifest", describe_plugin}), "NAME",
+              "A plugin, or something that it provides", options);
+  add_subject(add_listing(plugins, {"load", "Load a file to see that it works", load_plugin}),
+              "PATH", "A plugin's shared object", options);
+  add_listing(app, {"targets", "List the targets and their backends", list_targets});
+}
+
+}  // namespace
+
+std::optional<Options> parse_arguments(int argc, const char* const* argv) {
+  Options options;
+  CLI::App app("Graft compiles neural networks to native code, and runs them.", "graft");
+  app.get_formatter()->column_width(30);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.require_subcommand(0, 1);
+  app.set_help_flag("-h,--help", "Print this help");
+  app.set_version_flag("--version", concat("graft ", embed::version()))
+      ->description("Print the version");
+  add_model_commands(app, options);
+  add_listing_commands(app, options);
+  add_session_flags(app, options);
+  app.footer(
+      "'graft COMMAND --help' lists a command's flags.\n"
+      "Exit codes: 0 done, 1 failed, 2 usage, 3 valid but unsupported, 4 bad input file.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    print(app.help());
+    return std::nullopt;
+  } catch (const CLI::CallForVersion& version) {
+    print(concat(version.what(), '\n'));
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw usage_error(error.what(), "; see 'graft ",
+                      chosen.empty() ? "" : chosen[0]->get_name() + " ", "--help'");
+  }
+  if (!options.command) throw usage_error("no command was given\n\n", app.help());
+  return options;
+}
+
+}  // namespace graft::cli

@@ -1,0 +1,18 @@
+// The subcommands. Each reads its flags from the job, and throws if it fails.
+#pragma once
+
+namespace graft::cli {
+
+class Job;
+
+void list_plugins(Job& job);
+void describe_plugin(Job& job);
+void load_plugin(Job& job);
+void list_targets(Job& job);
+
+void print_optimized(Job& job);
+void compile_artifact(Job& job);
+void run_model(Job& job);
+void bench_model(Job& job);
+
+}  // namespace graft::cli

@@ -1,0 +1,36 @@
+// Results go to standard output, and everything else to standard error.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graft/base.h"
+
+namespace graft::cli {
+
+// Throws `std::system_error` if the text cannot be written.
+void print(std::string_view text);
+
+void set_log_level(graft_log_level level);
+void log(graft_log_level level, std::string_view message);
+
+std::string fixed(double number, int decimals);
+
+// Shows control characters as \xNN, so that a model's names cannot steer the terminal.
+std::string printable(std::string_view text);
+
+class Table {
+ public:
+  // `alignment` has 'l' or 'r' for each column.
+  explicit Table(std::string alignment) : alignment_(std::move(alignment)) {}
+
+  void add(std::vector<std::string> row);
+  std::string text() const;
+
+ private:
+  std::string alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace graft::cli

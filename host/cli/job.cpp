@@ -1,0 +1,141 @@
+#include "job.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "console.hpp"
+#include "json.hpp"
+
+namespace graft::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_same_file(const fs::path& a, const fs::path& b) {
+  std::error_code missing;
+  if (fs::exists(a, missing)) return fs::is_regular_file(a) && fs::equivalent(a, b, missing);
+  return !b.empty() && fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
+}
+
+}  // namespace
+
+Job::Job(const Options& options, const std::atomic<bool>& cancelled)
+    : options_(options), cancelled_(cancelled) {
+  set_log_level(options.log_level);
+  session_.set_log(options.log_level, log);
+}
+
+void Job::execute() {
+  check_destinations();
+  const auto fail = [&](graft_code code, const char* message) {
+    if (context_) graft_pass_context_pop(context_->get());
+    if (!options_.report_file.empty()) report_failure(code, message);
+  };
+  try {
+    for (const std::string& path : options_.plugins) session_.add_plugin(path);
+    for (const std::string& path : options_.plugin_dirs) session_.add_plugin_dir(path);
+    options_.command(*this);
+  } catch (const Error& error) {
+    fail(error.code(), error.what());
+    throw;
+  } catch (const std::exception& error) {
+    fail(GRAFT_INTERNAL, error.what());
+    throw;
+  }
+}
+
+// A slip of the hand should neither destroy an input nor come to light after a long compile.
+void Job::check_destinations() const {
+  std::vector<std::string> used{options_.subject, options_.context_file, options_.labels_file};
+  for (const std::string& input : options_.inputs) {
+    used.insert(used.end(), {input, input.substr(input.find('=') + 1)});
+  }
+  for (const auto& path : {options_.artifact_file, options_.report_file, options_.trace_file}) {
+    if (path.empty()) continue;
+    if (std::ranges::any_of(used, [&](const auto& other) { return is_same_file(path, other); })) {
+      throw usage_error("will not write ", path, ", since the command also uses it otherwise");
+    }
+    used.push_back(path);
+    StagedFiles trial;
+    if (!options_.output_dir.empty()) trial.add_folder(options_.output_dir);
+    trial.reserve_file(path);
+  }
+}
+
+void Job::enter_context() {
+  embed::PassContext context(session_);
+  if (const std::string& path = options_.context_file; !path.empty()) {
+    about(path, [&] { context.load_json(read_file(path)); });
+  }
+  if (options_.opt_level) context.set_opt_level(*options_.opt_level);
+  for (const std::string& pass : options_.required_passes) context.require_pass(pass);
+  for (const std::string& pass : options_.disabled_passes) context.disable_pass(pass);
+  for (const std::string& name : options_.instruments) context.add_instrument(name);
+  for (const auto& [key, value] : options_.config) context.set_from_text(key, value);
+  context.push();
+  context_.emplace(std::move(context));
+}
+
+void Job::leave_context() { std::exchange(context_, std::nullopt)->pop(); }
+
+embed::Source Job::open() {
+  enter_context();
+  return session_.open(options_.subject);
+}
+
+embed::CompileOptions Job::compile_options(const Inputs& inputs) {
+  embed::CompileOptions compile{.shapes = options_.shapes,
+                                .outputs = options_.cut,
+                                .cancelled = &cancelled_,
+                                .report = options_.report_file.empty() ? nullptr : &report_};
+  for (const auto& [name, array] : inputs) {
+    compile.examples.push_back(
+        {name, embed::tensor_view(array.dtype, array.shape, array.bytes.data())});
+  }
+  return compile;
+}
+
+embed::Model Job::compile(const embed::Source& source, const Inputs& inputs) {
+  embed::Model model = source.compile(compile_options(inputs));
+  leave_context();
+  return model;
+}
+
+std::string Job::optimize(const embed::Source& source, const Inputs& inputs,
+                          uint64_t element_limit) {
+  std::string text = source.optimize(compile_options(inputs), options_.passes, element_limit);
+  leave_context();
+  return text;
+}
+
+void Job::write_files(const std::function<void(StagedFiles&)>& stage) {
+  StagedFiles files;
+  if (stage) stage(files);
+  if (!options_.report_file.empty()) files.add_file(options_.report_file, {report_});
+  if (cancelled_) throw Error(GRAFT_CANCELLED, "interrupted");
+  files.commit();
+}
+
+// The host reports on the compile, so a failure before or after that has to be added.
+void Job::report_failure(graft_code code, std::string_view message) const try {
+  Json report = !report_.empty() ? Json::parse(report_)
+                                 : Json{{"version", 1},
+                                        {"passes", Json::array()},
+                                        {"ops", Json::object()},
+                                        {"partitions", Json::array()},
+                                        {"errors", Json::array()}};
+  Json& errors = report["errors"];
+  const bool is_listed = std::ranges::any_of(errors, [&](const Json& error) {
+    return message.find(error.value("message", "")) != std::string_view::npos;
+  });
+  if (!is_listed) {
+    errors.push_back({{"source", "graft"}, {"code", embed::code_name(code)}, {"message", message}});
+  }
+  StagedFiles files;
+  files.add_file(options_.report_file, {to_text(report)});
+  files.commit();
+} catch (const std::exception& error) {
+  log(GRAFT_LOG_WARNING, error.what());
+}
+
+}  // namespace graft::cli

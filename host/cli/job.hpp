@@ -1,0 +1,57 @@
+// What all subcommands share: the session, the PassContext of the flags, and the report.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "files/disk.hpp"
+#include "graft/embed.hpp"
+#include "options.hpp"
+
+namespace graft::cli {
+
+// Input tensors, each under the name of its input.
+struct NamedArray {
+  std::string name;
+  Array array;
+};
+using Inputs = std::vector<NamedArray>;
+
+class Job {
+ public:
+  Job(const Options& options, const std::atomic<bool>& cancelled);
+
+  const Options& options() const { return options_; }
+  embed::Session& session() { return session_; }
+  const std::atomic<bool>* cancelled() const { return &cancelled_; }
+
+  // Runs the subcommand. If that fails, it writes the report and rethrows.
+  void execute();
+
+  // Enters the context, and opens the model.
+  embed::Source open();
+
+  // Both leave the context, so that a failure of an instrument's exit comes before any result.
+  embed::Model compile(const embed::Source& source, const Inputs& inputs);
+  std::string optimize(const embed::Source& source, const Inputs& inputs, uint64_t element_limit);
+
+  // Writes the report together with what `stage` adds.
+  void write_files(const std::function<void(StagedFiles&)>& stage = {});
+
+ private:
+  void check_destinations() const;
+  void enter_context();
+  void leave_context();
+  embed::CompileOptions compile_options(const Inputs& inputs);
+  void report_failure(graft_code code, std::string_view message) const;
+
+  const Options& options_;
+  const std::atomic<bool>& cancelled_;
+  embed::Session session_;
+  std::optional<embed::PassContext> context_;  // While it is pushed.
+  std::string report_;
+};
+
+}  // namespace graft::cli
