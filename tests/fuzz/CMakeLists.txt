@@ -11,3 +11,4 @@ function(graft_add_fuzzer name)
 endfunction()
 
 graft_add_fuzzer(tensor_file graft_cli_files)
+graft_add_fuzzer(graph_text graft_graph)

@@ -30,7 +30,60 @@ def tensor_file() -> Iterator[bytes]:
         yield file.getvalue()
 
 
-SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {seeds.__name__: seeds for seeds in [tensor_file]}
+GRAPH_START = """graft 1
+symbol n: 1..8
+input %x: f32[1, 2, 4, 4]
+input %"a b": i64[n, min(n * 2 + 1, max(n / 2, 3 - 1))]
+const %w: f32[2, 2, 1, 1] = [1, -0.5, inf, nan]
+const %v: f32[2] = base64 "AACAPwAAAEA="
+const %s: f32[] = [2e-3]
+const %z: u8[] = [7]
+const %i: i32[1] = [-1]
+const %t: bool[] = [true]
+"""
+WINDOW = "strides = [2, 1], dilations = [1, 2], pads_before = [1, 0], pads_after = [0, 1]"
+NODES = [
+    *[f"{op}(%x)" for op in ["neg", "erf", "relu", "silu", "sigmoid", "hard_swish"]],
+    *[f"{op}(%x, %s)" for op in ["add", "pow", "less"]],
+    *[f"{op}(%x) {{axis = 1}}" for op in ["softmax", "log_softmax"]],
+    *[f"{op}(%x, %w, %v) {{{WINDOW}, groups = 1}}" for op in ["conv", "conv_transpose"]],
+    f'pool(%x) {{kind = "max", window = [2, 2], {WINDOW}}}',
+    'select(%t, %x, %s) : f32[1, 2, 4, 4] from "a", "b\\n" meta {"p.k" = "v"}  # text',
+    'cast(%x) {to = "f16"}',
+    'bitcast(%x) {to = "u32"}',
+    'wrap_index(%"a b") {extent = [n]}',
+    "reshape(%x) {shape = [8, 4]}",
+    'transpose(%"a b") {perm = [1, 0]}',
+    "broadcast(%v) {shape = [n, 2]}",
+    "slice(%v) {starts = [1], shape = [2], steps = [-1]}",
+    "pad(%v, %s) {before = [n], after = [2]}",
+    'concat(%"a b", %"a b") {axis = 0}',
+    'gather(%x, %"a b") {axis = 2}',
+    'scatter(%x, %i, %x) {combine = "add"}',
+    "iota() {shape = [n + 1]}",
+    'reduce(%x) {kind = "mean", axes = [2, 3]}',
+    'scan(%x) {kind = "sum", axis = 3}',
+    "matmul(%x, %x)",
+    "clip(%x) {min = 0, max = inf}",
+    "hard_sigmoid(%x) {alpha = 0.2, beta = 0.5}",
+    'gelu(%x) {approximation = "tanh"}',
+    "batch_norm(%x, %v, %v, %v, %v) {epsilon = 1e-5}",
+    "layer_norm(%x, %s, %s) {axis = 3, epsilon = 1e-5}",
+    "rms_norm(%x, %s) {axis = 3, epsilon = 1e-5}",
+    "attention(%x, %x, %x, %s) {scale = 0.5}",
+    "quantize(%x, %s, %z)",
+    "dequantize(%z, %s, %z)",
+]
+
+
+def graph_text() -> Iterator[bytes]:
+    for line in [*(f"%y = {node}" for node in NODES), "%y, %k = top_k(%x) {axis = 1, k = 2}"]:
+        yield f"{GRAPH_START}{line}\noutput y = %y\n".encode()
+
+
+SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    seeds.__name__: seeds for seeds in [tensor_file, graph_text]
+}
 
 
 def main() -> None:
