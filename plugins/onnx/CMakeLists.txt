@@ -1,0 +1,33 @@
+# ONNX's package refers to protobuf's target without finding it.
+find_package(Protobuf REQUIRED)
+find_package(ONNX REQUIRED)
+
+# All but the entry point, which the generator of docs/operators.md shares.
+add_library(graft-onnx STATIC
+  expression/shapes.cpp
+  expression/tensor.cpp
+  expression/views.cpp
+  file/model.cpp
+  file/weights.cpp
+  op.cpp
+  operators/activations.cpp
+  operators/arithmetic.cpp
+  operators/convolution.cpp
+  operators/einsum.cpp
+  operators/generators.cpp
+  operators/indexing.cpp
+  operators/linear_algebra.cpp
+  operators/normalization.cpp
+  operators/operators.cpp
+  operators/pooling.cpp
+  operators/reductions.cpp
+  operators/shape.cpp
+  operators/slicing.cpp
+  operators/window.cpp
+  schedule.cpp
+  survey.cpp
+  translator.cpp)
+target_include_directories(graft-onnx PUBLIC .)
+target_link_libraries(graft-onnx PUBLIC Graft::sdk PRIVATE onnx_proto)
+
+graft_add_plugin(onnx SOURCES plugin.cpp LIBRARIES graft-onnx)

@@ -1,0 +1,113 @@
+// Values with operators, so that a lowering reads like its formula. Each call adds nodes.
+#pragma once
+
+#include <map>
+
+#include "expression/shapes.hpp"
+#include "graft/cxx/graph.hpp"
+
+namespace graft::onnx {
+
+class Builder;
+
+// A default-made one is false, and stands for an optional operand that is left out.
+class Tensor : public Value {
+ public:
+  Tensor() = default;
+  Tensor(Value value, Builder& builder) : Value(value), builder_(&builder) {}
+
+  Builder& builder() const { return *builder_; }
+
+ private:
+  Builder* builder_ = nullptr;
+};
+
+using Tensors = std::vector<Tensor>;
+
+class Builder {
+ public:
+  explicit Builder(Graph& graph) : graph_(graph) {}
+
+  Tensor add(std::string_view op, const Tensors& inputs, const Attributes& attributes = {});
+
+  // Numbers saturate where they do not fit the type.
+  Tensor constant(DType dtype, const Dims& dims, const std::vector<double>& numbers);
+  Tensor scalar(DType dtype, double number);
+  Tensor full(DType dtype, const Shape& shape, double number);
+
+  // These are of type i64.
+  Tensor integers(const Dims& dims, const Dims& numbers);
+  Tensor integers(const Dims& numbers) { return integers({std::ssize(numbers)}, numbers); }
+  Tensor iota(Extent count);
+
+ private:
+  Graph& graph_;
+  std::map<std::pair<DType, uint64_t>, Tensor> scalars_;  // By the number's bits.
+};
+
+// A tensor, or a number that takes the type of the tensor that it meets.
+class Operand {
+ public:
+  Operand(Tensor tensor) : tensor_(tensor) {}
+  Operand(double number) : number_(number) {}
+
+  Tensor beside(const Operand& other) const;
+
+ private:
+  Tensor tensor_;
+  double number_ = 0;
+};
+
+Tensor unary(std::string_view op, Tensor x, const Attributes& attributes = {});
+Tensor binary(std::string_view op, Operand a, Operand b);
+
+Tensor operator+(Operand a, Operand b);
+Tensor operator-(Operand a, Operand b);
+Tensor operator*(Operand a, Operand b);
+Tensor operator/(Operand a, Operand b);
+Tensor operator<(Operand a, Operand b);
+Tensor operator<=(Operand a, Operand b);
+Tensor operator>(Operand a, Operand b);
+Tensor operator>=(Operand a, Operand b);
+Tensor operator&(Operand a, Operand b);
+Tensor operator|(Operand a, Operand b);
+Tensor operator-(Tensor x);
+Tensor operator~(Tensor x);
+
+Tensor equal(Operand a, Operand b);
+Tensor minimum(Operand a, Operand b);
+Tensor maximum(Operand a, Operand b);
+Tensor pow(Operand base, Operand exponent);
+Tensor clamp(Tensor x, Operand low, Operand high);
+Tensor select(Tensor condition, Operand a, Operand b);
+
+Tensor abs(Tensor x);
+Tensor exp(Tensor x);
+Tensor log(Tensor x);
+Tensor sqrt(Tensor x);
+Tensor tanh(Tensor x);
+Tensor floor(Tensor x);
+Tensor round(Tensor x);
+Tensor sigmoid(Tensor x);
+Tensor softplus(Tensor x);
+Tensor is_nan(Tensor x);
+Tensor is_infinite(Tensor x);
+
+// Both pass a false tensor through.
+Tensor cast(Tensor x, DType to);
+Tensor widen(Tensor x);  // f16 and bf16 become f32.
+
+constexpr bool is_narrow_float(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+// The axes stay, with extent 1. They may be negative and in any order.
+Tensor reduce(std::string_view kind, Tensor x, const Dims& axes);
+// The first position of the largest or smallest element along an axis, which stays.
+Tensor position_of_extreme(Tensor x, int64_t axis, bool largest);
+Tensor softmax(Tensor x, int64_t axis);
+Tensor matmul(Tensor a, Tensor b, Tensor bias = {});
+
+// `what` names the tensor in the message.
+void require_rank(Tensor x, int64_t rank, std::string_view what);
+void require_shape(Tensor x, const Shape& shape, std::string_view what);
+
+}  // namespace graft::onnx

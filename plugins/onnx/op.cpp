@@ -1,0 +1,191 @@
+#include "op.hpp"
+
+#include "file/weights.hpp"
+#include "operators/operators.hpp"
+#include "translator.hpp"
+
+namespace graft::onnx {
+
+using Kind = ModelAttribute::Kind;
+
+Tensor Object::as_tensor() const {
+  require(static_cast<bool>(tensor), sequence ? "a sequence" : "nothing",
+          " stands where a tensor is needed");
+  return tensor;
+}
+
+const Tensors& Object::as_sequence() const {
+  require(sequence != nullptr, tensor ? "a tensor" : "nothing",
+          " stands where a sequence is needed");
+  return *sequence;
+}
+
+Op::Op(Translator& translator, const Scope& scope, const ModelNode& node, Objects inputs,
+       AttributeMap attributes)
+    : translator_(translator),
+      scope_(scope),
+      node_(node),
+      inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)) {}
+
+int64_t Op::opset() const { return opset_of(node_, *scope_.opsets); }
+Builder& Op::builder() const { return translator_.builder(); }
+
+void Op::warn(const std::string& text) const {
+  translator_.context().log(GRAFT_LOG_WARNING, describe(node_), ": ", text);
+}
+
+Object Op::object(size_t index) {
+  read_input_count_ = std::max(read_input_count_, index + 1);
+  return index < inputs_.size() ? inputs_[index] : Object();
+}
+
+Tensor Op::input(size_t index) {
+  require(has_input(index), "input ", index, " is missing");
+  return optional_input(index);
+}
+
+Tensor Op::optional_input(size_t index) {
+  const Object given = object(index);
+  if (!given) return {};
+  return widens_ ? widen(given.as_tensor()) : given.as_tensor();
+}
+
+Tensors Op::inputs(size_t first) {
+  Tensors all{input(first)};
+  for (size_t index = first + 1; index < inputs_.size(); ++index) all.push_back(input(index));
+  return all;
+}
+
+Tensor Op::known(Tensor operand) { return translator_.known(operand); }
+
+Dims Op::known_ints(size_t index) {
+  const Tensor operand = input(index);
+  require(is_integer(operand.dtype()), "input ", index, " is ", operand.dtype(),
+          ", and needs an integer type");
+  return known(operand).to_vector<int64_t>();
+}
+
+int64_t Op::known_int(size_t index) {
+  const Dims numbers = known_ints(index);
+  require(numbers.size() == 1, "input ", index, " is ", numbers, ", and has to be one number");
+  return numbers[0];
+}
+
+std::vector<double> Op::known_floats(size_t index) {
+  return known(input(index)).to_vector<double>();
+}
+
+double Op::known_float(size_t index) {
+  const std::vector<double> numbers = known_floats(index);
+  require(numbers.size() == 1, "input ", index, " is ", numbers, ", and has to be one number");
+  return numbers[0];
+}
+
+Dims Op::ints_moved_to_input(std::string_view name, size_t index, int64_t opset) {
+  if (this->opset() < opset) return get_ints(name, {});
+  return has_input(index) ? known_ints(index) : Dims();
+}
+
+const ModelAttribute* Op::find(std::string_view name, Kind kind, bool is_required) {
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end()) {
+    require(!is_required, "the attribute '", name, "' is missing");
+    return nullptr;
+  }
+  require(found->second->kind == kind, "the attribute '", name, "' has the wrong type");
+  read_attributes_.push_back(found->first);
+  return found->second;
+}
+
+int64_t Op::get_int(std::string_view name, std::optional<int64_t> fallback) {
+  const ModelAttribute* attribute = find(name, Kind::kInt, !fallback);
+  return attribute ? attribute->ints[0] : *fallback;
+}
+
+bool Op::get_flag(std::string_view name, bool fallback) {
+  const int64_t value = get_int(name, fallback);
+  if (value != 0 && value != 1) throw unsupported(name, " = ", value, " is not supported");
+  return value == 1;
+}
+
+double Op::get_float(std::string_view name, std::optional<double> fallback) {
+  const ModelAttribute* attribute = find(name, Kind::kFloat, !fallback);
+  // Attributes are single precision, and so are their defaults.
+  return attribute ? attribute->floats[0] : static_cast<float>(*fallback);
+}
+
+Dims Op::get_ints(std::string_view name) { return find(name, Kind::kInts, true)->ints; }
+
+Dims Op::get_ints(std::string_view name, const Dims& fallback) {
+  return has(name) ? get_ints(name) : fallback;
+}
+
+std::string Op::get_string(std::string_view name) {
+  return find(name, Kind::kString, true)->strings[0];
+}
+
+std::string_view Op::get_choice(std::string_view name,
+                                std::initializer_list<std::string_view> choices) {
+  if (!has(name)) return *choices.begin();
+  const std::string value = get_string(name);
+  const auto* found = std::ranges::find(choices, value);
+  if (found == choices.end()) {
+    throw unsupported(name, " = '", value, "' is not supported; the choices are ",
+                      std::vector(choices));
+  }
+  return *found;
+}
+
+DType Op::get_dtype(std::string_view name, std::optional<DType> fallback) {
+  const int64_t element_type = fallback ? get_int(name, 0) : get_int(name);
+  return element_type == 0 && fallback ? *fallback : to_dtype(element_type);
+}
+
+Tensor Op::get_tensor(std::string_view name) {
+  return translator_.load(find(name, Kind::kTensor, true)->tensor);
+}
+
+const Body& Op::get_graph(std::string_view name) { return *find(name, Kind::kGraph, true)->graph; }
+
+std::vector<double> Op::get_floats(std::string_view name) {
+  return has(name) ? find(name, Kind::kFloats, true)->floats : std::vector<double>();
+}
+
+std::vector<std::string> Op::get_strings(std::string_view name) {
+  return has(name) ? find(name, Kind::kStrings, true)->strings : std::vector<std::string>();
+}
+
+void Op::ignore(std::initializer_list<std::string_view> names) {
+  read_attributes_.insert(read_attributes_.end(), names);
+}
+
+Objects Op::run(const Body& body, const Objects& arguments) {
+  Objects results = translator_.run_subgraph(body, scope_, arguments);
+  translator_.set_source(node_);
+  return results;
+}
+
+void Op::plan_steps(int64_t steps, int64_t nodes_in_each) {
+  check_steps(steps);
+  translator_.check_budget(steps * nodes_in_each);
+}
+
+void Op::unroll(int64_t steps, int64_t nodes_in_each) {
+  check_steps(steps);
+  translator_.spend_budget(steps * nodes_in_each);
+}
+
+void Op::refuse_unread() const {
+  for (size_t index = read_input_count_; index < inputs_.size(); ++index) {
+    if (has_input(index)) throw unsupported("input ", index, " is not supported");
+  }
+  for (const auto& [name, attribute] : attributes_) {
+    // ONNX leaves names with two leading underscores to tools.
+    if (name.starts_with("__")) continue;
+    if (std::ranges::find(read_attributes_, name) == read_attributes_.end())
+      throw unsupported("the attribute '", name, "' is not supported");
+  }
+}
+
+}  // namespace graft::onnx

@@ -1,0 +1,111 @@
+// What a lowering sees of a node.
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+
+#include "expression/views.hpp"
+#include "file/model.hpp"
+
+namespace graft::onnx {
+
+class Translator;
+struct Scope;
+
+// What a name in a model stands for. Sequences and optionals exist only during the import: an
+// optional is its element, and an empty one, like an input that is left out, is false.
+struct Object {
+  Object(Tensor value = {}) : tensor(value) {}
+  explicit Object(Tensors elements) : sequence(std::make_shared<Tensors>(std::move(elements))) {}
+
+  explicit operator bool() const { return tensor || sequence; }
+  Tensor as_tensor() const;
+  const Tensors& as_sequence() const;
+
+  Tensor tensor;
+  std::shared_ptr<const Tensors> sequence;
+};
+
+using Objects = std::vector<Object>;
+
+// A node's attributes by name, with references to a function's caller resolved.
+using AttributeMap = std::map<std::string_view, const ModelAttribute*>;
+
+// It notes what is read, so that an input or attribute that a lowering does not know is refused
+// and never ignored.
+class Op {
+ public:
+  Op(Translator& translator, const Scope& scope, const ModelNode& node, Objects inputs,
+     AttributeMap attributes);
+
+  int64_t opset() const;
+  Builder& builder() const;
+  void warn(const std::string& text) const;
+
+  size_t input_count() const { return inputs_.size(); }
+  bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  Object object(size_t index);
+  Tensor input(size_t index);
+  Tensor optional_input(size_t index);
+  Tensors inputs(size_t first = 0);
+
+  // Operands that decide a shape or the graph's structure. Graph inputs that they depend on are
+  // bound by value, so plain data must not be read this way.
+  Tensor known(Tensor operand);
+  Dims known_ints(size_t index);
+  int64_t known_int(size_t index);
+  std::vector<double> known_floats(size_t index);
+  double known_float(size_t index);
+  // A list that was an attribute before `opset`, and has been an input since. Empty if left out.
+  Dims ints_moved_to_input(std::string_view name, size_t index, int64_t opset);
+
+  size_t output_count() const { return node_.outputs.size(); }
+  bool has_output(size_t index) const {
+    return index < output_count() && !node_.outputs[index].empty();
+  }
+
+  // Without a fallback, an attribute is required.
+  bool has(std::string_view name) const { return attributes_.contains(name); }
+  int64_t get_int(std::string_view name, std::optional<int64_t> fallback = {});
+  bool get_flag(std::string_view name, bool fallback = false);
+  double get_float(std::string_view name, std::optional<double> fallback = {});
+  Dims get_ints(std::string_view name);
+  Dims get_ints(std::string_view name, const Dims& fallback);
+  std::string get_string(std::string_view name);
+  // One of `choices`, of which the first is the default.
+  std::string_view get_choice(std::string_view name,
+                              std::initializer_list<std::string_view> choices);
+  DType get_dtype(std::string_view name, std::optional<DType> fallback = {});
+  Tensor get_tensor(std::string_view name);
+  const Body& get_graph(std::string_view name);
+  // These two are empty if left out.
+  std::vector<double> get_floats(std::string_view name);
+  std::vector<std::string> get_strings(std::string_view name);
+  // For attributes that cannot change the result.
+  void ignore(std::initializer_list<std::string_view> names);
+
+  // Lowers a subgraph in place.
+  Objects run(const Body& body, const Objects& arguments);
+  // Refuses at once what would be past the limits on unrolling.
+  void plan_steps(int64_t steps, int64_t nodes_in_each);
+  // Counts against those limits nodes that a lowering is about to add by itself.
+  void unroll(int64_t steps, int64_t nodes_in_each);
+
+  // From now on, f16 and bf16 inputs are read as f32.
+  void widen_inputs() { widens_ = true; }
+  void refuse_unread() const;
+
+ private:
+  const ModelAttribute* find(std::string_view name, ModelAttribute::Kind kind, bool is_required);
+
+  Translator& translator_;
+  const Scope& scope_;
+  const ModelNode& node_;
+  Objects inputs_;
+  AttributeMap attributes_;
+  size_t read_input_count_ = 0;
+  std::vector<std::string_view> read_attributes_;
+  bool widens_ = false;
+};
+
+}  // namespace graft::onnx

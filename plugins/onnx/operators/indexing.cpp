@@ -1,0 +1,123 @@
+// Gathers and scatters. Each index is checked against its own axis before it joins a flat one.
+#include "operators/operators.hpp"
+
+namespace graft::onnx {
+namespace {
+
+Tensor lower_gather(Op& op) {
+  const Tensor x = op.input(0);
+  const Tensor indices = op.input(1);
+  const int64_t axis = normalize_axis(op.get_int("axis", 0), x.rank());
+  if (!indices.is_constant() || !is_signed_integer(indices.dtype()))
+    return gather(x, indices, axis);
+  return reshape(take(x, indices.to_vector<int64_t>(), axis),
+                 subshape(x.shape(), 0, axis) + indices.shape() + subshape(x.shape(), axis + 1));
+}
+
+Tensor lower_gather_elements(Op& op) {
+  return gather_elements(op.input(0), op.input(1), op.get_int("axis", 0));
+}
+
+// `x` with its first `count` axes as one.
+Tensor as_rows(Tensor x, int64_t count) {
+  return reshape(x, Shape{product(subshape(x.shape(), 0, count))} + subshape(x.shape(), count));
+}
+
+Tensor lower_gather_nd(Op& op) {
+  const Tensor x = op.input(0);
+  const Tensor indices = op.input(1);
+  const int64_t batch_rank = op.get_int("batch_dims", 0);
+  require(batch_rank >= 0 && batch_rank < indices.rank() &&
+              subshape(x.shape(), 0, batch_rank) == subshape(indices.shape(), 0, batch_rank),
+          "batch_dims ", batch_rank, " does not fit ", x.shape(), " and ", indices.shape());
+  const int64_t indexed_end = (indices.extent(-1) + batch_rank).number();
+  const Shape indexed = subshape(x.shape(), batch_rank, indexed_end);
+  Tensor rows = flat_index(indices, indexed);
+  for (int64_t axis = 0; axis < batch_rank; ++axis) {
+    rows =
+        rows + positions(rows, axis) * product(subshape(x.shape(), axis + 1, indexed_end)).number();
+  }
+  return gather(as_rows(x, indexed_end), rows, 0);
+}
+
+std::string_view combination(Op& op, Tensor x) {
+  const std::string_view reduction =
+      op.get_choice("reduction", {"none", "add", "mul", "min", "max"});
+  if (reduction == "none") return "replace";
+  if (x.dtype() == DType::boolean) throw unsupported("a reduction of bool is not supported");
+  return reduction;
+}
+
+Tensor scatter_elements(Tensor x, Tensor indices, Tensor updates, int64_t axis,
+                        std::string_view combine) {
+  require_shape(updates, indices.shape(), "the tensor of updates");
+  const Tensor cells = flat_element_index(indices, axis, x.shape());
+  return reshape(scatter(flatten(x), flatten(cells), flatten(updates), combine), x.shape());
+}
+
+Tensor lower_scatter_elements(Op& op) {
+  const Tensor x = op.input(0);
+  return scatter_elements(x, op.input(1), op.input(2), op.get_int("axis", 0), combination(op, x));
+}
+
+Tensor lower_scatter_nd(Op& op) {
+  const Tensor x = op.input(0);
+  const Tensor indices = op.input(1);
+  const Tensor updates = op.input(2);
+  const int64_t depth = indices.dim(-1);
+  const Tensor rows = flat_index(indices, subshape(x.shape(), 0, depth));
+  require_shape(updates, rows.shape() + subshape(x.shape(), depth), "the tensor of updates");
+  return reshape(
+      scatter(as_rows(x, depth), flatten(rows), as_rows(updates, rows.rank()), combination(op, x)),
+      x.shape());
+}
+
+Tensor lower_tensor_scatter(Op& op) {
+  const Tensor cache = op.input(0);
+  const Tensor update = op.input(1);
+  const int64_t axis = normalize_axis(op.get_int("axis", -2), cache.rank());
+  require(axis > 0, "the axis cannot be that of the batch");
+  require_shape(update, with_extent(cache.shape(), axis, update.extent(axis)), "the update");
+
+  const int64_t row_rank = axis + 1;
+  const Shape row_shape = subshape(update.shape(), 0, row_rank);
+  Tensor targets = along(op.builder().iota(update.extent(axis)), axis, row_rank);
+  if (op.has_input(2)) targets = targets + along(op.input(2), 0, row_rank);
+  if (op.get_choice("mode", {"linear", "circular"}) == "circular")
+    targets = binary("rem", targets, cache.dim(axis));
+  const Tensor rows =
+      flat_element_index(broadcast(targets, row_shape), axis, subshape(cache.shape(), 0, row_rank));
+  return reshape(
+      scatter(as_rows(cache, row_rank), flatten(rows), as_rows(update, row_rank), "replace"),
+      cache.shape());
+}
+
+Tensor lower_reverse_sequence(Op& op) {
+  const Tensor x = op.input(0);
+  const int64_t time_axis = op.get_int("time_axis", 0);
+  const int64_t batch_axis = op.get_int("batch_axis", 1);
+  normalize_axes({time_axis, batch_axis}, 2);
+  require_shape(op.input(1), {x.extent(batch_axis)}, "the list of lengths");
+  const Shape leading = subshape(x.shape(), 0, 2);
+  const Tensor lengths = along(op.input(1), batch_axis, 2);
+  const Tensor time = along(op.builder().iota(x.extent(time_axis)), time_axis, 2);
+  const Tensor source = broadcast(select(time < lengths, lengths - 1 - time, time), leading);
+  return gather(as_rows(x, 2), flat_element_index(source, time_axis, leading), 0);
+}
+
+}  // namespace
+
+Operators indexing_operators() {
+  return {
+      {"Gather", 1, lower_gather},
+      {"GatherElements", 11, lower_gather_elements},
+      {"GatherND", 11, lower_gather_nd},
+      {"ReverseSequence", 10, lower_reverse_sequence},
+      {"Scatter", 9, lower_scatter_elements},
+      {"ScatterElements", 11, lower_scatter_elements},
+      {"ScatterND", 11, lower_scatter_nd},
+      {"TensorScatter", 24, lower_tensor_scatter},
+  };
+}
+
+}  // namespace graft::onnx

@@ -1,0 +1,81 @@
+#include "operators/operators.hpp"
+
+namespace graft::onnx {
+
+Lowering widened(Lowering lowering) {
+  lowering.widens_ = true;
+  return lowering;
+}
+
+Objects Lowering::operator()(Op& op) const {
+  const auto lower = [&] { return to_one_ ? Objects{to_one_(op)} : to_many_(op); };
+  if (!widens_ || !is_narrow_float(op.input(0).dtype())) return lower();
+
+  const DType narrow = op.input(0).dtype();
+  op.widen_inputs();
+  Objects results = lower();
+  for (Object& result : results) {
+    if (result.tensor && result.tensor.dtype() == DType::f32) result = cast(result.tensor, narrow);
+  }
+  return results;
+}
+
+const std::map<std::string_view, Operator>& all_operators() {
+  static const auto kTable = [] {
+    std::map<std::string_view, Operator> table;
+    for (const auto family :
+         {activation_operators, arithmetic_operators, convolution_operators, generator_operators,
+          indexing_operators, linear_algebra_operators, normalization_operators, pooling_operators,
+          reduction_operators, shape_operators, slicing_operators}) {
+      for (const Operator& entry : family()) table.emplace(entry.type, entry);
+    }
+    return table;
+  }();
+  return kTable;
+}
+
+int64_t opset_of(const ModelNode& node, const Opsets& opsets) {
+  const auto found = opsets.find(node.domain);
+  if (found != opsets.end()) return found->second;
+  // Tools often forget to import a domain of their own, whose only version is 1.
+  require(!node.domain.empty(), "the model does not say which ONNX opset it uses");
+  return 1;
+}
+
+const Operator* find_operator(const ModelNode& node, const Opsets& opsets) {
+  const auto found = all_operators().find(node.type);
+  if (found == all_operators().end()) return nullptr;
+  const int64_t opset = opset_of(node, opsets);
+  const int64_t newest = node.domain.empty() ? kNewestOpset : found->second.since;
+  return opset >= found->second.since && opset <= newest ? &found->second : nullptr;
+}
+
+const std::vector<Refusal>& all_refusals() {
+  static const std::vector<Refusal> kRefusals{
+      {"its result is random",
+       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+        "RandomUniformLike"}},
+      {"it is for training",
+       {"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
+        "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"}},
+      {"the shape of its result depends on the data",
+       {"Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "Unique"}},
+      {"it works on text",
+       {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
+      {"the size of its windows depends on the data", {"MaxRoiPool"}},
+  };
+  return kRefusals;
+}
+
+std::string reason_to_refuse(std::string_view type) {
+  if (const auto found = all_operators().find(type); found != all_operators().end())
+    return concat("not in the model's opset; the definition from opset ", found->second.since,
+                  " is supported");
+  for (const Refusal& refusal : all_refusals()) {
+    if (std::ranges::find(refusal.types, type) != refusal.types.end())
+      return std::string(refusal.reason);
+  }
+  return "";
+}
+
+}  // namespace graft::onnx

@@ -1,0 +1,105 @@
+#include "operators/window.hpp"
+
+namespace graft::onnx {
+namespace {
+
+// Far above any real window, and low enough that products of two cannot overflow.
+constexpr int64_t kLargest = int64_t{1} << 30;
+
+Dims checked(const Dims& values, std::string_view name, size_t count, int64_t least) {
+  require(values.size() == count, name, " is ", values, ", and needs ", count, " entries");
+  for (const int64_t value : values) {
+    require(value >= least, name, " is ", values, ", and needs entries of at least ", least);
+    if (value > kLargest) throw unsupported(name, " is ", values, ", past the limit of ", kLargest);
+  }
+  return values;
+}
+
+}  // namespace
+
+Window Window::read(Op& op, const Dims& input, const Dims& size) {
+  const size_t rank = input.size();
+  const auto list = [&](std::string_view name, size_t count, int64_t least) {
+    const Dims given = op.get_ints(name, {});
+    return given.empty() ? Dims(count, least) : checked(given, name, count, least);
+  };
+  const Dims pads = list("pads", 2 * rank, 0);
+  const auto middle = pads.begin() + std::ssize(input);
+  return {.input = checked(input, "the spatial shape", rank, 0),
+          .size = checked(size, "the kernel's shape", rank, 1),
+          .strides = list("strides", rank, 1),
+          .dilations = list("dilations", rank, 1),
+          .pads_before = {pads.begin(), middle},
+          .pads_after = {middle, pads.end()}};
+}
+
+Dims Window::output() const {
+  Dims counts;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    const int64_t padded = input[axis] + pads_before[axis] + pads_after[axis];
+    require(padded >= span(axis), "a window that spans ", span(axis), " cells does not fit ",
+            padded);
+    counts.push_back(((padded - span(axis)) / strides[axis]) + 1);
+  }
+  return counts;
+}
+
+void Window::share_padding(size_t axis, int64_t total, std::string_view auto_pad) {
+  const int64_t half = total / 2;
+  pads_before[axis] = auto_pad == "SAME_UPPER" ? half : total - half;
+  pads_after[axis] = total - pads_before[axis];
+}
+
+void Window::pad_as_asked(std::string_view auto_pad) {
+  if (auto_pad == "NOTSET") return;
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    const int64_t last_start = (divide_up(input[axis], strides[axis]) - 1) * strides[axis];
+    const int64_t missing = std::max<int64_t>(last_start + span(axis) - input[axis], 0);
+    share_padding(axis, auto_pad == "VALID" ? 0 : missing, auto_pad);
+  }
+}
+
+Attributes Window::attributes(Attributes others) const {
+  if (rank() > 3) throw unsupported("more than 3 spatial axes are not supported");
+  others.emplace_back("strides", strides);
+  others.emplace_back("dilations", dilations);
+  others.emplace_back("pads_before", pads_before);
+  others.emplace_back("pads_after", pads_after);
+  return others;
+}
+
+Tensor Window::coordinates(Builder& builder, size_t axis) const {
+  const int64_t spatial = std::ssize(size);
+  const auto index = static_cast<int64_t>(axis);
+  const Tensor cell = along(builder.iota(size[axis]), index, 2 * spatial);
+  const Tensor place = along(builder.iota(output()[axis]), spatial + index, 2 * spatial);
+  return cell * dilations[axis] + (place * strides[axis] - pads_before[axis]);
+}
+
+std::string_view read_auto_pad(Op& op) {
+  // Some exporters write an empty string for the default.
+  const std::string_view choice =
+      op.get_choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", ""});
+  return choice.empty() ? "NOTSET" : choice;
+}
+
+Dims spatial_dims(Tensor x) {
+  require(x.rank() >= 3, "a tensor of shape ", x.shape(), " has no spatial axis");
+  return to_dims(subshape(x.shape(), 2));
+}
+
+Window read_convolution_window(Op& op, Tensor x, Tensor weights) {
+  const Dims size = spatial_dims(weights);
+  require(op.get_ints("kernel_shape", size) == size, "kernel_shape differs from the weights' ",
+          size);
+  return Window::read(op, spatial_dims(x), size);
+}
+
+Tensor convolve(Op& op, Tensor x, Tensor weights, Tensor bias) {
+  Window window = read_convolution_window(op, x, weights);
+  window.pad_as_asked(read_auto_pad(op));
+  return op.builder().add("conv", {x, weights, bias},
+                          window.attributes({{"groups", op.get_int("group", 1)}}));
+}
+
+}  // namespace graft::onnx
