@@ -1,2 +1,3 @@
+add_subdirectory(instruments)
 add_subdirectory(passes)
 add_subdirectory(onnx)

@@ -1,0 +1,2 @@
+add_subdirectory(print-ir)
+add_subdirectory(timing)

@@ -1,0 +1,1 @@
+graft_add_plugin(print-ir SOURCES print_ir.cpp)

@@ -1,0 +1,1 @@
+graft_add_plugin(timing SOURCES timing.cpp)
