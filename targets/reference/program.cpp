@@ -38,7 +38,7 @@ struct Writer {
     for (const Element& element : list) write(element);
   }
   void write(const auto& record) {
-    visit_members(record, [this](const auto&... members) { (write(members), ...); });
+    visit_members(record, [&](const auto&... members) { (write(members), ...); });
   }
 
   std::string bytes;
@@ -70,7 +70,7 @@ struct Reader {
     for (uint64_t left = word(); left > 0; --left) read(list.emplace_back());
   }
   void read(auto& record) {
-    visit_members(record, [this](auto&... members) { (read(members), ...); });
+    visit_members(record, [&](auto&... members) { (read(members), ...); });
   }
 
   std::string_view rest;

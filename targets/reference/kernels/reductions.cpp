@@ -49,15 +49,20 @@ void scan(Call& call) {
   });
 }
 
-// Positions from the smallest number to the largest, with NaN last, or the other way round.
+// The positions of the `count` largest or smallest numbers, in order. NaN ranks above all.
 template <class Number>
-std::vector<int64_t> rank(const std::vector<Number>& numbers, bool largest_first) {
+std::vector<int64_t> rank(const std::vector<Number>& numbers, int64_t count, bool largest_first) {
   const auto is_below = [](Number a, Number b) { return a < b || (!is_nan(a) && is_nan(b)); };
+  const auto comes_first = [&](int64_t a, int64_t b) {
+    if (is_below(numbers[a], numbers[b])) return !largest_first;
+    if (is_below(numbers[b], numbers[a])) return largest_first;
+    return a < b;
+  };
   std::vector<int64_t> order(numbers.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) {
-    return largest_first ? is_below(numbers[b], numbers[a]) : is_below(numbers[a], numbers[b]);
-  });
+  const auto last = order.begin() + std::min(count, std::ssize(order));
+  std::partial_sort(order.begin(), last, order.end(), comes_first);
+  order.erase(last, order.end());
   return order;
 }
 
@@ -71,7 +76,7 @@ void top_k(Call& call) {
     for (const int64_t line : call.range(from.count)) {
       for (const int64_t k : call.range(from.length))
         numbers[k] = x.get<Number>(from.index(line, k));
-      const std::vector<int64_t> order = rank(numbers, largest_first);
+      const std::vector<int64_t> order = rank(numbers, to.length, largest_first);
       for (const int64_t k : call.range(to.length)) {
         call.output(0).copy(to.index(line, k), x, from.index(line, order.at(k)));
         call.output(1).set(to.index(line, k), order.at(k));
