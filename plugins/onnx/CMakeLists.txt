@@ -12,16 +12,26 @@ add_library(graft-onnx STATIC
   op.cpp
   operators/activations.cpp
   operators/arithmetic.cpp
+  operators/attention.cpp
+  operators/control_flow.cpp
   operators/convolution.cpp
   operators/einsum.cpp
   operators/generators.cpp
   operators/indexing.cpp
   operators/linear_algebra.cpp
+  operators/loss.cpp
+  operators/microsoft.cpp
   operators/normalization.cpp
   operators/operators.cpp
   operators/pooling.cpp
+  operators/quantization.cpp
+  operators/recurrent.cpp
   operators/reductions.cpp
+  operators/resize.cpp
+  operators/sampling.cpp
+  operators/sequences.cpp
   operators/shape.cpp
+  operators/signal.cpp
   operators/slicing.cpp
   operators/window.cpp
   schedule.cpp
@@ -31,3 +41,6 @@ target_include_directories(graft-onnx PUBLIC .)
 target_link_libraries(graft-onnx PUBLIC Graft::sdk PRIVATE onnx_proto)
 
 graft_add_plugin(onnx SOURCES plugin.cpp LIBRARIES graft-onnx)
+
+add_executable(graft-onnx-operators operator_table.cpp)
+target_link_libraries(graft-onnx-operators PRIVATE graft-onnx)

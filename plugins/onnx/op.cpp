@@ -166,11 +166,6 @@ Objects Op::run(const Body& body, const Objects& arguments) {
   return results;
 }
 
-void Op::plan_steps(int64_t steps, int64_t nodes_in_each) {
-  check_steps(steps);
-  translator_.check_budget(steps * nodes_in_each);
-}
-
 void Op::unroll(int64_t steps, int64_t nodes_in_each) {
   check_steps(steps);
   translator_.spend_budget(steps * nodes_in_each);

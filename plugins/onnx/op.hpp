@@ -86,9 +86,7 @@ class Op {
 
   // Lowers a subgraph in place.
   Objects run(const Body& body, const Objects& arguments);
-  // Refuses at once what would be past the limits on unrolling.
-  void plan_steps(int64_t steps, int64_t nodes_in_each);
-  // Counts against those limits nodes that a lowering is about to add by itself.
+  // Counts nodes that a lowering is about to add by itself against the limits on unrolling.
   void unroll(int64_t steps, int64_t nodes_in_each);
 
   // From now on, f16 and bf16 inputs are read as f32.

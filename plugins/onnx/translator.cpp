@@ -215,15 +215,11 @@ Tensor Translator::known(Tensor operand) {
   return constant;
 }
 
-void Translator::check_budget(int64_t nodes) const {
+void Translator::spend_budget(int64_t nodes) {
   if (nodes > budget_) {
     throw unsupported("unrolling loops and inlining functions would pass the limit of ",
                       kMaxUnrolledNodes, " nodes");
   }
-}
-
-void Translator::spend_budget(int64_t nodes) {
-  check_budget(nodes);
   budget_ -= nodes;
 }
 

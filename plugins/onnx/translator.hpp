@@ -34,7 +34,6 @@ class Translator {
   Tensor known(Tensor operand);
   Objects run_subgraph(const Body& body, const Scope& enclosing, const Objects& arguments);
   void set_source(const ModelNode& node) { import_.graph().set_source(node.name); }
-  void check_budget(int64_t nodes) const;
   void spend_budget(int64_t nodes);
 
  private:

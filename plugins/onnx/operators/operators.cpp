@@ -24,9 +24,13 @@ const std::map<std::string_view, Operator>& all_operators() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> table;
     for (const auto family :
-         {activation_operators, arithmetic_operators, convolution_operators, generator_operators,
-          indexing_operators, linear_algebra_operators, normalization_operators, pooling_operators,
-          reduction_operators, shape_operators, slicing_operators}) {
+         {activation_operators,   arithmetic_operators,     attention_operators,
+          control_flow_operators, convolution_operators,    generator_operators,
+          indexing_operators,     linear_algebra_operators, loss_operators,
+          microsoft_operators,    normalization_operators,  pooling_operators,
+          quantization_operators, recurrent_operators,      reduction_operators,
+          resize_operators,       sampling_operators,       sequence_operators,
+          shape_operators,        signal_operators,         slicing_operators}) {
       for (const Operator& entry : family()) table.emplace(entry.type, entry);
     }
     return table;

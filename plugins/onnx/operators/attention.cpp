@@ -1,0 +1,194 @@
+#include "operators/attention.hpp"
+
+#include <cmath>
+
+#include "operators/operators.hpp"
+
+namespace graft::onnx {
+namespace {
+
+Tensor read_heads(Op& op, size_t index, std::string_view count_name) {
+  const Tensor x = op.input(index);
+  if (op.input(0).rank() == 3) return split_heads(x, op.get_int(count_name));
+  require_rank(x, 4, "an input");
+  require(x.extent(1) == op.get_int(count_name, x.dim(1)), count_name, " does not fit ", x.shape());
+  return x;
+}
+
+// What is added to the scores; false if nothing is.
+Tensor read_attention_mask(Op& op, Tensor queries, Tensor keys, Extent past) {
+  const DType dtype = queries.dtype();
+  Tensor mask = op.optional_input(3);
+  if (mask) {
+    mask = mask.dtype() == DType::boolean ? hide({}, mask, -INFINITY, dtype) : cast(mask, dtype);
+    // Opset 24 hides the keys that a short mask does not reach. Before, a mask only broadcast.
+    const bool broadcasts = mask.rank() == 0 || (op.opset() < 24 && mask.extent(-1) == 1);
+    if (!broadcasts && mask.dim(-1) < keys.dim(2))
+      mask = pad_axis(mask, -1, 0, keys.extent(2) - mask.extent(-1), -INFINITY);
+  }
+  if (op.get_flag("is_causal"))
+    mask = hide(mask, causal_order(queries, keys, past), -INFINITY, dtype);
+  if (op.has_input(6)) {
+    const Tensor is_filled = op.builder().iota(keys.extent(2)) < along(op.input(6), 0, 4);
+    mask = hide(mask, is_filled, -INFINITY, dtype);
+  }
+  return mask;
+}
+
+Objects lower_attention(Op& op) {
+  const Tensor queries = read_heads(op, 0, "q_num_heads");
+  Tensor keys = read_heads(op, 1, "kv_num_heads");
+  Tensor values = read_heads(op, 2, "kv_num_heads");
+  const Extent past = op.has_input(4) ? op.input(4).extent(2) : 0;
+  if (op.has_input(4) || op.has_input(5)) {
+    keys = join({op.input(4), keys}, 2);
+    values = join({op.input(5), values}, 2);
+  }
+  const DType dtype = queries.dtype();
+  const Tensor shared_keys = share_heads(keys, queries);
+  const Tensor shared_values = cast(share_heads(values, queries), dtype);
+  const Tensor mask = read_attention_mask(op, queries, keys, past);
+  const double scale = read_scale(op, queries);
+  const double cap = op.get_float("softcap", 0);
+  const int64_t shown_stage = op.get_int("qk_matmul_output_mode", 0);
+  if (shown_stage < 0 || shown_stage > 3)
+    throw unsupported("qk_matmul_output_mode = ", shown_stage, " is not supported");
+  // Softmax is always taken in f32 or better, which meets any request but double.
+  const bool wants_double = op.get_dtype("softmax_precision", DType::f32) == DType::f64;
+  const auto laid_out = [&](Tensor y) { return op.input(0).rank() == 3 ? merge_heads(y) : y; };
+  if (cap == 0 && !wants_double && !op.has_output(3))
+    return {laid_out(attend(queries, shared_keys, shared_values, mask, scale)), keys, values};
+
+  std::array<Tensor, 4> stages;
+  stages[0] = matmul(widen(queries), transpose_matrices(widen(shared_keys))) * scale;
+  stages[1] = cap == 0 ? stages[0] : cap * tanh(stages[0] / cap);
+  stages[2] = mask ? stages[1] + widen(mask) : stages[1];
+  stages[3] =
+      cast(softmax(wants_double ? cast(stages[2], DType::f64) : stages[2], -1), stages[2].dtype());
+  const Tensor y = cast(matmul(stages[3], widen(shared_values)), dtype);
+  return {laid_out(y), keys, values, cast(stages[shown_stage], dtype)};
+}
+
+Tensor lower_flex_attention(Op& op) {
+  const Tensor queries = op.input(0);
+  const DType precision = op.get_dtype("softmax_precision", widen(queries).dtype());
+  const auto operand = [&](size_t index) {
+    return cast(share_heads(op.input(index), queries), precision);
+  };
+  const auto modified = [&](std::string_view name, Tensor x) {
+    if (!op.has(name)) return x;
+    const Objects results = op.run(op.get_graph(name), {x});
+    require(results.size() == 1, name, " needs one output");
+    return results[0].as_tensor();
+  };
+  const Tensor scores =
+      matmul(operand(0), transpose_matrices(operand(1))) * read_scale(op, queries);
+  const Tensor shares = modified("prob_mod", softmax(modified("score_mod", scores), -1));
+  return cast(matmul(shares, operand(2)), queries.dtype());
+}
+
+Tensor lower_rotary_embedding(Op& op) {
+  const bool is_merged = op.input(0).rank() == 3;
+  const Tensor x = read_heads(op, 0, "num_heads");
+  const Extent stated = op.get_int("rotary_embedding_dim", 0);
+  const Extent rotated = stated == 0 ? x.extent(3) : stated;
+  const Extent half = divide_evenly(rotated, 2, "rotated elements");
+  const auto table = [&](size_t index) {
+    const Tensor rows = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
+    require(rows.rank() == 3 && rows.extent(2) == half, "a cache of shape ",
+            op.input(index).shape(), " does not fit ", half, " pairs");
+    return unsqueeze(rows, 1);
+  };
+  const Tensor cosine = table(1);
+  const Tensor sine = table(2);
+
+  const bool is_interleaved = op.get_flag("interleaved");
+  const Tensor real = slice(x, 3, 0, half, is_interleaved ? 2 : 1);
+  const Tensor imaginary = is_interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  const Tensors turned{cosine * real - sine * imaginary, sine * real + cosine * imaginary};
+  Tensor y = is_interleaved ? reshape(stack(turned, 4), with_extent(x.shape(), 3, rotated))
+                            : join(turned, 3);
+  if (rotated != x.extent(3)) y = join({y, slice(x, 3, rotated, x.extent(3) - rotated)}, 3);
+  return is_merged ? merge_heads(y) : y;
+}
+
+// The recurrence itself, one token at a time, on a state of [batch, head, key depth, value depth].
+Objects lower_linear_attention(Op& op) {
+  op.ignore({"chunk_size"});  // A hint for implementations that work in chunks.
+  const auto heads_of = [&](size_t index, Extent heads) {
+    return split_heads(cast(op.input(index), DType::f32), heads);
+  };
+  const Extent heads = op.get_int("kv_num_heads");
+  const Tensor queries = heads_of(0, op.get_int("q_num_heads"));
+  const Tensor keys = heads_of(1, heads);
+  const Tensor values = heads_of(2, heads);
+  const std::string_view rule =
+      op.get_choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  const Tensor decay = rule.starts_with("gated") ? exp(heads_of(4, heads)) : Tensor();
+  const Tensor rate = rule.ends_with("delta") ? heads_of(5, op.input(5).extent(-1)) : Tensor();
+  require(op.has_input(4) == static_cast<bool>(decay), "the rule '", rule, "' takes no decay");
+
+  const Shape state_shape{keys.extent(0), heads, keys.extent(3), values.extent(3)};
+  const Tensor past = op.optional_input(3);
+  Tensor state = past ? cast(past, DType::f32) : op.builder().full(DType::f32, state_shape, 0);
+  require_shape(state, state_shape, "the past state");
+  op.unroll(keys.dim(2), 20);
+  Tensors outputs;
+  for (int64_t step = 0; step < keys.dim(2); ++step) {
+    const auto row = [&](Tensor x) { return slice(x, 2, step, 1); };
+    if (decay) state = state * transpose_matrices(row(decay));
+    const Tensor update = rate ? row(rate) * (row(values) - matmul(row(keys), state)) : row(values);
+    state = state + transpose_matrices(row(keys)) * update;
+    outputs.push_back(matmul(row(queries), share_heads(state, queries)));
+  }
+  const Tensor y = outputs.empty() ? share_heads(values, queries) : join(outputs, 2);
+  const DType dtype = op.input(0).dtype();
+  return {cast(merge_heads(y * read_scale(op, queries)), dtype),
+          cast(state, past ? past.dtype() : dtype)};
+}
+
+}  // namespace
+
+Tensor split_heads(Tensor x, Extent heads) {
+  require_rank(x, 3, "an input");
+  const Extent depth = divide_evenly(x.extent(2), heads, "features into heads");
+  return move_axis(reshape(x, {x.extent(0), x.extent(1), heads, depth}), 2, 1);
+}
+
+Tensor merge_heads(Tensor x) {
+  return reshape(move_axis(x, 1, 2), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
+}
+
+Tensor share_heads(Tensor x, Tensor queries) {
+  return repeat_each(x, 1, divide_evenly(queries.extent(1), x.extent(1), "query heads"));
+}
+
+double read_scale(Op& op, Tensor queries) {
+  const double scale = op.get_float("scale", 0);
+  return scale != 0 ? scale
+                    : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(queries.dim(3), 1)));
+}
+
+Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype) {
+  const Tensor addition = select(is_visible, is_visible.builder().scalar(dtype, 0), hidden);
+  return mask ? mask + addition : addition;
+}
+
+Tensor causal_order(Tensor queries, Tensor keys, Extent past) {
+  return keys.builder().iota(keys.extent(2)) <= positions(queries, 2) + past.number();
+}
+
+Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale) {
+  return queries.builder().add("attention", {queries, keys, values, mask}, {{"scale", scale}});
+}
+
+Operators attention_operators() {
+  return {
+      {"Attention", 23, lower_attention},
+      {"LinearAttention", 27, lower_linear_attention, "Unrolled"},
+      {"RotaryEmbedding", 23, widened(lower_rotary_embedding)},
+      {"ai.onnx.preview.FlexAttention", 1, lower_flex_attention},
+  };
+}
+
+}  // namespace graft::onnx

@@ -1,0 +1,26 @@
+// The parts that the attention operators share. Heads are laid out as [batch, head, step, depth].
+#pragma once
+
+#include "op.hpp"
+
+namespace graft::onnx {
+
+// From and to [batch, step, head * depth].
+Tensor split_heads(Tensor x, Extent heads);
+Tensor merge_heads(Tensor x);
+
+// Repeats the heads of keys or values until each query head has one.
+Tensor share_heads(Tensor x, Tensor queries);
+
+// The attribute `scale`, or by default one over the square root of the depth.
+double read_scale(Op& op, Tensor queries);
+
+// Adds to a mask, which may be false: 0 where `is_visible`, and `hidden` elsewhere.
+Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype);
+
+// Whether each query may see each key, when it follows `past` earlier keys.
+Tensor causal_order(Tensor queries, Tensor keys, Extent past);
+
+Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale);
+
+}  // namespace graft::onnx
