@@ -1,1 +1,3 @@
 add_subdirectory(reference)
+add_subdirectory(kernelgen)
+add_subdirectory(cpu)

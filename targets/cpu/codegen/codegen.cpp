@@ -1,0 +1,162 @@
+// The cpu codegen: kernelgen's kernels, compiled by LLVM.
+#include "graft/codegen.hpp"
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <thread>
+
+#include "cpu/codegen/llvm_printer.hpp"
+#include "cpu/codegen/toolchain.hpp"
+#include "cpu/plan.hpp"
+#include "kernelgen/lower.hpp"
+
+namespace graft::cpu {
+namespace {
+
+using kernelgen::Program;
+using kernelgen::Space;
+using Job = std::function<void()>;
+
+// Modules are compiled in parallel. Each has a fixed cost, so small kernels share one.
+constexpr size_t kInstructionsPerModule = 6000;
+
+void run_in_parallel(const std::vector<Job>& jobs, const Context& context) {
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t job = next++; job < jobs.size(); job = next++) {
+      context.throw_if_cancelled();
+      jobs[job]();
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (size_t i = 1; i < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size()); ++i)
+    helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+std::vector<std::span<const kernelgen::Kernel* const>> split_into_modules(
+    const std::vector<const kernelgen::Kernel*>& kernels) {
+  std::vector<std::span<const kernelgen::Kernel* const>> modules;
+  for (auto first = kernels.begin(), end = first; first != kernels.end(); first = end) {
+    for (size_t size = 0; end != kernels.end() && size < kInstructionsPerModule; ++end)
+      size += (*end)->body.size();
+    modules.emplace_back(first, end);
+  }
+  return modules;
+}
+
+Address address_of(const Program& program, const kernelgen::Argument& argument) {
+  const kernelgen::Buffer& buffer = program.buffers()[argument.buffer];
+  switch (buffer.space) {
+    case Space::arena: return {Address::Space::arena, 0, buffer.place + argument.byte_offset};
+    case Space::weights: return {Address::Space::weights, 0, buffer.place + argument.byte_offset};
+    case Space::input: return {Address::Space::input, buffer.place, argument.byte_offset};
+    default: return {Address::Space::output, buffer.place, argument.byte_offset};
+  }
+}
+
+Plan plan_of(const Program& program, const Processor& processor) {
+  Plan plan{processor.architecture, processor.features, program.arena_bytes()};
+  for (const kernelgen::Kernel* kernel : program.kernels())
+    plan.scratch_bytes = std::max(plan.scratch_bytes, kernel->scratch_bytes);
+  for (const kernelgen::Launch& launch : program.launches()) {
+    Step& step = plan.steps.emplace_back(Step{
+        launch.name, launch.sources, launch.kernel, {}, launch.tasks, launch.flops, launch.bytes});
+    for (const kernelgen::Argument& argument : launch.arguments)
+      step.arguments.push_back(address_of(program, argument));
+  }
+  return plan;
+}
+
+class Codegen {
+ public:
+  static constexpr uint64_t kPayloadVersion = cpu::kPayloadVersion;
+
+  explicit Codegen(const Context& context) : processor_(select_processor(context)) {}
+
+  std::string fingerprint(const Context& /*context*/) const {
+    return concat("LLVM ", llvm_version(), " ", processor_.triple, " ", processor_.name, " ",
+                  processor_.features, " l2=", processor_.machine.l2_bytes,
+                  " threads=", processor_.machine.threads);
+  }
+
+  static void claim(Offer& offer, const Context& context) {
+    for (const Node node : offer.nodes()) {
+      if (const auto reason = kernelgen::reason_to_decline(node, context.opt_level())) {
+        offer.decline(node, *reason);
+      } else {
+        offer.claim({node});
+      }
+    }
+  }
+
+  void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
+    Program program(processor_.machine, context.opt_level() >= 3);
+    kernelgen::lower(partition, program);
+    dump(program, context);
+
+    const auto modules = split_into_modules(program.kernels());
+    std::vector<std::string> objects(modules.size());
+    std::vector<Job> jobs;
+    jobs.reserve(modules.size());
+    for (size_t i = 0; i < modules.size(); ++i) {
+      jobs.emplace_back([&, i] {
+        const std::string module =
+            print_module(modules[i], modules[i].data() - program.kernels().data(), processor_);
+        objects[i] = compile_module(module, processor_, Output::object);
+      });
+    }
+    std::byte* weights = payload.allocate_section("weights", program.weight_bytes()).data();
+    for (const kernelgen::Buffer& buffer : program.buffers()) {
+      if (buffer.is_used && buffer.space == Space::weights)
+        jobs.emplace_back([&] { buffer.fill(weights + buffer.place); });
+    }
+    run_in_parallel(jobs, context);
+
+    payload.add_section("code", link_shared_object(objects, processor_));
+    const std::vector<uint8_t> plan = encode(plan_of(program, processor_));
+    payload.add_section("plan", std::as_bytes(std::span(plan)));
+  }
+
+ private:
+  void dump(const Program& program, const Context& context) const {
+    const std::string stage = context.get_string("cpu.dump");
+    if (stage.empty()) return;
+    if (stage != "plan" && stage != "llvm" && stage != "asm")
+      throw Error(GRAFT_INVALID_USAGE,
+                  concat("cpu.dump is '", stage, "', but has to be plan, llvm or asm"));
+    std::string text = concat("; arena ", program.arena_bytes(), " bytes, weights ",
+                              program.weight_bytes(), " bytes\n");
+    for (const kernelgen::Launch& launch : program.launches())
+      text += concat("; ", kernel_symbol(launch.kernel), ": ", launch.name, ", ", launch.tasks,
+                     " tasks\n");
+    if (stage != "plan") {
+      const std::string module = print_module(program.kernels(), 0, processor_);
+      text += stage == "llvm" ? module : compile_module(module, processor_, Output::assembly);
+    }
+    context.log(GRAFT_LOG_OUTPUT, text);
+  }
+
+  Processor processor_;
+};
+
+}  // namespace
+}  // namespace graft::cpu
+
+GRAFT_PLUGIN(R"json({
+  "name": "cpu-codegen",
+  "version": "0.1.0",
+  "abi": [1, 1],
+  "op_set": 1,
+  "description": "Generates fused, vectorised kernels for x86-64 and AArch64 with LLVM",
+  "provides": [{"kind": "codegen", "name": "cpu"}],
+  "config": [
+    {"key": "cpu.lanes", "type": "int", "default": 0,
+     "help": "f32 lanes in a vector, whatever the processor has: 4, 8 or 16; 0 for its own"},
+    {"key": "cpu.dump", "type": "string", "default": "",
+     "help": "Print the kernels: plan, llvm or asm"}
+  ]
+})json",
+             graft::codegen<graft::cpu::Codegen>("cpu"))

@@ -1,0 +1,216 @@
+#include "cpu/codegen/llvm_printer.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "cpu/codegen/llvm_text.hpp"
+#include "cpu/plan.hpp"
+
+namespace graft::cpu {
+namespace {
+
+using kernelgen::Instruction;
+using kernelgen::Kernel;
+using kernelgen::kNoRef;
+using kernelgen::Memory;
+using kernelgen::Op;
+
+constexpr std::array<std::string_view, 6> kIntrinsics{"fabs", "sqrt", "floor",
+                                                      "ceil", "rint", "copysign"};
+
+DType stored_as(DType dtype) { return dtype == DType::boolean ? DType::u8 : dtype; }
+
+class KernelPrinter {
+ public:
+  KernelPrinter(const Kernel& kernel, std::set<std::string>& declarations)
+      : kernel_(kernel), body_(declarations) {}
+
+  // The code is a function of its own whose parameters are the memories, since that is the simplest
+  // way to tell LLVM that they do not overlap.
+  std::string print(const std::string& symbol) {
+    for (const Instruction& instruction : kernel_.body) values_.push_back(print(instruction));
+    std::string parameters;
+    std::string fetches;
+    for (size_t i = 0; i < kernel_.memories.size(); ++i) {
+      const auto [kind, place] = kernel_.memories[i];
+      if (kind == Memory::Kind::local) {
+        stack_ += concat("  %m", i, " = alloca [", place, " x i8], align 64\n");
+        continue;
+      }
+      parameters += concat(", ptr noalias %m", i);
+      fetches += kind == Memory::Kind::scratch
+                     ? concat("  %m", i, " = getelementptr i8, ptr %scratch, i64 ", place, "\n")
+                     : concat("  %slot", i, " = getelementptr ptr, ptr %arguments, i64 ", place,
+                              "\n  %m", i, " = load ptr, ptr %slot", i, "\n");
+    }
+    return concat("define internal i32 @", symbol,
+                  "_body(i64 range(i64 0, 9223372036854775807) %task", parameters, ") #0 {\n",
+                  stack_, "  %status = alloca i32\n  store i32 0, ptr %status\n", body_.text(),
+                  "  %result = load i32, ptr %status\n  ret i32 %result\n}\n\n", "define i32 @",
+                  symbol, "(ptr %arguments, i64 %task, ptr %scratch) #0 {\n", fetches,
+                  "  %result = tail call i32 @", symbol, "_body(i64 %task", parameters,
+                  ")\n  ret i32 %result\n}\n\n");
+  }
+
+ private:
+  // An open loop or branch. Its labels and its counter are named after it.
+  struct Block {
+    std::string name;
+    std::optional<LlvmValue> index;
+  };
+
+  LlvmValue print(const Instruction& at) {
+    std::vector<LlvmValue> in;
+    for (const kernelgen::Ref ref : at.operands) {
+      if (ref != kNoRef) in.push_back(values_[ref]);
+    }
+    switch (at.op) {
+      case Op::constant: return LlvmValue::constant(at.type, at.number);
+      case Op::task: return {at.type, "%task"};
+      case Op::neg:
+        if (is_float(at.type.dtype)) return body_.value(at.type, "fneg ", in[0]);
+        return body_.arithmetic(Op::sub, LlvmValue::constant(at.type, 0), in[0]);
+      case Op::multiply_add: return body_.intrinsic("fmuladd", in);
+      case Op::equal:
+      case Op::less:
+      case Op::less_equal: return body_.compare(at.op, in[0], in[1]);
+      case Op::select: return body_.select(in[0], in[1], in[2]);
+      case Op::convert: return body_.convert(in[0], at.type.dtype);
+      case Op::bitcast: return body_.bitcast(in[0], at.type.dtype);
+      case Op::call:
+        return std::ranges::count(kIntrinsics, at.name) > 0 ? body_.intrinsic(at.name, in)
+                                                            : body_.library_call(at.name, in);
+      case Op::splat: return body_.splat(in[0], at.type.lanes);
+      case Op::shuffle: return body_.shuffle(in[0], in[1], at.lanes);
+      case Op::load: return load(at);
+      case Op::store: store(at, in.back()); return {};
+      case Op::prefetch:
+        // To the second level: the first is too small to hold a panel that is not yet in use.
+        body_.line("call void @llvm.prefetch.p0(ptr ", address(at, 0), ", i32 0, i32 2, i32 1)");
+        return {};
+      case Op::variable: return {at.type, declare(at.type)};
+      case Op::read: return body_.value(at.type, "load ", llvm_type(at.type), ", ptr ", in[0].name);
+      case Op::write: body_.line("store ", in[1], ", ptr ", in[0].name); return {};
+      case Op::loop: return open_loop(in[0], in[1]);
+      case Op::when: open({body_.new_name()}, in[0]); return {};
+      case Op::end: close(); return {};
+      case Op::fail: body_.line("store i32 1, ptr %status"); return {};
+      default: return body_.arithmetic(at.op, in[0], in[1]);
+    }
+  }
+
+  std::string declare(Type type, const std::string& name = {}) {
+    const std::string slot = "%" + (name.empty() ? body_.new_name() : name);
+    stack_ += concat("  ", slot, " = alloca ", llvm_type(type), "\n");
+    return slot;
+  }
+
+  std::string address(const Instruction& at, int64_t lane) {
+    const std::string element = llvm_type({stored_as(at.type.dtype), 1});
+    std::string pointer = concat("%m", at.memory);
+    if (at.operands[0] != kNoRef)
+      pointer = body_
+                    .value({}, "getelementptr ", element, ", ptr ", pointer, ", ",
+                           values_[at.operands[0]])
+                    .name;
+    const int64_t displacement = at.number + lane * at.stride;
+    return displacement == 0 ? pointer
+                             : body_
+                                   .value({}, "getelementptr ", element, ", ptr ", pointer,
+                                          ", i64 ", displacement)
+                                   .name;
+  }
+
+  LlvmValue load(const Instruction& at) {
+    const Type piece{stored_as(at.type.dtype), at.stride == 1 ? at.type.lanes : 1};
+    std::vector<LlvmValue> pieces;
+    for (int64_t lane = 0; lane < at.type.lanes; lane += piece.lanes) {
+      std::string pointer = address(at, lane);
+      // A conditional move, which every architecture has, where masked loads are often slow.
+      if (at.operands[1] != kNoRef)
+        pointer = body_
+                      .value({}, "select ", values_[at.operands[1]], ", ptr ", pointer,
+                             ", ptr @zeros, !unpredictable !{}")
+                      .name;
+      pieces.push_back(body_.value(piece, "load ", llvm_type(piece), ", ptr ", pointer, ", align ",
+                                   byte_width(piece.dtype)));
+    }
+    const LlvmValue loaded = body_.assemble(pieces);
+    return at.type.dtype == DType::boolean ? body_.convert(loaded, DType::boolean) : loaded;
+  }
+
+  void store(const Instruction& at, LlvmValue value) {
+    if (at.type.dtype == DType::boolean) value = body_.convert(value, DType::u8);
+    for (int64_t lane = 0; lane < (at.stride == 1 ? 1 : at.type.lanes); ++lane) {
+      const LlvmValue piece = at.stride == 1 ? value : body_.extract(value, lane);
+      const std::string pointer = address(at, lane);
+      body_.line("store ", piece, ", ptr ", pointer, ", align ", byte_width(value.type.dtype));
+    }
+  }
+
+  LlvmValue open_loop(const LlvmValue& begin, const LlvmValue& end) {
+    const std::string name = body_.new_name();
+    const std::string counter = declare({}, name + ".counter");
+    body_.line("store ", begin, ", ptr ", counter);
+    body_.line("br label %", name, ".test");
+    body_.label(name + ".test");
+    const LlvmValue index = body_.value({}, "load i64, ptr ", counter);
+    open({name, index}, body_.compare(Op::less, index, end));
+    return index;
+  }
+
+  void open(const Block& block, const LlvmValue& condition) {
+    body_.line("br ", condition, ", label %", block.name, ".body, label %", block.name, ".end");
+    body_.label(block.name + ".body");
+    blocks_.push_back(block);
+  }
+
+  void close() {
+    const Block block = blocks_.back();
+    blocks_.pop_back();
+    if (block.index) {
+      const LlvmValue next = body_.value({}, "add nsw ", *block.index, ", 1");
+      body_.line("store ", next, ", ptr %", block.name, ".counter");
+    }
+    body_.line("br label %", block.name, block.index ? ".test" : ".end");
+    body_.label(block.name + ".end");
+  }
+
+  const Kernel& kernel_;
+  LlvmBody body_;
+  std::string stack_;
+  std::vector<LlvmValue> values_;
+  std::vector<Block> blocks_;
+};
+
+std::string function_attributes(const Processor& processor) {
+  std::string features;
+  for (const std::string& feature : processor.features)
+    features += concat(features.empty() ? "+" : ",+", feature);
+  const std::string tuning = concat(R"(nounwind noinline "probe-stack"="inline-asm" "tune-cpu"=")",
+                                    processor.name, R"(" )");
+  if (!processor.is_x86()) return tuning + R"("target-cpu"="generic" "target-features"="+neon")";
+  return concat(
+      tuning,
+      R"("target-cpu"="x86-64" "prefer-vector-width"="512" "min-legal-vector-width"="512" "target-features"=")",
+      features, "\"");
+}
+
+}  // namespace
+
+std::string print_module(std::span<const Kernel* const> kernels, int64_t first_number,
+                         const Processor& processor) {
+  std::set<std::string> declarations{"declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"};
+  // Not a constant: LLVM would turn a choice between addresses into one between loads, with a
+  // branch.
+  std::string module =
+      concat("target triple = \"", processor.triple,
+             "\"\n\n@zeros = internal global [256 x i8] zeroinitializer, align 64\n\n");
+  for (const Kernel* kernel : kernels)
+    module += KernelPrinter(*kernel, declarations).print(kernel_symbol(first_number++));
+  for (const std::string& declaration : declarations) module += declaration + "\n";
+  return concat(module, "\nattributes #0 = { ", function_attributes(processor), " }\n");
+}
+
+}  // namespace graft::cpu

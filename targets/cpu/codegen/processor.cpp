@@ -1,0 +1,111 @@
+#include "cpu/codegen/processor.hpp"
+
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "cpu/features.hpp"
+
+namespace graft::cpu {
+namespace {
+
+llvm::StringMap<bool> features_of_x86(const std::string& name) {
+  if (llvm::X86::parseArchX86(name, true) == llvm::X86::CK_None) {
+    throw Error(GRAFT_INVALID_USAGE,
+                concat("unknown x86-64 processor '", name,
+                       "'; use one of LLVM's names, such as x86-64-v3, znver3 or skylake-avx512"));
+  }
+  llvm::SmallVector<llvm::StringRef> listed;
+  llvm::X86::getFeaturesForCPU(name, listed);
+  llvm::StringMap<bool> features;
+  for (const llvm::StringRef feature : listed) {
+    features[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, true, features);
+  }
+  return features;
+}
+
+void describe_x86(Processor& processor, bool is_host) {
+  if (processor.name.empty()) processor.name = "x86-64-v3";
+  const llvm::StringMap<bool> present =
+      is_host ? llvm::sys::getHostCPUFeatures() : features_of_x86(processor.name);
+#define GRAFT_ADD_IF_PRESENT(feature) \
+  if (present.lookup(feature)) processor.features.emplace_back(feature);
+  GRAFT_X86_FEATURES(GRAFT_ADD_IF_PRESENT)
+#undef GRAFT_ADD_IF_PRESENT
+
+  kernelgen::Machine& machine = processor.machine;
+  if (present.lookup("avx512vl")) {
+    machine = {.vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20};
+    // Zen 4 runs a 512-bit instruction as two halves.
+    if (processor.name == "znver4") machine.multiply_adds_per_cycle = 1;
+  } else if (present.lookup("avx")) {
+    machine.vector_bytes = 32;
+  }
+}
+
+void describe_aarch64(Processor& processor) {
+  if (processor.name.empty()) processor.name = "generic";
+  if (!llvm::AArch64::parseCpu(processor.name)) {
+    throw Error(GRAFT_INVALID_USAGE,
+                concat("unknown AArch64 processor '", processor.name,
+                       "'; use one of LLVM's names, such as generic or cortex-a76"));
+  }
+  processor.machine.vector_registers = 32;
+}
+
+void force_lanes(kernelgen::Machine& machine, int64_t lanes) {
+  if (lanes != 4 && lanes != 8 && lanes != 16)
+    throw Error(GRAFT_INVALID_USAGE, concat("cpu.lanes is ", lanes, ", but has to be 4, 8 or 16"));
+  // The schedules of NEON, AVX2 and AVX-512.
+  machine.vector_bytes = lanes * 4;
+  machine.vector_registers = lanes == 8 ? 16 : 32;
+  if (lanes != 16) machine.multiply_adds_per_cycle = 2;
+}
+
+}  // namespace
+
+Processor select_processor(const Context& context) {
+  const llvm::Triple own(llvm::sys::getProcessTriple());
+  const std::string named = context.get_string("arch.triple");
+  const llvm::Triple triple = named.empty() ? own : llvm::Triple(llvm::Triple::normalize(named));
+  const bool is_known =
+      triple.getArch() == llvm::Triple::x86_64 || triple.getArch() == llvm::Triple::aarch64;
+  if (!is_known || !(triple.isOSLinux() || triple.getOSName().empty()) || triple.isX32()) {
+    throw Error(
+        GRAFT_INVALID_USAGE,
+        concat(
+            "the cpu backend generates code for x86_64-linux-gnu and aarch64-linux-gnu, not for '",
+            named, "'"));
+  }
+
+  const std::string architecture = llvm::Triple::getArchTypeName(triple.getArch()).str();
+  Processor processor{architecture + "-unknown-linux-gnu", architecture,
+                      context.get_string("arch.cpu")};
+  const bool is_host =
+      triple.getArch() == own.getArch() && (processor.name.empty() || processor.name == "native");
+  if (is_host) processor.name = llvm::sys::getHostCPUName().str();
+  if (processor.is_x86()) {
+    describe_x86(processor, is_host);
+  } else {
+    describe_aarch64(processor);
+  }
+
+  kernelgen::Machine& machine = processor.machine;
+  if (const int64_t l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); is_host && l2_bytes > 0)
+    machine.l2_bytes = l2_bytes;
+  if (const int64_t lanes = context.get_int("cpu.lanes")) force_lanes(machine, lanes);
+  const int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  const int64_t threads = context.get_int("threads");
+  machine.threads = threads > 0 ? threads : cores;
+  return processor;
+}
+
+}  // namespace graft::cpu

@@ -1,0 +1,97 @@
+#include "cpu/runtime/host_processor.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "cpu/features.hpp"
+
+namespace graft::cpu {
+namespace {
+
+// More than the latency times the throughput of any multiply-add unit.
+constexpr int kChains = 12;
+constexpr int kSteps = 1 << 20;
+constexpr int kRounds = 12;
+
+using Floats4 = float __attribute__((vector_size(16)));
+using Floats8 = float __attribute__((vector_size(32)));
+using Floats16 = float __attribute__((vector_size(64)));
+
+// Returns the number of operations done.
+template <class Vector>
+[[gnu::always_inline]] inline double spin() {
+  constexpr int kLanes = sizeof(Vector) / sizeof(float);
+  volatile float opaque = 0.5F;
+  const Vector scale = Vector{} + opaque;
+  Vector sums[kChains];
+#pragma GCC unroll 12
+  for (Vector& sum : sums) sum = scale * opaque;
+  for (int step = 0; step < kSteps; ++step) {
+#pragma GCC unroll 12
+    for (Vector& sum : sums) sum = sum * scale + scale;
+  }
+#pragma GCC unroll 12
+  for (int chain = 1; chain < kChains; ++chain) sums[0] += sums[chain];
+  for (int lane = 0; lane < kLanes; ++lane) opaque = sums[0][lane];
+  return 2.0 * kLanes * kChains * kSteps;
+}
+
+#ifdef __x86_64__
+constexpr std::string_view kArchitecture = "x86_64";
+
+bool has_feature(std::string_view name) {
+#define GRAFT_ASK_PROCESSOR(feature) \
+  if (name == (feature)) return __builtin_cpu_supports(feature);
+  GRAFT_X86_FEATURES(GRAFT_ASK_PROCESSOR)
+#undef GRAFT_ASK_PROCESSOR
+  return false;
+}
+
+[[gnu::target("avx512f")]] double spin_avx512() { return spin<Floats16>(); }
+[[gnu::target("avx2,fma")]] double spin_avx2() { return spin<Floats8>(); }
+
+double spin_widest() {
+  if (has_feature("avx512f")) return spin_avx512();
+  return has_feature("avx2") && has_feature("fma") ? spin_avx2() : spin<Floats4>();
+}
+#else
+constexpr std::string_view kArchitecture = "aarch64";
+
+bool has_feature(std::string_view /*name*/) { return false; }
+double spin_widest() { return spin<Floats4>(); }
+#endif
+
+}  // namespace
+
+void require_processor_for(const Plan& plan) {
+  if (plan.architecture != kArchitecture) {
+    throw unsupported("the model was compiled for ", plan.architecture, ", and this machine is ",
+                      kArchitecture, "; compile it again with --triple ", kArchitecture,
+                      "-linux-gnu");
+  }
+  std::vector<std::string> missing = plan.features;
+  std::erase_if(missing, has_feature);
+  if (!missing.empty()) {
+    throw unsupported(
+        "the model was compiled for a processor with ", missing,
+        ", which this one lacks; compile it again here, or with --cpu and this processor's name");
+  }
+}
+
+double measure_peak_gflops(const Threads& threads) {
+  double best = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    double operations = 0;
+    const auto start = std::chrono::steady_clock::now();
+    threads.run_region([&](const Team& team) {
+      const double own = spin_widest();
+      if (team.index() == 0) operations = own * team.count();
+    });
+    best = std::max(best, operations / std::chrono::duration<double, std::nano>(
+                                           std::chrono::steady_clock::now() - start)
+                                           .count());
+  }
+  return best;
+}
+
+}  // namespace graft::cpu

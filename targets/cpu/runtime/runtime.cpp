@@ -1,0 +1,180 @@
+// The cpu runtime: launches a partition's kernels in one parallel region. It needs no LLVM.
+#include "graft/runtime.hpp"
+
+#include <atomic>
+#include <chrono>
+
+#include "cpu/plan.hpp"
+#include "cpu/runtime/host_processor.hpp"
+#include "cpu/runtime/memory.hpp"
+#include "cpu/runtime/task_shares.hpp"
+
+namespace graft::cpu {
+namespace {
+
+constexpr size_t kNever = SIZE_MAX;
+constexpr size_t kPage = 4096;
+
+size_t whole_pages(int64_t bytes) {
+  return (static_cast<size_t>(bytes) + kPage - 1) / kPage * kPage;
+}
+
+uint64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Plan read_plan(const Payload& payload) {
+  if (payload.version() != kPayloadVersion) {
+    throw unsupported("the cpu partition has payload version ", payload.version(),
+                      ", and this runtime reads version ", kPayloadVersion, "; update Graft");
+  }
+  Plan plan = decode_plan(payload.section("plan"));
+  require_processor_for(plan);
+  return plan;
+}
+
+class Partition {
+ public:
+  struct State {
+    Pages memory;  // The arena, then each thread's scratch space.
+    TaskShares shares;
+    std::vector<std::byte*> arguments;  // Of all steps.
+    std::vector<uint64_t> times;        // When each step began, and when the last ended.
+  };
+
+  Partition(const Payload& payload, const Context& /*context*/)
+      : plan_(read_plan(payload)),
+        code_(payload.section("code")),
+        weights_(payload.section("weights").data()),
+        threads_(payload.thread_count()) {
+    for (const Step& step : plan_.steps) {
+      calls_.push_back({reinterpret_cast<KernelFunction>(code_.find(kernel_symbol(step.kernel))),
+                        step.tasks, addresses_.size()});
+      for (const Address& address : step.arguments) {
+        if (address.space == Address::Space::input || address.space == Address::Space::output)
+          bound_each_run_.push_back(addresses_.size());
+        addresses_.push_back(address);
+      }
+      is_parallel_ |= step.tasks > 1;
+    }
+  }
+
+  State create_state(const Context& /*context*/) const {
+    State state{Pages(scratch_offset(threads_)),
+                TaskShares(threads_),
+                {},
+                std::vector<uint64_t>(calls_.size() + 1)};
+    for (const Address& address : addresses_) {
+      // Kernels never write their weights; they only share one type of argument.
+      std::byte* base = address.space == Address::Space::weights ? const_cast<std::byte*>(weights_)
+                                                                 : state.memory.data();
+      state.arguments.push_back(base + address.offset);
+    }
+    return state;
+  }
+
+  void run(State& state, const Run& run, const Context& context) const {
+    for (const size_t i : bound_each_run_) {
+      const Address& address = addresses_[i];
+      const auto tensors = address.space == Address::Space::input ? run.inputs() : run.outputs();
+      state.arguments[i] = host_address(tensors[address.tensor]) + address.offset;
+    }
+    state.shares.reset();
+    Progress progress{run.is_profiled()};
+    if (is_parallel_) {
+      run.threads().run_region(
+          [&](const Team& team) { run_steps(state, team, progress, context); });
+    } else {
+      const graft_team alone{sizeof alone, nullptr, 0, 1, [](const graft_team*) {}};
+      run_steps(state, Team(&alone), progress, context);
+    }
+
+    if (progress.cancelled_after != kNever) throw Error(GRAFT_CANCELLED, "cancelled");
+    if (const size_t failed = progress.failed_step; failed != kNever) {
+      const std::string& sources = plan_.steps[failed].sources;
+      throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
+                          "an index is out of range");
+    }
+    if (run.is_profiled()) report(state, run);
+  }
+
+  static double measure_peak(const Threads& threads) { return measure_peak_gflops(threads); }
+
+ private:
+  struct Call {
+    KernelFunction function;
+    int64_t tasks;
+    size_t first_argument;
+  };
+
+  struct Progress {
+    bool is_timed;
+    std::atomic<size_t> failed_step = kNever;
+    // A step's number rather than a flag, so that all threads stop at the same barrier.
+    std::atomic<size_t> cancelled_after = kNever;
+  };
+
+  size_t scratch_offset(size_t thread) const {
+    return whole_pages(plan_.arena_bytes) + thread * whole_pages(plan_.scratch_bytes);
+  }
+
+  void run_steps(State& state, const Team& team, Progress& progress, const Context& context) const {
+    std::byte* scratch = state.memory.data() + scratch_offset(team.index());
+    const bool leads = team.index() == 0;
+    size_t round = 0;
+    for (size_t step = 0; step < calls_.size(); ++step) {
+      const Call& call = calls_[step];
+      const auto run_task = [&](int64_t task) {
+        if (call.function(state.arguments.data() + call.first_argument, task, scratch) == 0) return;
+        size_t none = kNever;
+        progress.failed_step.compare_exchange_strong(none, step);
+      };
+      if (leads && progress.is_timed) state.times[step] = now_ns();
+      if (call.tasks > 1 && team.count() > 1) {
+        state.shares.run(team, round++, call.tasks, run_task);
+      } else if (leads) {
+        for (int64_t task = 0; task < call.tasks; ++task) run_task(task);
+      }
+      // Steps of one task all run on the leader, and need nothing between them.
+      if (call.tasks == 1 && step + 1 < calls_.size() && calls_[step + 1].tasks == 1) continue;
+      if (leads && context.is_cancelled()) progress.cancelled_after = step;
+      team.barrier();
+      if (progress.cancelled_after <= step) return;
+    }
+    if (leads && progress.is_timed) state.times.back() = now_ns();
+  }
+
+  void report(const State& state, const Run& run) const {
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      run.record_kernel({.name = borrow(step.name),
+                         .sources = borrow(step.sources),
+                         .start_ns = state.times[i],
+                         .duration_ns = state.times[i + 1] - state.times[i],
+                         .flops = static_cast<uint64_t>(step.flops),
+                         .bytes = static_cast<uint64_t>(step.bytes)});
+    }
+  }
+
+  Plan plan_;
+  Code code_;
+  const std::byte* weights_;
+  size_t threads_;
+  std::vector<Call> calls_;
+  std::vector<Address> addresses_;
+  std::vector<size_t> bound_each_run_;
+  bool is_parallel_ = false;
+};
+
+}  // namespace
+}  // namespace graft::cpu
+
+GRAFT_PLUGIN(R"json({
+  "name": "cpu-runtime",
+  "version": "0.1.0",
+  "abi": [1, 1],
+  "op_set": 1,
+  "description": "Runs the kernels that the cpu codegen generates",
+  "provides": [{"kind": "runtime", "name": "cpu"}]
+})json",
+             graft::runtime<graft::cpu::Partition>("cpu"))

@@ -1,0 +1,28 @@
+// The graph's elementwise ops as loop IR.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "graft/cxx/node.hpp"
+#include "kernelgen/fusion/vector_math.hpp"
+
+namespace graft::kernelgen {
+
+struct ElementFunction {
+  std::function<Expr(const std::vector<Expr>&)> apply;
+  int64_t cost = 1;  // Roughly, in vector instructions.
+};
+
+bool is_elementwise(Node node);
+ElementFunction element_function(Node node, VectorMath math);
+
+// With NaN if either operand is.
+Expr minimum(const Expr& a, const Expr& b);
+Expr maximum(const Expr& a, const Expr& b);
+
+// An i64 in [0, extent), counting a negative index from the end. Outside of that range the run
+// fails, and the result is 0.
+Expr wrap_index(const Expr& index, int64_t extent);
+
+}  // namespace graft::kernelgen

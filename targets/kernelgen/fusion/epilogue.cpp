@@ -1,0 +1,106 @@
+#include "kernelgen/fusion/epilogue.hpp"
+
+namespace graft::kernelgen {
+
+Pointer Place::in(KernelWriter& k, const Tensor& tensor) const {
+  Pointer at = k.pointer(tensor);
+  for (const Part& part : parts) at = at + offset_at(tensor.walk(part.axes), part.index);
+  return at;
+}
+
+Expr Place::load(KernelWriter& k, const Tensor& tensor) const {
+  const int64_t stride = lane_stride(tensor);
+  return stride == 0 ? in(k, tensor).load() : in(k, tensor).load(lanes, stride);
+}
+
+Epilogue::Term Epilogue::add(Entry entry) {
+  entries_.push_back(std::move(entry));
+  return last_term();
+}
+
+Epilogue::Term Epilogue::add_result(DType dtype) {
+  return add({.kind = Entry::Kind::result, .dtype = dtype});
+}
+Epilogue::Term Epilogue::add_operand(const Tensor& tensor) {
+  return add({.kind = Entry::Kind::operand, .tensor = tensor});
+}
+Epilogue::Term Epilogue::add_scalar(DType dtype, int64_t bits) {
+  return add({.kind = Entry::Kind::scalar, .dtype = dtype, .bits = bits});
+}
+
+Epilogue::Term Epilogue::add_function(ElementFunction function, std::vector<Term> operands) {
+  return add({.kind = Entry::Kind::function,
+              .function = std::move(function),
+              .operands = std::move(operands)});
+}
+
+Epilogue::Term Epilogue::add_lookup(const Tensor& table, Term index, Step axis) {
+  return add({.kind = Entry::Kind::lookup, .tensor = table, .operands = {index}, .axis = axis});
+}
+
+void Epilogue::set_output(const Tensor& output) {
+  output_ = output;
+  for (Entry& entry : entries_) {
+    if (entry.tensor) entry.tensor = entry.tensor->broadcast(output.dims);
+  }
+}
+
+Epilogue Epilogue::viewed(const std::function<Tensor(const Tensor&)>& view) const {
+  Epilogue other = *this;
+  other.output_ = view(output_);
+  for (Entry& entry : other.entries_) {
+    if (entry.tensor) entry.tensor = view(*entry.tensor);
+  }
+  return other;
+}
+
+std::vector<Tensor> Epilogue::tensors() const {
+  std::vector<Tensor> all{output_};
+  for (const Entry& entry : entries_) {
+    if (entry.tensor) all.push_back(*entry.tensor);
+  }
+  return all;
+}
+
+int64_t Epilogue::cost() const {
+  int64_t total = 0;
+  for (const Entry& entry : entries_) total += entry.function.cost;
+  return total;
+}
+
+Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, const Expr& index) {
+  const Tensor& table = *entry.tensor;
+  const Expr offset = wrap_index(index, entry.axis.extent) * entry.axis.stride;
+  if (entry.axis.extent == 0) return k.constant({table.dtype, 1}, 0);
+  const Pointer first = place.in(k, table);
+  const int64_t stride = place.lane_stride(table);
+  if (index.lanes() == 1) return (first + offset).load(place.lanes, stride);
+
+  const Pointer found = k.local(table.dtype, place.lanes);
+  for (int64_t lane = 0; lane < place.lanes; ++lane) {
+    (found + lane).store((first + take_lanes(offset, lane, 1) + lane * stride).load());
+  }
+  return found.load(place.lanes);
+}
+
+Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) const {
+  std::vector<Expr> values;
+  values.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    std::vector<Expr> operands;
+    operands.reserve(entry.operands.size());
+    for (const Term term : entry.operands) operands.push_back(values[term]);
+    switch (entry.kind) {
+      case Entry::Kind::result: values.push_back(cast(result, entry.dtype)); break;
+      case Entry::Kind::operand: values.push_back(place.load(k, *entry.tensor)); break;
+      case Entry::Kind::scalar: values.push_back(k.constant_bits(entry.dtype, entry.bits)); break;
+      case Entry::Kind::function: values.push_back(entry.function.apply(operands)); break;
+      case Entry::Kind::lookup: values.push_back(look_up(k, place, entry, operands[0])); break;
+    }
+  }
+  const Expr stored = splat(values.back(), place.lanes);
+  place.in(k, output_).store(stored, place.lane_stride(output_));
+  return stored;
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,80 @@
+// Fused elementwise work that ends in a store. A schedule hands it each vector of its own result; a
+// kernel of elementwise work alone is an epilogue that follows nothing.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "kernelgen/fusion/elementwise.hpp"
+#include "kernelgen/program/kernel_writer.hpp"
+
+namespace graft::kernelgen {
+
+// A run of elements along one axis. It has the same meaning in all tensors of one shape.
+struct Place {
+  // A row-major index into some of the axes. Parts add up.
+  struct Part {
+    Axes axes;
+    Expr index;
+  };
+  std::vector<Part> parts;
+  int64_t lane_axis = 0;
+  int64_t lanes = 1;
+
+  Pointer in(KernelWriter& k, const Tensor& tensor) const;
+  int64_t lane_stride(const Tensor& tensor) const {
+    return lanes == 1 ? 0 : tensor.strides[lane_axis];
+  }
+  // A scalar if the tensor is the same in all lanes.
+  Expr load(KernelWriter& k, const Tensor& tensor) const;
+};
+
+class Epilogue {
+ public:
+  using Term = size_t;
+
+  // Each of these adds a term. The last one is what is stored.
+  Term add_result(DType dtype);
+  Term add_operand(const Tensor& tensor);
+  Term add_scalar(DType dtype, int64_t bits);
+  Term add_function(ElementFunction function, std::vector<Term> operands);
+  // Reads `table`, `stride` elements further on for each step of the term `index`.
+  Term add_lookup(const Tensor& table, Term index, Step axis);
+
+  bool empty() const { return entries_.empty(); }
+  Term last_term() const { return entries_.size() - 1; }
+
+  // Operands are broadcast to the output's shape.
+  void set_output(const Tensor& output);
+  const Tensor& output() const { return output_; }
+
+  // The same work, with every tensor seen through `view`.
+  Epilogue viewed(const std::function<Tensor(const Tensor&)>& view) const;
+  // The output comes first.
+  std::vector<Tensor> tensors() const;
+  int64_t cost() const;
+
+  // Returns what it stored.
+  Expr store(KernelWriter& k, const Place& place, const Expr& result = {}) const;
+
+ private:
+  struct Entry {
+    enum class Kind : uint8_t { result, operand, scalar, function, lookup };
+    Kind kind;
+    DType dtype = DType::f32;
+    std::optional<Tensor> tensor;
+    int64_t bits = 0;
+    ElementFunction function;
+    std::vector<Term> operands;
+    Step axis{};
+  };
+
+  Term add(Entry entry);
+  static Expr look_up(KernelWriter& k, const Place& place, const Entry& entry, const Expr& index);
+
+  std::vector<Entry> entries_;
+  Tensor output_;
+};
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,86 @@
+#include "kernelgen/fusion/grouping.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "kernelgen/fusion/elementwise.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Bounds the size of a kernel, and so the time to compile it.
+constexpr size_t kMostFusedNodes = 48;
+
+using GroupNumbers = std::unordered_map<Node, size_t>;
+
+bool is_needed(Node node, const GroupNumbers& numbers) {
+  const auto is_grouped = [&](Node user) { return numbers.contains(user); };
+  return std::ranges::any_of(node.outputs(), [&](Value output) {
+    return output.is_output() || std::ranges::any_of(output.users(), is_grouped);
+  });
+}
+
+// The group whose elementwise nodes are the only readers of `value`.
+std::optional<size_t> sole_reading_group(Value value, const GroupNumbers& numbers) {
+  if (value.is_output()) return std::nullopt;
+  std::optional<size_t> found;
+  for (const Node user : value.users()) {
+    const auto number = numbers.find(user);
+    if (number == numbers.end()) continue;
+    if (!is_elementwise(user) || (found && *found != number->second)) return std::nullopt;
+    found = number->second;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::string Group::sources() const {
+  std::vector<Node> nodes = elementwise;
+  if (leader) nodes.insert(nodes.begin(), leader);
+  std::vector<std::string> names;
+  std::string joined;
+  for (const Node node : nodes) {
+    for (std::string& name : node.sources()) {
+      if (std::ranges::find(names, name) != names.end()) continue;
+      joined += concat(names.empty() ? "" : ", ", name);
+      names.push_back(std::move(name));
+    }
+  }
+  return joined;
+}
+
+std::vector<Group> group_nodes(const Graph& graph, bool (*takes_epilogue)(Node)) {
+  std::vector<Group> groups;
+  GroupNumbers numbers;
+  // Going backwards, the leader that a group meets first is the one that runs last.
+  for (const Node node : graph.nodes().reversed()) {
+    if (!is_needed(node, numbers)) continue;
+    const bool is_leader = !is_elementwise(node);
+    const auto may_join = [&](const Group& group) {
+      const Value result = group.elementwise.front().output();
+      // Work that is broadcast afterwards would be done many times over.
+      if (!is_leader)
+        return group.elementwise.size() < kMostFusedNodes &&
+               node.output().element_count() == result.element_count();
+      return !group.leader && takes_epilogue(node) && node.output().dims() == result.dims();
+    };
+    std::optional<size_t> number = sole_reading_group(node.output(), numbers);
+    if (!number || !may_join(groups[*number])) {
+      number = groups.size();
+      groups.emplace_back();
+    }
+    numbers[node] = *number;
+    if (is_leader) {
+      groups[*number].leader = node;
+    } else {
+      groups[*number].elementwise.push_back(node);
+    }
+  }
+  std::ranges::reverse(groups);
+  for (Group& group : groups) std::ranges::reverse(group.elementwise);
+  return groups;
+}
+
+}  // namespace graft::kernelgen

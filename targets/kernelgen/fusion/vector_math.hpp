@@ -1,0 +1,27 @@
+// Transcendental functions. On f32, with `approximate` set, they are polynomials on whole vectors,
+// with the errors that docs/targets.md gives; otherwise each lane calls the C library.
+#pragma once
+
+#include "kernelgen/ir/expr.hpp"
+
+namespace graft::kernelgen {
+
+struct VectorMath {
+  bool approximate;
+
+  Expr exp(const Expr& x) const;
+  // Cheaper than `exp`. Results below 1e-38 may be 0.
+  Expr exp_of_nonpositive(const Expr& x) const;
+  Expr log(const Expr& x) const;
+  Expr erf(const Expr& x) const;
+  Expr tanh(const Expr& x) const;
+  // numerator / (1 + exp(-x)), which is the sigmoid and its multiples.
+  Expr times_sigmoid(const Expr& numerator, const Expr& x) const;
+  Expr gelu(const Expr& x) const;
+  Expr gelu_by_tanh(const Expr& x) const;
+
+ private:
+  bool is_exact(const Expr& x) const { return !approximate || x.dtype() != DType::f32; }
+};
+
+}  // namespace graft::kernelgen

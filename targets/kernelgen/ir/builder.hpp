@@ -1,0 +1,88 @@
+// Writes one kernel: its memory, variables and control flow.
+#pragma once
+
+#include <functional>
+
+#include "kernelgen/ir/expr.hpp"
+
+namespace graft::kernelgen {
+
+class Pointer {
+ public:
+  Pointer() = default;
+  Pointer(Builder* builder, int32_t memory, DType dtype)
+      : builder_(builder), memory_(memory), dtype_(dtype) {}
+
+  DType dtype() const { return dtype_; }
+  Pointer operator+(const Expr& elements) const;
+
+  Expr load(int64_t lanes = 1, int64_t stride = 1) const;
+  // Zeros where the scalar condition is false, in which case the address may be anything.
+  Expr load_if(const Expr& condition, int64_t lanes = 1) const;
+  void store(const Expr& value, int64_t stride = 1) const;
+  void prefetch() const;
+
+ private:
+  Instruction access(Op op, int64_t lanes, int64_t stride) const;
+
+  Builder* builder_ = nullptr;
+  int32_t memory_ = 0;
+  DType dtype_ = DType::f32;
+  Expr offset_;
+};
+
+// A register that can be assigned to, and so carries a value out of a loop or a branch.
+class Variable {
+ public:
+  explicit Variable(const Expr& declaration) : declaration_(declaration) {}
+  Expr get() const;
+  void set(const Expr& value) const;
+
+ private:
+  Expr declaration_;
+};
+
+class Builder {
+ public:
+  using LoopBody = std::function<void(const Expr&)>;
+
+  Builder() = default;
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
+
+  Expr task() { return emit({.op = Op::task}); }
+  Expr constant(Type type, const Expr& literal) { return {this, materialize(literal, type), type}; }
+  Expr constant_bits(DType dtype, int64_t bits) {
+    return emit({.op = Op::constant, .type = {dtype, 1}, .number = bits});
+  }
+  Variable variable(Type type, const Expr& initial);
+  Variable variable(const Expr& initial) { return variable(initial.type(), initial); }
+
+  Pointer scratch(DType dtype, int64_t count);
+  Pointer local(DType dtype, int64_t count);
+
+  // A loop that is known to run once or never leaves no loop behind, and its index is known.
+  void loop(const Expr& begin, const Expr& end, const LoopBody& body);
+  void loop(const Expr& count, const LoopBody& body) { loop(0, count, body); }
+  void when(const Expr& condition, const std::function<void()>& body);
+  void fail_if(const Expr& condition);
+
+  Expr emit(Instruction instruction);
+  // The instruction that holds `value` as `type`.
+  Ref materialize(const Expr& value, Type type);
+
+ protected:
+  Pointer add_memory(Memory memory, DType dtype);
+  Kernel take_kernel() { return std::move(kernel_); }
+
+ private:
+  Kernel kernel_;
+};
+
+// Where block number `block` of `size` elements starts. The last one steps back to end at `extent`:
+// computing a few elements twice saves a second copy of the code for the remainder.
+inline Expr overlapped_start(const Expr& block, int64_t size, int64_t extent) {
+  return extent % size == 0 ? block * size : at_most(block * size, extent - size);
+}
+
+}  // namespace graft::kernelgen

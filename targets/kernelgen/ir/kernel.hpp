@@ -1,0 +1,100 @@
+// The loop IR: structured loops over explicit vectors, which a backend prints in its own language.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graft/cxx/dtype.hpp"
+
+namespace graft::kernelgen {
+
+// A scalar, or a vector of any length. f16 and bf16 are only moved and converted.
+struct Type {
+  DType dtype = DType::i64;
+  int64_t lanes = 1;
+  auto operator<=>(const Type&) const = default;
+};
+
+enum class Op : uint8_t {
+  constant,  // All lanes have the bits `number`.
+  task,      // The index of the task that is running.
+
+  // Lane by lane, on operands of one type. Integers wrap; their `div` and `rem` need a divisor that
+  // cannot trap, and shifts a count below the width.
+  add,
+  sub,
+  mul,
+  div,
+  rem,
+  neg,
+  bit_and,
+  bit_or,
+  bit_xor,
+  shift_left,
+  shift_right,
+  multiply_add,  // a * b + c, fused where the hardware does that.
+  equal,
+  less,
+  less_equal,
+  select,
+  convert,  // As the graph's `cast`; f16 only to and from f32, and never bf16.
+  bitcast,
+  call,  // The C maths function `name`.
+
+  splat,
+  shuffle,  // The lanes of a and b, joined, that `lanes` lists.
+
+  // Memory `memory`, at element a + `number`, with `stride` elements from lane to lane.
+  load,      // Zeros, and no access, if there is a condition b and it is false.
+  store,     // Of the value b.
+  prefetch,  // Any address is allowed.
+
+  variable,
+  read,   // The variable a.
+  write,  // The value b to the variable a.
+
+  loop,  // Yields a, a + 1, ... while below b.
+  when,  // The scalar condition a.
+  end,   // Of the innermost loop or when.
+  fail,  // The run ends with "index out of range", after this kernel has gone on to its end.
+};
+
+// An instruction's index in its kernel, which stands for its result.
+using Ref = int32_t;
+inline constexpr Ref kNoRef = -1;
+
+struct Instruction {
+  Op op = Op::constant;
+  Type type;
+  std::array<Ref, 3> operands{kNoRef, kNoRef, kNoRef};
+  int64_t number = 0;
+  int32_t memory = 0;
+  int64_t stride = 1;
+  std::vector<int32_t> lanes;
+  std::string name;
+  auto operator<=>(const Instruction&) const = default;
+};
+
+struct Memory {
+  enum class Kind : uint8_t {
+    argument,  // The launch's argument number `place`. What one writes, no other touches.
+    scratch,   // The thread's scratch space, from byte `place`. Keeps nothing between tasks.
+    local,     // `place` bytes on the stack.
+  };
+  Kind kind;
+  int64_t place;
+  auto operator<=>(const Memory&) const = default;
+};
+
+// The code of one task. Tasks of a launch are independent, and run in any order on any thread.
+struct Kernel {
+  std::vector<Instruction> body;
+  std::vector<Memory> memories;
+  int64_t scratch_bytes = 0;
+  auto operator<=>(const Kernel&) const = default;
+};
+
+}  // namespace graft::kernelgen

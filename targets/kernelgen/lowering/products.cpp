@@ -1,0 +1,200 @@
+#include "kernelgen/lowering/products.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernelgen/schedules/contraction.hpp"
+#include "kernelgen/schedules/map.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Splits `axis` into [groups, the rest].
+Tensor split_groups(const Tensor& tensor, int64_t axis, int64_t groups) {
+  Tensor split = tensor.unsqueezed(axis);
+  split.dims[axis] = groups;
+  split.dims[axis + 1] /= groups;
+  split.strides[axis] = split.dims[axis + 1] * tensor.strides[axis];
+  return split;
+}
+
+// [images, channels, spatial...] as [groups, images, spatial..., channels of the group].
+Tensor by_group(const Tensor& tensor, int64_t groups) {
+  Axes order = with_innermost(axis_range(0, tensor.rank() + 1), 2);
+  std::swap(order[0], order[1]);
+  return split_groups(tensor, 1, groups).transposed(order);
+}
+
+// Pads the spatial axes. Few channels keep their layout: a product reads them one by one anyway.
+Tensor padded_input(Program& program, const Tensor& x, Dims before, Dims after) {
+  before.insert(before.begin(), 2, 0);
+  after.insert(after.begin(), 2, 0);
+  const bool has_few_channels = x.dims[1] < program.machine().lanes(DType::f32);
+  const Tensor padded = zero_padded(program, x, before, after,
+                                    has_few_channels ? x.layout() : channels_last(x.rank()));
+  return has_few_channels ? padded : contiguous_along(program, padded, 1);
+}
+
+// `window.pads_before` are not positive here: all that is read lies inside `x`. The weights are
+// [groups, channels of the group, taps..., filters of the group].
+Contraction product_of_windows(const Tensor& x, const Window& window, const Tensor& weights,
+                               const std::optional<Tensor>& bias, const Epilogue& epilogue) {
+  const int64_t groups = weights.dims[0];
+  Tensor windows = by_group(x, groups);
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const int64_t stride = x.strides[2 + i];
+    windows.offset -= window.pads_before[i] * stride;
+    windows.dims[2 + i] = epilogue.output().dims[2 + i];
+    windows.strides[2 + i] = window.strides[i] * stride;
+    windows.dims.push_back(window.taps[i]);
+    windows.strides.push_back(window.dilations[i] * stride);
+  }
+  return {
+      .name = concat("conv ", shape_name(window.taps)),
+      .batch_rank = 1,
+      .left = windows,
+      .right = weights,
+      .bias = bias ? std::optional(split_groups(*bias, 0, groups)) : std::nullopt,
+      .epilogue = epilogue.viewed([&](const Tensor& tensor) { return by_group(tensor, groups); })};
+}
+
+// Along one axis of a transposed convolution, the output cells `first`, `first` + stride, ... all
+// use the same taps, and are a plain convolution of the input with those.
+struct Phase {
+  int64_t first;
+  int64_t cells;
+  int64_t first_tap;
+  int64_t tap_step;
+  int64_t taps;
+  int64_t first_source;  // The input cell under the first tap for the first cell.
+  int64_t source_step;   // From tap to tap; negative.
+};
+
+std::vector<Phase> phases_along(const Window& window, size_t axis, int64_t extent) {
+  const int64_t stride = window.strides[axis];
+  const int64_t dilation = window.dilations[axis];
+  const int64_t common = std::gcd(stride, dilation);
+  std::vector<Phase> phases;
+  for (int64_t first = 0; first < std::min(stride, extent); ++first) {
+    const auto reach = [&](int64_t tap) {
+      return first + window.pads_before[axis] - tap * dilation;
+    };
+    int64_t tap = 0;
+    while (tap < window.taps[axis] && reach(tap) % stride != 0) ++tap;
+    const int64_t taps = ceil_div(window.taps[axis] - tap, stride / common);
+    phases.push_back({first, ceil_div(extent - first, stride), tap, stride / common, taps,
+                      taps > 0 ? reach(tap) / stride : 0, -dilation / common});
+  }
+  return phases;
+}
+
+}  // namespace
+
+void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
+                 const std::optional<Tensor>& bias, const Epilogue& epilogue) {
+  const Dims& dims = epilogue.output().dims;
+  const int64_t row_axis = std::ssize(dims) - 2;
+  const auto with_batch = [&](const Tensor& matrix) {
+    Dims full = dims;
+    std::copy_n(matrix.dims.end() - 2, 2, full.end() - 2);
+    return matrix.broadcast(full);
+  };
+  const Tensor right = with_batch(b);
+  // Leading axes along which the right matrix stays the same are just more rows.
+  Axes order = axis_range(0, row_axis + 2);
+  const auto rows = std::stable_partition(order.begin(), order.end() - 2,
+                                          [&](int64_t axis) { return right.strides[axis] != 0; });
+  Axes right_order(order.begin(), rows);
+  const auto batch_rank = std::ssize(right_order);
+  Dims bias_dims = pick(dims, right_order);
+  bias_dims.push_back(dims.back());
+  right_order.insert(right_order.end(), {row_axis, row_axis + 1});
+
+  emit_contraction(program,
+                   {.name = "matmul",
+                    .batch_rank = batch_rank,
+                    .left = with_batch(a).transposed(order),
+                    .right = right.transposed(right_order),
+                    .bias = bias ? std::optional(bias->broadcast(bias_dims)) : std::nullopt,
+                    .epilogue = epilogue.viewed(
+                        [&](const Tensor& tensor) { return tensor.transposed(order); })});
+}
+
+void emit_direct_convolution(Program& program, const Convolution& convolution,
+                             const std::optional<Tensor>& input_scale) {
+  Window window = convolution.window;
+  Dims after;
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const int64_t reach = (convolution.epilogue.output().dims[2 + i] - 1) * window.strides[i] +
+                          (window.taps[i] - 1) * window.dilations[i] + 1;
+    after.push_back(
+        std::max<int64_t>(0, reach - window.pads_before[i] - convolution.input.dims[2 + i]));
+  }
+  const Tensor x = padded_input(program, convolution.input, window.pads_before, after);
+  window.pads_before.assign(window.taps.size(), 0);
+  const Tensor weights = split_groups(convolution.weights, 0, convolution.groups)
+                             .transposed(with_innermost(axis_range(0, x.rank() + 1), 1));
+  Contraction product =
+      product_of_windows(x, window, weights, convolution.bias, convolution.epilogue);
+  if (input_scale) {
+    // Each image has weights of its own now, so images become part of the batch.
+    const auto for_each_image = [&](const Tensor& tensor) {
+      Tensor view = tensor.unsqueezed(1);
+      view.dims[1] = x.dims[0];
+      return view;
+    };
+    product.batch_rank = 2;
+    product.right = for_each_image(product.right);
+    if (product.bias) product.bias = for_each_image(*product.bias);
+    Axes groups_first = axis_range(0, x.rank() + 1);
+    std::swap(groups_first[0], groups_first[1]);
+    product.depth_scale =
+        split_groups(*input_scale, 1, convolution.groups).transposed(groups_first);
+  }
+  emit_contraction(program, product);
+}
+
+void emit_transposed_convolution(Program& program, const Convolution& convolution) {
+  const Window& window = convolution.window;
+  const size_t axes = window.taps.size();
+  std::vector<std::vector<Phase>> phases;
+  Dims before(axes);
+  Dims after(axes);
+  int64_t combinations = 1;
+  for (size_t i = 0; i < axes; ++i) {
+    phases.push_back(phases_along(window, i, convolution.epilogue.output().dims[2 + i]));
+    combinations *= std::ssize(phases[i]);
+    for (const Phase& phase : phases[i]) {
+      if (phase.taps == 0) continue;
+      before[i] = std::max(before[i], -(phase.first_source + (phase.taps - 1) * phase.source_step));
+      after[i] =
+          std::max(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
+    }
+  }
+  const Tensor x = padded_input(program, convolution.input, before, after);
+  const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
+                                 .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));
+
+  for (int64_t combination = 0; combination < combinations; ++combination) {
+    Window part;
+    Tensor weights = all_weights;
+    Epilogue epilogue = convolution.epilogue;
+    int64_t rest = combination;
+    for (size_t i = 0; i < axes; ++i) {
+      const Phase& phase = phases[i][rest % phases[i].size()];
+      rest /= std::ssize(phases[i]);
+      const auto axis = static_cast<int64_t>(2 + i);
+      part.taps.push_back(phase.taps);
+      part.strides.push_back(1);
+      part.dilations.push_back(phase.source_step);
+      part.pads_before.push_back(-(before[i] + phase.first_source));
+      weights = weights.sliced(axis, phase.first_tap, phase.taps, phase.tap_step);
+      epilogue = epilogue.viewed([&](const Tensor& tensor) {
+        return tensor.sliced(axis, phase.first, phase.cells, window.strides[i]);
+      });
+    }
+    emit_contraction(program, product_of_windows(x, part, weights, convolution.bias, epilogue));
+  }
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,81 @@
+#include "kernelgen/lowering/storage.hpp"
+
+#include <algorithm>
+
+#include "kernelgen/schedules/map.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+constexpr int kMostNestedConcats = 4;
+// Finding an input's part takes time in proportion to their number.
+constexpr size_t kMostPartsInPlace = 64;
+
+}  // namespace
+
+Storage::Storage(const Graph& partition, Program& program) : program_(program) {
+  int64_t number = 0;
+  for (const Value input : partition.inputs())
+    tensors_[input] = program.add_input(number++, input.dtype(), input.dims());
+  for (const Value output : partition.outputs()) {
+    output_numbers_[output] = outputs_.size();
+    outputs_.emplace_back(output,
+                          program.add_output(std::ssize(outputs_), output.dtype(), output.dims()));
+  }
+}
+
+Tensor Storage::of(Value value) {
+  if (!tensors_.contains(value))
+    set(value, program_.add_constant(value.dtype(), value.dims(), value.bytes()));
+  return tensors_.at(value);
+}
+
+Tensor Storage::allocate(Value value, const Axes& layout, int nesting) {
+  if (const auto reserved = tensors_.find(value); reserved != tensors_.end())
+    return reserved->second;
+  const auto fits = [&](const Tensor& tensor) {
+    return layout.empty() || tensor.is_contiguous_along(layout.back());
+  };
+  if (value.is_output()) {
+    const Tensor& output = outputs_[output_numbers_.at(value)].second;
+    if (fits(output)) return tensors_[value] = output;
+  }
+  for (const Node user : value.users()) {
+    if (!user.is("concat") || nesting == kMostNestedConcats ||
+        user.input_count() > kMostPartsInPlace)
+      continue;
+    const std::vector<Value> inputs = user.inputs();
+    const Tensor part = concat_parts(
+        user, allocate(user.output(), layout,
+                       nesting + 1))[std::ranges::find(inputs, value) - inputs.begin()];
+    if (fits(part)) return tensors_[value] = part;
+    break;
+  }
+  return tensors_[value] = program_.add_temporary(value.dtype(), value.dims(), layout);
+}
+
+void Storage::finish_outputs() {
+  for (const auto& [value, output] : outputs_) {
+    if (!is_same_view(of(value), output)) emit_copy(program_, of(value), output);
+  }
+}
+
+std::vector<Tensor> concat_parts(Node concat, const Tensor& whole) {
+  const int64_t axis = concat.get_int("axis");
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const Value input : concat.inputs()) {
+    parts.push_back(whole.sliced(axis, start, input.dim(axis)));
+    start += input.dim(axis);
+  }
+  return parts;
+}
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.buffer == b.buffer && a.offset == b.offset &&
+         std::ranges::all_of(axis_range(0, a.rank()), [&](int64_t axis) {
+           return a.dims[axis] == 1 || a.strides[axis] == b.strides[axis];
+         });
+}
+
+}  // namespace graft::kernelgen

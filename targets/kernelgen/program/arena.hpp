@@ -1,0 +1,63 @@
+// Hands out ranges of one block of memory at compile time.
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace graft::kernelgen {
+
+class Arena {
+ public:
+  int64_t bytes() const { return end_; }
+
+  // The smallest gap that fits, or else the end.
+  int64_t allocate(int64_t size) {
+    if (size == 0) return 0;
+    if (const auto fit = by_size_.lower_bound({size, 0}); fit != by_size_.end()) {
+      const auto [room, start] = *fit;
+      remove_gap(start);
+      if (room > size) add_gap(start + size, room - size);
+      return start;
+    }
+    const int64_t start = take_gap_ending_at(end_);
+    end_ = start + size;
+    return start;
+  }
+
+  void release(int64_t start, int64_t size) {
+    if (size == 0) return;
+    int64_t end = start + size;
+    if (gaps_.contains(end)) end += remove_gap(end);
+    start = take_gap_ending_at(start);
+    add_gap(start, end - start);
+  }
+
+ private:
+  void add_gap(int64_t start, int64_t size) {
+    gaps_[start] = size;
+    by_size_.emplace(size, start);
+  }
+
+  int64_t remove_gap(int64_t start) {
+    const int64_t size = gaps_.extract(start).mapped();
+    by_size_.erase({size, start});
+    return size;
+  }
+
+  // Returns the gap's start, or `end` if there is none.
+  int64_t take_gap_ending_at(int64_t end) {
+    const auto after = gaps_.lower_bound(end);
+    if (after == gaps_.begin()) return end;
+    const auto [start, size] = *std::prev(after);
+    return start + size == end ? end - remove_gap(start) : end;
+  }
+
+  std::map<int64_t, int64_t> gaps_;
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+  int64_t end_ = 0;
+};
+
+}  // namespace graft::kernelgen

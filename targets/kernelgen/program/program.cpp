@@ -1,0 +1,69 @@
+#include "kernelgen/program/program.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernelgen/program/arena.hpp"
+
+namespace graft::kernelgen {
+
+Tensor Program::add_dense(Buffer buffer, DType dtype, const Dims& dims) {
+  buffer.bytes = round_up(element_count(dims) * byte_width(dtype), kCacheLine);
+  buffers_.push_back(std::move(buffer));
+  return Tensor::dense(static_cast<BufferId>(buffers_.size() - 1), dtype, dims,
+                       axis_range(0, std::ssize(dims)));
+}
+
+Tensor Program::add_temporary(DType dtype, const Dims& dims, const Axes& layout) {
+  return Tensor::dense(add_temporary(dtype, dims).buffer, dtype, dims, layout);
+}
+
+Tensor Program::add_constant(DType dtype, const Dims& dims, std::span<const std::byte> elements) {
+  const auto fill = [elements](std::byte* to) { std::copy(elements.begin(), elements.end(), to); };
+  return add_dense({.space = Space::weights, .fill = fill, .constant = elements.data()}, dtype,
+                   dims);
+}
+
+Tensor Program::add_weights(DType dtype, const Dims& dims, std::function<void(std::byte*)> fill) {
+  return add_dense({.space = Space::weights, .fill = std::move(fill)}, dtype, dims);
+}
+
+const std::byte* Program::constant_data(const Tensor& tensor) const {
+  const std::byte* first = buffers_[tensor.buffer].constant;
+  return first ? first + tensor.offset * byte_width(tensor.dtype) : nullptr;
+}
+
+void Program::add_launch(Kernel kernel, Launch launch) {
+  const auto [known, is_new] =
+      kernel_numbers_.try_emplace(std::move(kernel), static_cast<int32_t>(kernels_.size()));
+  if (is_new) kernels_.push_back(&known->first);
+  launch.kernel = known->second;
+  launch.sources = sources_;
+  launches_.push_back(std::move(launch));
+}
+
+void Program::plan_memory() {
+  std::vector<int64_t> uses_left(buffers_.size());
+  for (const Launch& launch : launches_) {
+    for (const Argument& argument : launch.arguments) ++uses_left[argument.buffer];
+  }
+  Arena arena;
+  for (const Launch& launch : launches_) {
+    for (const Argument& argument : launch.arguments) {
+      Buffer& buffer = buffers_[argument.buffer];
+      if (std::exchange(buffer.is_used, true)) continue;
+      if (buffer.space == Space::arena) buffer.place = arena.allocate(buffer.bytes);
+      // In the order of their use, so that an inference reads them from front to back.
+      if (buffer.space == Space::weights)
+        buffer.place = std::exchange(weight_bytes_, weight_bytes_ + buffer.bytes);
+    }
+    for (const Argument& argument : launch.arguments) {
+      const Buffer& buffer = buffers_[argument.buffer];
+      if (--uses_left[argument.buffer] == 0 && buffer.space == Space::arena)
+        arena.release(buffer.place, buffer.bytes);
+    }
+  }
+  arena_bytes_ = arena.bytes();
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,100 @@
+// What kernelgen makes of a partition: kernels, the order to launch them in, and their memory.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernelgen/ir/kernel.hpp"
+#include "kernelgen/machine.hpp"
+#include "kernelgen/program/tensor.hpp"
+
+namespace graft::kernelgen {
+
+enum class Space : uint8_t { arena, weights, input, output };
+
+struct Buffer {
+  Space space;
+  int64_t bytes;
+  // An input's or output's number; otherwise the first byte in its space, once memory is planned.
+  int64_t place = 0;
+  // Weights only. Writes them to zeroed memory, so that they are never held twice.
+  std::function<void(std::byte*)> fill;
+  // Weights that are a constant of the graph as it is.
+  const std::byte* constant = nullptr;
+  bool is_used = false;
+};
+
+struct Argument {
+  BufferId buffer;
+  int64_t byte_offset;
+};
+
+struct Launch {
+  std::string name;     // Made by kernelgen, never from the model's text.
+  std::string sources;  // The model's nodes.
+  int32_t kernel = 0;
+  std::vector<Argument> arguments;
+  int64_t tasks = 1;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+};
+
+// Borrows the graph's constants.
+class Program {
+ public:
+  Program(const Machine& machine, bool may_approximate)
+      : machine_(machine), may_approximate_(may_approximate) {}
+
+  const Machine& machine() const { return machine_; }
+  // Whether Winograd's algorithm and approximate functions are allowed.
+  bool may_approximate() const { return may_approximate_; }
+
+  Tensor add_input(int64_t index, DType dtype, const Dims& dims) {
+    return add_dense({Space::input, 0, index}, dtype, dims);
+  }
+  Tensor add_output(int64_t index, DType dtype, const Dims& dims) {
+    return add_dense({Space::output, 0, index}, dtype, dims);
+  }
+  Tensor add_temporary(DType dtype, const Dims& dims, const Axes& layout);
+  Tensor add_temporary(DType dtype, const Dims& dims) {
+    return add_dense({Space::arena}, dtype, dims);
+  }
+  Tensor add_constant(DType dtype, const Dims& dims, std::span<const std::byte> elements);
+  Tensor add_weights(DType dtype, const Dims& dims, std::function<void(std::byte*)> fill);
+
+  // The tensor's first element, if its contents are known now; otherwise null.
+  const std::byte* constant_data(const Tensor& tensor) const;
+
+  // Names the model's nodes for the launches that follow.
+  void set_sources(std::string sources) { sources_ = std::move(sources); }
+  // Equal kernels are kept once.
+  void add_launch(Kernel kernel, Launch launch);
+
+  // Gives each used buffer its place. Temporaries whose lives do not overlap share memory.
+  void plan_memory();
+
+  const std::vector<Buffer>& buffers() const { return buffers_; }
+  const std::vector<const Kernel*>& kernels() const { return kernels_; }
+  const std::vector<Launch>& launches() const { return launches_; }
+  int64_t arena_bytes() const { return arena_bytes_; }
+  int64_t weight_bytes() const { return weight_bytes_; }
+
+ private:
+  Tensor add_dense(Buffer buffer, DType dtype, const Dims& dims);
+
+  Machine machine_;
+  bool may_approximate_;
+  std::string sources_;
+  std::vector<Buffer> buffers_;
+  std::map<Kernel, int32_t> kernel_numbers_;
+  std::vector<const Kernel*> kernels_;
+  std::vector<Launch> launches_;
+  int64_t arena_bytes_ = 0;
+  int64_t weight_bytes_ = 0;
+};
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,202 @@
+#include "kernelgen/schedules/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+namespace graft::kernelgen {
+namespace {
+
+// Per core, and typical of current processors.
+constexpr double kLoadsPerCycle = 2;
+constexpr double kMultiplyAddLatency = 4;
+constexpr double kL2BytesPerCycle = 24;
+constexpr double kL3BytesPerCycle = 12;
+constexpr double kMemoryBytesPerCycle = 5;
+constexpr double kBarrierCycles = 2000;
+
+// More rows than this, a power of two apart, evict each other from an 8-way cache.
+constexpr int64_t kMostRows = 8;
+constexpr int64_t kMostVectors = 8;
+
+double real(int64_t n) { return static_cast<double>(n); }
+
+template <class Knobs>
+struct Cheapest {
+  std::optional<Knobs> knobs;
+  double cycles = std::numeric_limits<double>::infinity();
+
+  void consider(const Knobs& other, double other_cycles) {
+    if (other_cycles < cycles) *this = {other, other_cycles};
+  }
+};
+
+// All tiles that fit the registers. Their width goes in half vectors, or covers all columns.
+std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size) {
+  const int64_t lanes = machine.lanes(size.dtype);
+  const int64_t half = std::max<int64_t>(1, lanes / 2);
+  std::vector<TileShape> tiles;
+  for (int64_t width = half; width < size.columns + half && width <= kMostVectors * lanes;
+       width += half) {
+    const int64_t columns = std::min(width, size.columns);
+    const int64_t vectors = ceil_div(columns, lanes);
+    for (int64_t rows = 1; rows <= std::min(size.rows, kMostRows); ++rows) {
+      if ((rows + 1) * vectors + 1 <= machine.vector_registers) tiles.push_back({rows, columns});
+    }
+  }
+  return tiles;
+}
+
+double tile_cycles(const Machine& machine, TileShape tile, int64_t depth, DType dtype) {
+  const int64_t lanes = machine.lanes(dtype);
+  const double vectors = real(ceil_div(tile.columns, lanes));
+  // Hardware that does one wide multiply-add in a cycle does two narrow ones.
+  const double slots =
+      machine.multiply_adds_per_cycle == 1 ? real(ceil_div(2 * tile.columns, lanes)) / 2 : vectors;
+  const double loads = real(tile.rows) + vectors;
+  const double step = std::max({real(tile.rows) * slots / real(machine.multiply_adds_per_cycle),
+                                loads / kLoadsPerCycle, kMultiplyAddLatency,
+                                vectors * real(machine.vector_bytes) / kL2BytesPerCycle});
+  // Overlap is never perfect, so among tiles at the peak the one with the fewest loads wins.
+  return real(depth) * (step + 0.12 * loads) + 2 * real(tile.rows) * vectors + 30;
+}
+
+Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& size) {
+  Cheapest<TileShape> best;
+  for (const TileShape tile : possible_tiles(machine, size)) {
+    const int64_t tiles =
+        size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
+    const double addressing = size.has_regular_rows ? 0 : 6 * real(tile.rows);
+    const int64_t panel_bytes = size.depth * tile.columns * byte_width(size.dtype);
+    // This panel and the next have to stay in the cache beside the rows.
+    const double spill =
+        panel_bytes * 3 > machine.l2_bytes ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
+    best.consider(tile,
+                  real(ceil_div(tiles, machine.threads)) *
+                      (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill));
+  }
+  return best;
+}
+
+double winograd_cycles(const Machine& machine, const WinogradSize& size,
+                       const WinogradKnobs& knobs) {
+  const int64_t lanes = machine.lanes(DType::f32);
+  const int64_t planes = (knobs.patch_height + 2) * (knobs.patch_width + 2);
+  const int64_t patches = size.images * ceil_div(size.height, knobs.patch_height) *
+                          ceil_div(size.width, knobs.patch_width);
+  const int64_t block_tiles = ceil_div(ceil_div(patches, knobs.tile.rows), knobs.blocks);
+  const int64_t block_patches = block_tiles * knobs.tile.rows;
+  const int64_t panels = ceil_div(size.filters, knobs.tile.columns);
+
+  const double input_bytes = real(planes * block_patches * size.channels * 4);
+  const double product_bytes = real(planes * block_patches * knobs.tile.columns * 4);
+  const double panel_bytes =
+      real(planes * size.channels * panel_pitch(knobs.tile.columns, lanes) * 4);
+  const double cache = 0.8 * real(machine.l2_bytes);
+  const bool weights_stay = input_bytes + product_bytes + panel_bytes * real(panels) <= cache;
+  // Weights that stream through the cache push out some of what else is there.
+  const double missed =
+      weights_stay ? 0 : std::clamp((input_bytes + product_bytes) / cache - 0.5, 0.0, 1.0);
+
+  const double products =
+      real(planes * block_tiles) * tile_cycles(machine, knobs.tile, size.channels, DType::f32);
+  const double rereads =
+      (weights_stay ? 0 : panel_bytes) + missed * (input_bytes + 2 * product_bytes);
+  const double transform_cycles_per_byte = 5.0 / real(machine.vector_bytes);
+  const double panel =
+      products + 0.3 * rereads / kL3BytesPerCycle + product_bytes * transform_cycles_per_byte;
+  const double input = input_bytes * transform_cycles_per_byte;
+
+  const int64_t turns = ceil_div(knobs.blocks * (knobs.shares_input ? panels : 1), machine.threads);
+  const int64_t own_panels = knobs.shares_input ? turns : turns * panels;
+  // The first time round, weights come from memory.
+  const int64_t cold_panels =
+      knobs.shares_input ? ceil_div(panels, std::max<int64_t>(1, machine.threads / knobs.blocks))
+                         : panels;
+  const double cold =
+      real(cold_panels) * std::max(0.0, panel_bytes / kMemoryBytesPerCycle - 0.8 * products);
+  const double inputs =
+      knobs.shares_input
+          ? real(knobs.blocks) * (input + input_bytes / kL3BytesPerCycle) / real(machine.threads) +
+                kBarrierCycles
+          : real(turns) * input;
+  return real(own_panels) * panel + cold + inputs;
+}
+
+}  // namespace
+
+ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size) {
+  const TileShape tile = cheapest_tile(machine, size).knobs.value();
+  const int64_t row_bytes = std::max<int64_t>(1, size.depth) * byte_width(size.dtype);
+  const int64_t tiles = ceil_div(size.rows, tile.rows);
+  const int64_t panels = ceil_div(size.columns, tile.columns);
+  const bool weights_stay = row_bytes * size.columns <= machine.l2_bytes / 4;
+  // Weights that stay in the cache serve a few rows at a time, and the output is written in order.
+  // Otherwise the rows stay, as many as fit, and the weights stream past them.
+  const int64_t room = weights_stay ? 8 << 10 : machine.l2_bytes / 3;
+  int64_t blocks =
+      ceil_div(tiles, std::max<int64_t>(weights_stay ? 2 : 7, room / (row_bytes * tile.rows)));
+  if (machine.threads > 1) {
+    // Threads that split the rows find them in their own cache; that pays while rows outweigh
+    // weights.
+    if (blocks > 1 || size.rows > size.columns) blocks = round_up(blocks, machine.threads);
+    while (blocks < tiles && size.batch * blocks * panels < 4 * machine.threads) blocks *= 2;
+  }
+  return {tile, ceil_div(tiles, std::min(blocks, tiles)), !weights_stay};
+}
+
+std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const WinogradSize& size) {
+  const int64_t pixels = size.images * size.height * size.width;
+  const double direct_weights =
+      real(9 * size.channels * size.filters * 4) / kMemoryBytesPerCycle / real(machine.threads);
+  Cheapest<WinogradKnobs> best;
+  // It is less accurate, so it has to win clearly.
+  best.cycles =
+      0.9 * std::max(direct_weights,
+                     cheapest_tile(machine, {1, pixels, size.filters, 9 * size.channels}).cycles);
+  for (const auto& [height, width] : {std::pair{2, 2}, {2, 4}, {4, 4}}) {
+    const int64_t patches =
+        size.images * ceil_div(size.height, height) * ceil_div(size.width, width);
+    for (const TileShape tile :
+         possible_tiles(machine, {1, patches, size.filters, size.channels})) {
+      const int64_t tiles = ceil_div(patches, tile.rows);
+      for (int64_t per_block = std::min<int64_t>(tiles, 16); per_block > 0; --per_block) {
+        for (const bool shares_input : {false, true}) {
+          const WinogradKnobs knobs{height, width, tile, ceil_div(tiles, per_block), shares_input};
+          best.consider(knobs, winograd_cycles(machine, size, knobs));
+        }
+      }
+    }
+  }
+  return best.knobs;
+}
+
+AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& size) {
+  const auto cycles = [&](TileShape tile, int64_t depth) {
+    return tile_cycles(machine, tile, depth, DType::f32);
+  };
+  Cheapest<AttentionKnobs> best;
+  for (const TileShape scores : possible_tiles(machine, {1, size.queries, size.keys, size.depth})) {
+    if (scores.columns % machine.lanes(DType::f32) != 0) continue;
+    const int64_t rest = size.keys % scores.columns;
+    const double score_cycles = real(size.keys / scores.columns) * cycles(scores, size.depth) +
+                                (rest > 0 ? cycles({scores.rows, rest}, size.depth) : 0);
+    for (const TileShape values :
+         possible_tiles(machine, {1, size.queries, size.value_width, size.keys})) {
+      if (values.rows != scores.rows) continue;
+      const double value_cycles =
+          real(ceil_div(size.value_width, values.columns)) * cycles(values, size.keys);
+      best.consider({scores.rows, scores.columns, values.columns},
+                    real(ceil_div(size.queries, scores.rows)) * (score_cycles + value_cycles));
+    }
+  }
+  return best.knobs.value();
+}
+
+int64_t choose_window_run(const Machine& machine, int64_t width, int64_t taps) {
+  const int64_t most = std::clamp<int64_t>(machine.vector_registers - taps - 3, 1, 14);
+  return ceil_div(width, ceil_div(width, most));
+}
+
+}  // namespace graft::kernelgen

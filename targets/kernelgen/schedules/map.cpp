@@ -1,0 +1,164 @@
+#include "kernelgen/schedules/map.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace graft::kernelgen {
+namespace {
+
+// Vectors in one item of work, so that a long line spreads over the threads.
+constexpr int64_t kVectorsPerItem = 128;
+
+// The same work in the output's memory order, with axes joined where every tensor allows it.
+Epilogue flattened(const Epilogue& work) {
+  const Axes layout = work.output().layout();
+  const Epilogue ordered =
+      work.viewed([&](const Tensor& tensor) { return tensor.transposed(layout); });
+  const std::vector<Tensor> tensors = ordered.tensors();
+  Dims dims;
+  int64_t outer = -1;
+  for (int64_t axis = 0; axis < work.output().rank(); ++axis) {
+    const int64_t extent = tensors[0].dims[axis];
+    if (extent == 1) continue;
+    const auto continues = [&](const Tensor& tensor) {
+      return tensor.strides[outer] == extent * tensor.strides[axis];
+    };
+    if (outer >= 0 && std::ranges::all_of(tensors, continues)) {
+      dims.back() *= extent;
+    } else {
+      dims.push_back(extent);
+    }
+    outer = axis;
+  }
+  if (dims.empty()) dims.push_back(1);
+  return ordered.viewed([&](const Tensor& tensor) { return tensor.reshaped(dims).value(); });
+}
+
+template <class Bits>
+void copy_line(const void* from, Step read, void* to, int64_t write_stride) {
+  for (int64_t i = 0; i < read.extent; ++i) {
+    std::memcpy(static_cast<Bits*>(to) + i * write_stride,
+                static_cast<const Bits*>(from) + i * read.stride, sizeof(Bits));
+  }
+}
+
+// `from` and `to` are the first elements of the transfer's two views, from `axis` on.
+void copy_now(const Transfer& transfer, int64_t axis, const std::byte* from, std::byte* to) {
+  const DType source = transfer.from.dtype;
+  const DType target = transfer.to.dtype;
+  const Step read{transfer.from.dims[axis], transfer.from.strides[axis]};
+  const int64_t write = transfer.to.strides[axis];
+  if (axis + 1 < transfer.from.rank()) {
+    for (int64_t i = 0; i < read.extent; ++i) {
+      copy_now(transfer, axis + 1, from + i * read.stride * byte_width(source),
+               to + i * write * byte_width(target));
+    }
+  } else if (source != target) {
+    for (int64_t i = 0; i < read.extent; ++i)
+      store_element(target, to, i * write, load_element<double>(source, from, i * read.stride));
+  } else {
+    switch (byte_width(source)) {
+      case 1: return copy_line<uint8_t>(from, read, to, write);
+      case 2: return copy_line<uint16_t>(from, read, to, write);
+      case 4: return copy_line<uint32_t>(from, read, to, write);
+      default: return copy_line<uint64_t>(from, read, to, write);
+    }
+  }
+}
+
+}  // namespace
+
+void emit_map(Program& program, const Epilogue& work, const std::string& name) {
+  if (work.output().count() == 0) return;
+  const Epilogue flat = flattened(work);
+  const int64_t last = flat.output().rank() - 1;
+  const int64_t extent = flat.output().dims[last];
+  const int64_t lanes = std::min(extent, program.machine().lanes(DType::f32));
+  const int64_t vectors = ceil_div(extent, lanes);
+  const int64_t pieces = ceil_div(vectors, kVectorsPerItem);
+  const int64_t per_piece = ceil_div(vectors, pieces);
+
+  KernelWriter k(program);
+  k.parallel(flat.output().count() / extent * pieces, per_piece * (flat.cost() + 1),
+             [&](const Expr& item) {
+               const Expr line = item / pieces;
+               const Expr first = overlapped_start(item % pieces, per_piece, vectors);
+               k.loop(first, first + per_piece, [&](const Expr& vector) {
+                 flat.store(k, {{{axis_range(0, last), line},
+                                 {{last}, overlapped_start(vector, lanes, extent)}},
+                                last,
+                                lanes});
+               });
+             });
+  k.launch(concat(name, " ", shape_name(work.output().dims)));
+}
+
+void emit_copy(Program& program, const Tensor& from, const Tensor& to) {
+  Epilogue copy;
+  copy.add_operand(from);
+  copy.set_output(to);
+  emit_map(program, copy, "copy");
+}
+
+void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
+              const Tensor& to) {
+  Tensor inside = to;
+  for (int64_t axis = 0; axis < to.rank(); ++axis) {
+    const int64_t end = before[axis] + from.dims[axis];
+    emit_copy(program, fill, inside.sliced(axis, 0, before[axis]));
+    emit_copy(program, fill, inside.sliced(axis, end, to.dims[axis] - end));
+    inside = inside.sliced(axis, before[axis], from.dims[axis]);
+  }
+  emit_copy(program, from, inside);
+}
+
+Tensor zero_padded(Program& program, const Tensor& x, const Dims& before, const Dims& after,
+                   const Axes& layout) {
+  Dims dims = x.dims;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) dims[axis] += before[axis] + after[axis];
+  if (dims == x.dims) return x;
+  const Tensor padded = program.add_temporary(x.dtype, dims, layout);
+  emit_pad(program, x, program.add_weights(x.dtype, {}, [](std::byte*) {}), before, padded);
+  return padded;
+}
+
+Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Dims& dims,
+                  const std::function<std::vector<Transfer>(const Tensor&)>& transfers) {
+  const std::byte* elements = program.constant_data(source);
+  if (!elements) {
+    const Tensor result = program.add_temporary(dtype, dims);
+    for (const Transfer& transfer : transfers(result))
+      emit_copy(program, transfer.from, transfer.to);
+    return result;
+  }
+  const auto fill = [=, all = transfers(Tensor::dense(
+                            0, dtype, dims, axis_range(0, std::ssize(dims))))](std::byte* result) {
+    for (const auto& [from, to] : all) {
+      if (from.count() == 0) continue;
+      const Axes order = to.layout();
+      copy_now({from.transposed(order).unsqueezed(0), to.transposed(order).unsqueezed(0)}, 0,
+               elements + (from.offset - source.offset) * byte_width(from.dtype),
+               result + to.offset * byte_width(dtype));
+    }
+  };
+  return program.add_weights(dtype, dims, fill);
+}
+
+Tensor with_layout(Program& program, const Tensor& x, const Axes& layout, DType dtype) {
+  Tensor distinct = x;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.strides[axis] == 0 && x.dims[axis] > 1 && axis != layout.back()) distinct.dims[axis] = 1;
+  }
+  const Tensor copy =
+      rearranged(program, x, dtype, pick(distinct.dims, layout), [&](const Tensor& result) {
+        return std::vector<Transfer>{{distinct.transposed(layout), result}};
+      });
+  return Tensor::dense(copy.buffer, dtype, distinct.dims, layout).broadcast(x.dims);
+}
+
+Tensor contiguous_along(Program& program, const Tensor& x, int64_t axis) {
+  if (x.is_contiguous_along(axis)) return x;
+  return with_layout(program, x, with_innermost(axis_range(0, x.rank()), axis), x.dtype);
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,158 @@
+#include "kernelgen/schedules/reduce.hpp"
+
+#include <algorithm>
+
+#include "kernelgen/schedules/map.hpp"
+#include "kernelgen/schedules/reduction.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+bool contains(const Axes& axes, int64_t axis) {
+  return std::ranges::find(axes, axis) != axes.end();
+}
+
+// The axes of `x` in memory order, those in `axes` or those not.
+Axes in_memory_order(const Tensor& x, const Axes& axes, bool inside) {
+  Axes order = x.layout();
+  std::erase_if(order, [&](int64_t axis) { return contains(axes, axis) != inside; });
+  return order;
+}
+
+// Combines all that `walk` visits from `first`, after `term`, into a scalar.
+Expr reduce_walk(KernelWriter& k, const Reduction& reduction, const Pointer& first, Walk walk,
+                 const std::function<Expr(const Expr&)>& term) {
+  walk = simplified(walk);
+  const Step line = walk.empty() ? Step{1, 1} : walk.back();
+  if (!walk.empty()) walk.pop_back();
+  const Variable total = k.variable({reduction.dtype, 1}, reduction.identity);
+  k.loop(length(walk), [&](const Expr& number) {
+    const Pointer start = first + offset_at(walk, number);
+    const Expr part = reduction.along(k, line.extent, [&](const Expr& i, int64_t lanes) {
+      return term(promote((start + i * line.stride).load(lanes, line.stride)));
+    });
+    total.set(reduction.combine(total.get(), part));
+  });
+  return total.get();
+}
+
+Expr unchanged(const Expr& x) { return x; }
+
+}  // namespace
+
+void emit_reduce(Program& program, const std::string& kind, const Tensor& x, const Axes& axes,
+                 int64_t mean_of, const Epilogue& epilogue) {
+  Axes kept = in_memory_order(x, axes, false);
+  const Walk reduced = x.walk(in_memory_order(x, axes, true));
+  const int64_t terms = length(reduced);
+  const Reduction reduction = Reduction::of(kind, x.dtype, terms);
+  const int64_t widest = program.machine().lanes(DType::f32);
+  const auto finish = [&](const Expr& total) { return kind == "mean" ? total / mean_of : total; };
+
+  KernelWriter k(program);
+  if (kept.empty() || kept.back() != x.layout().back()) {
+    k.parallel(epilogue.output().count(), ceil_div(terms, widest) + 16, [&](const Expr& item) {
+      const Place place{{{kept, item}}};
+      epilogue.store(k, place,
+                     finish(reduce_walk(k, reduction, place.in(k, x), reduced, unchanged)));
+    });
+  } else {
+    // Neighbours in memory go to different results, so each lane has a reduction of its own.
+    const int64_t lane_axis = kept.back();
+    kept.pop_back();
+    const int64_t extent = x.dims[lane_axis];
+    const int64_t lanes = std::min(widest, extent);
+    const int64_t vectors = ceil_div(extent, lanes);
+    k.parallel(length(x.walk(kept)) * vectors, terms + epilogue.cost(), [&](const Expr& item) {
+      const Place place{
+          {{kept, item / vectors}, {{lane_axis}, overlapped_start(item % vectors, lanes, extent)}},
+          lane_axis,
+          lanes};
+      const Pointer first = place.in(k, x);
+      const auto term = [&](const Expr& i) {
+        return (first + offset_at(reduced, i)).load(lanes, place.lane_stride(x));
+      };
+      epilogue.store(k, place, finish(reduction.across(k, terms, lanes, term)));
+    });
+  }
+  k.launch(concat("reduce ", kind, " ", shape_name(x.dims)));
+}
+
+void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logarithmic,
+                  const Epilogue& epilogue) {
+  const Tensor input = contiguous_along(program, x, axis);
+  const Axes others = in_memory_order(input, {axis}, false);
+  const int64_t extent = x.dims[axis];
+  const DType dtype = computed_as(x.dtype);
+  const int64_t widest = program.machine().lanes(dtype);
+  const VectorMath math{program.may_approximate()};
+
+  KernelWriter k(program);
+  const Pointer powers = k.scratch(dtype, extent);
+  k.parallel(x.count() / extent, ceil_div(extent, widest) * (20 + epilogue.cost()) + 32,
+             [&](const Expr& item) {
+               const Pointer line = Place{{{others, item}}}.in(k, input);
+               const auto load = [&](const Expr& i, int64_t lanes) {
+                 return promote((line + i).load(lanes));
+               };
+               const Expr highest = Reduction::of("max", dtype).along(k, extent, load);
+               const Expr total = cast(Reduction::of("sum", dtype, extent / widest)
+                                           .along(k, extent,
+                                                  [&](const Expr& i, int64_t lanes) {
+                                                    const Expr power = math.exp_of_nonpositive(
+                                                        load(i, lanes) - highest);
+                                                    if (!is_logarithmic) (powers + i).store(power);
+                                                    return power;
+                                                  }),
+                                       dtype);
+               const Expr factor = is_logarithmic ? call("log", total) : 1 / total;
+               k.vector_loop(extent, widest, [&](const Expr& i, int64_t lanes) {
+                 const Expr result = is_logarithmic ? load(i, lanes) - highest - factor
+                                                    : (powers + i).load(lanes) * factor;
+                 epilogue.store(k, {{{others, item}, {{axis}, i}}, axis, lanes}, result);
+               });
+             });
+  k.launch(concat(is_logarithmic ? "log_softmax " : "softmax ", shape_name(x.dims)));
+}
+
+void emit_norm(Program& program, const Norm& norm, const Epilogue& epilogue) {
+  const int64_t last = norm.x.rank() - 1;
+  const Tensor x = contiguous_along(program, norm.x, last);
+  const Axes outer = axis_range(0, norm.axis);
+  const Axes lines = axis_range(norm.axis, last);
+  const Walk row = x.walk(axis_range(norm.axis, last + 1));
+  const int64_t count = length(row);
+  const DType dtype = computed_as(x.dtype);
+  const int64_t widest = program.machine().lanes(dtype);
+  const Reduction sum = Reduction::of("sum", dtype, count / std::min(widest, x.dims[last]));
+
+  KernelWriter k(program);
+  k.parallel(x.count() / count, ceil_div(count, widest) * (6 + epilogue.cost()) + 32,
+             [&](const Expr& item) {
+               const Pointer first = Place{{{outer, item}}}.in(k, x);
+               const auto mean_of = [&](const std::function<Expr(const Expr&)>& term) {
+                 return cast(reduce_walk(k, sum, first, row, term) / count, dtype);
+               };
+               const Expr mean = norm.bias ? mean_of(unchanged) : Expr(0);
+               // From the differences: the mean of squares less the squared mean would cancel.
+               const Expr variance =
+                   mean_of([&](const Expr& value) { return (value - mean) * (value - mean); });
+               const Expr factor = 1 / call("sqrt", variance + norm.epsilon);
+               k.loop(count / x.dims[last], [&](const Expr& line) {
+                 k.vector_loop(x.dims[last], widest, [&](const Expr& i, int64_t lanes) {
+                   const Place place{{{outer, item}, {lines, line}, {{last}, i}}, last, lanes};
+                   const auto load = [&](const Tensor& tensor) {
+                     return promote(place.load(k, tensor.broadcast(x.dims)));
+                   };
+                   const Expr normal = (load(x) - mean) * factor;
+                   const Expr scale = load(norm.scale);
+                   epilogue.store(
+                       k, place,
+                       norm.bias ? multiply_add(normal, scale, load(*norm.bias)) : normal * scale);
+                 });
+               });
+             });
+  k.launch(concat(norm.bias ? "layer_norm " : "rms_norm ", shape_name(x.dims)));
+}
+
+}  // namespace graft::kernelgen

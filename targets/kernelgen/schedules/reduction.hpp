@@ -1,0 +1,29 @@
+// The ways to combine many elements into one, and the loop that does it along a line.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "kernelgen/program/kernel_writer.hpp"
+
+namespace graft::kernelgen {
+
+struct Reduction {
+  DType dtype;    // Of the running result.
+  Expr identity;  // A literal.
+  Combine combine;
+
+  // `kind` is the graph's name for it. A mean or average is a sum here. A sum of so many f32 terms
+  // that it would lose precision is kept in f64.
+  static Reduction of(std::string_view kind, DType dtype, int64_t terms = 0);
+
+  // Combines `count` vectors of `lanes`, lane by lane.
+  Expr across(KernelWriter& k, int64_t count, int64_t lanes,
+              const std::function<Expr(const Expr& index)>& term) const;
+
+  // Combines a line of `extent` elements into a scalar. `term` yields each element exactly once.
+  Expr along(KernelWriter& k, int64_t extent,
+             const std::function<Expr(const Expr& first, int64_t lanes)>& term) const;
+};
+
+}  // namespace graft::kernelgen

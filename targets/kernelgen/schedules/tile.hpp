@@ -1,0 +1,60 @@
+// A block of a matrix product that lives in registers: the inner loop of every product.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kernelgen/program/kernel_writer.hpp"
+
+namespace graft::kernelgen {
+
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+};
+
+// Elements from one row of a packed panel to the next: whole vectors, or one shorter power of two.
+int64_t panel_pitch(int64_t columns, int64_t lanes);
+
+// Fetches the next panel while this one is in use. Each of `sharers` tiles fetches its own part, so
+// that the traffic is spread evenly over the time.
+struct Lookahead {
+  Pointer next_panel;
+  Expr sharer;
+  int64_t sharers;
+};
+
+class Tile {
+ public:
+  // The sums start at `initial(first column, lanes)`, or at zero.
+  Tile(KernelWriter& k, DType dtype, TileShape shape,
+       const std::function<Expr(int64_t, int64_t)>& initial = {});
+
+  // Adds the product of a block of rows and a panel. `depth` walks along each of `rows`; the panel
+  // has one row for each step of it, `panel_pitch` apart.
+  void multiply(const std::vector<Pointer>& rows, const Walk& depth, const Pointer& panel,
+                const Lookahead* lookahead = nullptr);
+
+  // Hands over each vector of sums, unrolled.
+  void for_each(
+      const std::function<void(int64_t row, int64_t column, const Expr& sums)>& use) const;
+
+ private:
+  struct Column {
+    int64_t first;
+    int64_t lanes;         // That count.
+    int64_t padded_lanes;  // That are computed: a power of two.
+  };
+
+  void step(const std::vector<Pointer>& rows, const Expr& offset, const Pointer& panel_row);
+
+  KernelWriter& k_;
+  int64_t pitch_;
+  std::vector<Column> columns_;
+  std::vector<std::vector<Variable>> sums_;
+};
+
+// Pointers to `count` rows, `pitch` apart.
+std::vector<Pointer> rows_from(const Pointer& first, int64_t count, int64_t pitch);
+
+}  // namespace graft::kernelgen
