@@ -1,2 +1,68 @@
+find_package(Boost 1.74 REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(Threads REQUIRED)
+find_library(GRAFT_XXHASH_LIBRARY xxhash REQUIRED)
+
 add_subdirectory(graph)
+
+# All of libgraft but its C API, so that unit tests and fuzzers can reach inside.
+add_library(graft_host STATIC
+  artifact/cache.cpp
+  artifact/format.cpp
+  context/call.cpp
+  context/config.cpp
+  context/instruments.cpp
+  context/settings.cpp
+  context/stack.cpp
+  errors/codes.cpp
+  errors/log.cpp
+  errors/policy.cpp
+  import/external_data.cpp
+  import/foreign.cpp
+  import/importer.cpp
+  import/inputs.cpp
+  import/source.cpp
+  loader/elf.cpp
+  loader/library.cpp
+  loader/manifest.cpp
+  loader/plugin.cpp
+  loader/registry.cpp
+  loader/session.cpp
+  partition/backend.cpp
+  partition/clusters.cpp
+  partition/partitioner.cpp
+  partition/selection.cpp
+  pipeline/cached.cpp
+  pipeline/driver.cpp
+  pipeline/evaluator.cpp
+  pipeline/passes.cpp
+  pipeline/report.cpp
+  pipeline/schedule.cpp
+  pipeline/target.cpp
+  runtime/executor.cpp
+  runtime/loaded_partition.cpp
+  runtime/plan.cpp
+  runtime/signal.cpp
+  runtime/tensors.cpp
+  runtime/thread_pool.cpp
+  support/binary.cpp
+  support/files.cpp
+  support/json.cpp
+  support/text.cpp)
+target_link_libraries(graft_host
+  PUBLIC graft_graph
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
+          ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
+
+add_library(graft SHARED api/documents.cpp api/model.cpp api/session.cpp)
+add_library(Graft::graft ALIAS graft)
+target_link_libraries(graft PUBLIC Graft::sdk PRIVATE graft_host nlohmann_json::nlohmann_json)
+target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+set_target_properties(graft PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports})
+# Its threads and the plugins' tables outlive any dlclose. The build ID is part of cache keys.
+target_link_options(graft PRIVATE
+  "LINKER:--version-script=${exports}" "LINKER:-z,nodelete" "LINKER:--build-id")
+
 add_subdirectory(cli)

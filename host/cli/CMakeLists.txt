@@ -3,7 +3,7 @@ add_subdirectory(files)
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
-add_executable(graft-cli EXCLUDE_FROM_ALL
+add_executable(graft-cli
   arguments.cpp bench.cpp compile.cpp console.cpp inference.cpp inputs.cpp job.cpp listings.cpp
   main.cpp profile.cpp run.cpp)
 target_link_libraries(graft-cli PRIVATE graft graft_cli_files CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -8,6 +8,7 @@
  *   threads         int     0           0 is as many as the CPUs that the process may use.
  *   fallback        bool    true        Whether backends after the target's first may run nodes.
  *   cache           bool    true        Whether compiles use the cache on disk.
+ *   cache.limit_mb  int     4096        The most that it may hold.
  *   error.limit     int     16          Failures in a row, of one plugin within one call.
  *   error.on_limit  string  "continue"  Or "abort". */
 #ifndef GRAFT_EMBED_PASS_CONTEXT_H

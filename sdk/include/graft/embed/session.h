@@ -54,7 +54,7 @@ GRAFT_API graft_code graft_session_add_plugin(graft_session* session, graft_str 
 GRAFT_API graft_code graft_session_register_plugin(graft_session* session, graft_str manifest,
                                                    graft_plugin_entry_fn entry);
 
-/* Adds a folder of plugins (*.so) and target files (*.json), before those of `search`. */
+/* Adds a folder of plugins (*.so) and targets (*.target.json), before those of `search`. */
 GRAFT_API graft_code graft_session_add_plugin_dir(graft_session* session, graft_str path);
 
 /* A JSON list of {name, kind, version, path, status}, one for each thing provided or file rejected.

@@ -1,0 +1,159 @@
+// Implements embed/compile.h and embed/model.h.
+#include "api/handles.hpp"
+#include "artifact/format.hpp"
+#include "support/growable.hpp"
+
+using namespace graft;
+using namespace graft::host;
+
+namespace {
+
+template <class... Arguments>
+void open_source(graft_session* handle, std::string_view name, graft_source** source,
+                 const Arguments&... arguments) {
+  const std::shared_ptr<Session>& session = required(handle).session;
+  graft_source*& result = required(source);
+  result = concerning(name, [&] {
+    return new graft_source{session, Source(current_context(*session), arguments...)};
+  });
+}
+
+void visit_input(const DeclaredInput& input, void (*visit)(void*, const graft_input_spec*),
+                 void* self) {
+  std::vector<graft_str> dim_names;
+  dim_names.reserve(input.dim_names.size());
+  for (const std::string& name : input.dim_names) dim_names.push_back(borrow(name));
+  const graft_input_spec spec{sizeof spec,
+                              borrow(input.name),
+                              to_c(input.dtype),
+                              input.dims ? static_cast<int32_t>(input.dims->size()) : -1,
+                              input.dims ? input.dims->data() : nullptr,
+                              dim_names.data(),
+                              input.has_default};
+  visit(self, &spec);
+}
+
+graft_code describe(const graft_model* model, std::vector<Port> Program::* side, uint64_t index,
+                    graft_port* result) {
+  return api_call([&] {
+    const Program& program = *required(model).compiled.program;
+    if (index >= (program.*side).size()) throw usage_error("the model has no port ", index);
+    const Port& port = (program.*side)[index];
+    const auto& [type, constant] = program.tensors[port.tensor];
+    const Bytes bound = port.is_bound && constant ? constant->bytes() : Bytes();
+    write_growable(&required(result), {sizeof(graft_port),
+                                       borrow(port.name),
+                                       to_c(type.dtype),
+                                       static_cast<int32_t>(type.shape.size()),
+                                       type.shape.data(),
+                                       port.has_default,
+                                       port.is_bound,
+                                       {bound.data(), bound.size()}});
+  });
+}
+
+Executor& loaded(graft_model& model) {
+  const std::lock_guard lock(model.mutex);
+  if (!model.executor) {
+    const auto& [context, program] = model.compiled;
+    const int64_t threads = context.get<int64_t>("threads");
+    model.executor.emplace(context, *program, threads > 0 ? threads : usable_cpu_count());
+  }
+  return *model.executor;
+}
+
+template <class Use>
+graft_code with_executor(graft_model* model, const Use& use) {
+  return api_call([&] { concerning(required(model).name, [&] { use(loaded(*model)); }); });
+}
+
+}  // namespace
+
+graft_code graft_source_open_file(graft_session* session, graft_str path, graft_source** source) {
+  return api_call([&] { open_source(session, view(path), source, to_path(path)); });
+}
+
+graft_code graft_source_open_memory(graft_session* session, graft_bytes content, graft_str name,
+                                    graft_source** source) {
+  return api_call([&] {
+    const Bytes bytes(static_cast<const std::byte*>(content.data), content.length);
+    open_source(session, view(name), source, bytes, std::string(view(name)));
+  });
+}
+
+void graft_source_release(graft_source* source) { delete source; }
+
+int32_t graft_source_is_artifact(const graft_source* source) {
+  return source && source->source.format() == Source::Format::artifact;
+}
+
+graft_code graft_source_visit_inputs(graft_source* source, const graft_compile_options* options,
+                                     void (*visit)(void*, const graft_input_spec*), void* self) {
+  return api_call([&] {
+    const std::vector<DeclaredInput> inputs = concerning(required(source).source.name(), [&] {
+      return source->source.inputs(current_context(*source->session),
+                                   Request(read_growable(options)));
+    });
+    for (const DeclaredInput& input : inputs) visit_input(input, required(visit), self);
+  });
+}
+
+graft_code graft_source_compile(graft_source* source, const graft_compile_options* options,
+                                graft_model** model) {
+  return api_call([&] {
+    const auto& [session, stored] = required(source);
+    graft_model*& result = required(model);
+    result = new graft_model{compile(*session, stored, read_growable(options)), stored.name()};
+  });
+}
+
+graft_code graft_source_optimize(graft_source* source, const graft_compile_options* options,
+                                 const graft_str* passes, uint64_t pass_count,
+                                 uint64_t element_limit, graft_writer text) {
+  return api_call([&] {
+    const auto& [session, stored] = required(source);
+    required(text.write);
+    std::optional<Names> names;
+    if (passes) names.emplace();
+    for (uint64_t i = 0; passes && i < pass_count; ++i) names->emplace_back(view(passes[i]));
+    optimize(*session, stored, read_growable(options), names, element_limit, text);
+  });
+}
+
+void graft_model_release(graft_model* model) { delete model; }
+
+uint64_t graft_model_input_count(const graft_model* model) {
+  return model ? model->compiled.program->inputs.size() : 0;
+}
+
+uint64_t graft_model_output_count(const graft_model* model) {
+  return model ? model->compiled.program->outputs.size() : 0;
+}
+
+graft_code graft_model_describe_input(const graft_model* model, uint64_t index, graft_port* port) {
+  return describe(model, &Program::inputs, index, port);
+}
+
+graft_code graft_model_describe_output(const graft_model* model, uint64_t index, graft_port* port) {
+  return describe(model, &Program::outputs, index, port);
+}
+
+graft_code graft_model_save(const graft_model* model, graft_str path) {
+  return api_call([&] {
+    write_artifact(*required(model).compiled.program, to_path(path),
+                   Durability::survives_power_loss);
+  });
+}
+
+graft_code graft_model_load(graft_model* model) {
+  return with_executor(model, [](Executor&) {});
+}
+
+graft_code graft_model_run(graft_model* model, const graft_run_options* options) {
+  return with_executor(model, [&](Executor& executor) { executor.run(read_growable(options)); });
+}
+
+graft_code graft_model_measure_peak(graft_model* model, graft_str backend, double* gflops) {
+  return with_executor(
+      model, [&](Executor& executor) { required(gflops) = executor.measure_peak(view(backend)); });
+}

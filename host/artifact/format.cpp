@@ -1,0 +1,236 @@
+#include "artifact/format.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "support/binary.hpp"
+#include "support/text.hpp"
+
+namespace graft::host {
+namespace {
+
+// As in PNG, a transfer that treats the file as text changes it.
+constexpr std::string_view kMagic = "\x89GRAFT\r\n";
+
+// The table follows the header, and the data follows at the next aligned offset.
+struct Header {
+  std::array<char, kMagic.size()> magic{};
+  uint64_t version = 0;
+  uint64_t checksum = 0;  // Of all that comes after it.
+  uint64_t file_size = 0;
+  uint64_t table_size = 0;
+};
+constexpr size_t kChecksumEnd = offsetof(Header, file_size);
+
+// A fuzzer could not otherwise reach the table.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool kVerifiesChecksum = false;
+#else
+constexpr bool kVerifiesChecksum = true;
+#endif
+
+Bytes padding_after(uint64_t offset) {
+  static constexpr std::array<std::byte, GRAFT_ALIGNMENT> kZeros{};
+  return Bytes(kZeros).first(align_up(offset) - offset);
+}
+
+class TableWriter : public RecordWriter {
+ public:
+  explicit TableWriter(const Program& program) {
+    add_list(program.tensors, [this](const Tensor& tensor) { add_tensor(tensor); });
+    add_list(program.inputs, [this](const Port& port) { add_port(port); });
+    add_list(program.outputs, [this](const Port& port) { add_port(port); });
+    add_list(program.partitions, [this](const Partition& partition) { add_partition(partition); });
+    add_text(program.fallback_notice);
+    add_list(program.messages, [this](const Message& message) {
+      add_number(message.level);
+      add_text(message.text);
+    });
+  }
+
+  const std::vector<Bytes>& data() const { return data_; }
+  uint64_t data_size() const { return data_size_; }
+
+ private:
+  void add_data(Bytes bytes) {
+    data_.insert(data_.end(), {padding_after(data_size_), bytes});
+    add_number(align_up(data_size_));
+    add_number(bytes.size());
+    data_size_ = align_up(data_size_) + bytes.size();
+  }
+
+  void add_tensor(const Tensor& tensor) {
+    add_text(to_string(tensor.type.dtype));
+    add_numbers(tensor.type.shape);
+    add_number(tensor.constant.has_value());
+    if (tensor.constant) add_data(tensor.constant->bytes());
+  }
+
+  void add_port(const Port& port) {
+    add_text(port.name);
+    add_number(port.tensor);
+    add_number(port.has_default);
+    add_number(port.is_bound);
+  }
+
+  void add_partition(const Partition& partition) {
+    add_text(partition.backend);
+    add_text(partition.plugin);
+    add_number(partition.payload_version);
+    add_list(partition.ops, [this](const auto& entry) {
+      add_text(entry.first);
+      add_number(entry.second);
+    });
+    add_numbers(partition.inputs);
+    add_numbers(partition.outputs);
+    add_list(partition.sections, [this](const Section& section) {
+      add_text(section.name);
+      add_data(section.content.bytes());
+    });
+  }
+
+  std::vector<Bytes> data_;
+  uint64_t data_size_ = 0;
+};
+
+// Braces evaluate their elements in order, which these functions rely on.
+class TableReader : public RecordReader {
+ public:
+  TableReader(Bytes table, Constant data) : RecordReader(table), data_(std::move(data)) {}
+
+  Program program() {
+    return {list([this] { return tensor(); }),
+            list([this] { return port(); }),
+            list([this] { return port(); }),
+            list([this] { return partition(); }),
+            text(),
+            list([this] { return Message{static_cast<graft_log_level>(number()), text()}; })};
+  }
+
+ private:
+  Constant data() {
+    const uint64_t offset = number();
+    const uint64_t length = number();
+    const Bytes all = data_.bytes();
+    if (offset % GRAFT_ALIGNMENT != 0 || offset > all.size() || length > all.size() - offset)
+      throw invalid_input("a section lies outside the file");
+    return {data_.owner(), all.subspan(offset, length)};
+  }
+
+  Tensor tensor() {
+    const std::optional<DType> dtype = parse_dtype(text());
+    if (!dtype) throw invalid_input("a tensor has an unknown element type");
+    Tensor tensor{{*dtype, numbers<graft_extent>()}};
+    const size_t size = tensor.type.byte_size();
+    if (number() != 0) tensor.constant = data();
+    if (tensor.constant && tensor.constant->bytes().size() != size)
+      throw invalid_input("a constant does not fill its shape");
+    return tensor;
+  }
+
+  Port port() { return {text(), number(), number() != 0, number() != 0}; }
+
+  OpCounts ops() {
+    const auto entries = list([this] { return OpCounts::value_type{text(), number()}; });
+    return {entries.begin(), entries.end()};
+  }
+
+  Partition partition() {
+    return {text(), text(), number(), ops(), numbers<TensorId>(), numbers<TensorId>(), list([this] {
+              return Section{text(), data()};
+            })};
+  }
+
+  Constant data_;
+};
+
+// The executor relies on each tensor being written once, before it is read.
+void check_data_flow(const Program& program) {
+  std::vector<bool> is_written;
+  is_written.reserve(program.tensors.size());
+  for (const Tensor& tensor : program.tensors) is_written.push_back(tensor.constant.has_value());
+  const auto expect = [&](TensorId tensor, bool written) {
+    if (tensor >= is_written.size() || is_written[tensor] != written)
+      throw invalid_input("a tensor is read before it is written, or written twice");
+    is_written[tensor] = true;
+  };
+  for (const Port& input : program.inputs) {
+    expect(input.tensor, input.is_bound);
+    if (input.is_bound && !program.tensors[input.tensor].constant)
+      throw invalid_input("a bound input has no value");
+  }
+  for (const Partition& partition : program.partitions) {
+    for (const TensorId tensor : partition.inputs) expect(tensor, true);
+    for (const TensorId tensor : partition.outputs) expect(tensor, false);
+  }
+  for (const Port& output : program.outputs) expect(output.tensor, true);
+}
+
+Header read_header(Bytes file) {
+  Header header;
+  if (file.size() < sizeof header)
+    throw invalid_input("the artifact is cut short within its header");
+  std::memcpy(&header, file.data(), sizeof header);
+  if (!as_text(file).starts_with(kMagic) || header.version == 0)
+    throw invalid_input("the artifact is damaged in its header");
+  if (header.version > kArtifactVersion) {
+    throw unsupported("the artifact has format version ", header.version,
+                      ", which is newer than this Graft's ", kArtifactVersion);
+  }
+  if (file.size() != header.file_size) {
+    throw invalid_input("the artifact is ",
+                        file.size() < header.file_size ? "cut short" : "damaged", ": it has ",
+                        file.size(), " bytes, and its header says ", header.file_size);
+  }
+  if (kVerifiesChecksum && checksum({{file.subspan(kChecksumEnd)}}) != header.checksum)
+    throw invalid_input("the artifact is damaged: its checksum does not match");
+  return header;
+}
+
+}  // namespace
+
+bool is_artifact(Bytes content) {
+  const std::string_view start = as_text(content).substr(0, kMagic.size());
+  if (start.size() < kMagic.size()) return !start.empty() && kMagic.starts_with(start);
+  size_t differences = 0;
+  for (size_t i = 0; i < kMagic.size(); ++i) differences += start[i] != kMagic[i];
+  return differences <= 1;
+}
+
+Program read_artifact(const Constant& content) {
+  const Bytes file = content.bytes();
+  const Header header = read_header(file);
+  try {
+    if (header.table_size > file.size() ||
+        align_up(sizeof header + header.table_size) > file.size())
+      throw invalid_input("its table lies outside the file");
+    const Bytes data = file.subspan(align_up(sizeof header + header.table_size));
+    Program program =
+        TableReader(file.subspan(sizeof header, header.table_size), {content.owner(), data})
+            .program();
+    check_data_flow(program);
+    return program;
+  } catch (const Error& error) {
+    throw invalid_input("the artifact is damaged: ", error.what());
+  }
+}
+
+void write_artifact(const Program& program, const fs::path& path, Durability durability) {
+  const TableWriter table(program);
+  const uint64_t table_end = sizeof(Header) + table.bytes().size();
+  Header header{.version = kArtifactVersion,
+                .file_size = align_up(table_end) + table.data_size(),
+                .table_size = table.bytes().size()};
+  std::ranges::copy(kMagic, header.magic.begin());
+
+  const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
+  std::vector<Bytes> pieces{header_bytes.first(kChecksumEnd), header_bytes.subspan(kChecksumEnd),
+                            table.bytes(), padding_after(table_end)};
+  pieces.insert(pieces.end(), table.data().begin(), table.data().end());
+  header.checksum = checksum(std::span(pieces).subspan(1));
+  write_atomically(path, pieces, durability);
+}
+
+uint64_t data_size(const Program& program) { return TableWriter(program).data_size(); }
+
+}  // namespace graft::host

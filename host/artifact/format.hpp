@@ -1,0 +1,23 @@
+// A program as a file. docs/architecture.md describes the layout.
+#pragma once
+
+#include "artifact/program.hpp"
+#include "support/files.hpp"
+
+namespace graft::host {
+
+inline constexpr uint64_t kArtifactVersion = 1;
+
+// Also true for one that is cut short, or damaged in its first bytes.
+bool is_artifact(Bytes content);
+
+// The program shares `content`, which is aligned. Throws `invalid_input` on any damage, and
+// `unsupported` on a newer format.
+Program read_artifact(const Constant& content);
+
+void write_artifact(const Program& program, const fs::path& path, Durability durability);
+
+// The bytes of its sections and constants, which are nearly all of its artifact.
+uint64_t data_size(const Program& program);
+
+}  // namespace graft::host

@@ -1,0 +1,53 @@
+// One call from the host into a plugin.
+#pragma once
+
+#include <mutex>
+
+#include "context/pass_context.hpp"
+#include "errors/codes.hpp"
+
+namespace graft::host {
+
+inline bool is_requested(graft_cancellation cancellation) {
+  return cancellation.is_requested && cancellation.is_requested(cancellation.self);
+}
+
+inline void throw_if_requested(graft_cancellation cancellation) {
+  if (is_requested(cancellation)) throw Error(GRAFT_CANCELLED, "cancelled");
+}
+
+// Allocates nothing unless it fails.
+class Call : public graft_call {
+ public:
+  Call(const PassContext& context, const Extension& callee, graft_cancellation cancellation);
+
+  // Runs `body(const graft_call*)`, and throws if the code that it returns is a failure.
+  template <class Body>
+  void invoke(const Body& body) {
+    graft_code code = GRAFT_OK;
+    try {
+      code = body(static_cast<const graft_call*>(this));
+    } catch (...) {  // The ABI forbids it, but surviving it is cheap.
+      code = fail(GRAFT_INTERNAL, concat("an exception left the plugin: ", current_error().what()));
+    }
+    if (code != GRAFT_OK) throw failure(code);
+  }
+
+  graft_code fail(graft_code code, std::string_view message) const noexcept;
+
+  const PassContext& context() const { return context_; }
+  const Extension& callee() const { return callee_; }
+  bool is_cancelled() const { return is_requested(cancellation_); }
+
+ private:
+  Error failure(graft_code code) const;
+
+  const PassContext& context_;
+  const Extension& callee_;
+  graft_cancellation cancellation_;
+  mutable std::mutex mutex_;
+  mutable graft_code code_ = GRAFT_OK;
+  mutable std::string message_;
+};
+
+}  // namespace graft::host

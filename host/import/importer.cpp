@@ -1,0 +1,200 @@
+#include "import/importer.hpp"
+
+#include "graph/api.hpp"
+#include "graph/derive.hpp"
+#include "graph/text.hpp"
+#include "import/foreign.hpp"
+#include "support/growable.hpp"
+
+namespace graft::host {
+namespace {
+
+// The host's side of importer.h. Without settled inputs it only collects their declarations.
+class Import : public graft_import {
+ public:
+  Import(const Source& source, const Request& request, const SettledInputs* settled,
+         ExternalData& external_data)
+      : source_(source), request_(request), settled_(settled), external_data_(external_data) {
+    for (const std::string& name : request.output_names) cut_.push_back(borrow(name));
+    static_cast<graft_import&>(*this) = {
+        .size = sizeof(graft_import),
+        .graph = &model.graph,
+        .content = {source.content().data(), source.content().size()},
+        .output_names = cut_.data(),
+        .output_name_count = cut_.size(),
+        .add_input = service<&Import::declare>,
+        .add_output = service<&Import::name_output>,
+        .evaluate_shape_operand = service<&Import::evaluate_with_examples>,
+        .add_external_constant = service<&Import::map_constant>,
+        .inputs_only = settled == nullptr};
+  }
+
+  void run(const PassContext& context) {
+    const auto table = source_.importer().table<graft_importer>();
+    try {
+      Call(context, source_.importer(), request_.cancellation).invoke([&](const graft_call* call) {
+        return table.read(table.data, call, this);
+      });
+    } catch (const Error& error) {
+      // A format without a signature is easily mistaken.
+      const auto meaning = identify_foreign_file(as_text(source_.content()));
+      if (meaning && error.code() == GRAFT_INVALID_INPUT) throw invalid_input(*meaning);
+      throw error.code() == GRAFT_INTERNAL ? source_.importer().blame(error) : error;
+    }
+  }
+
+  ImportedModel model;
+  std::vector<DeclaredInput> declared;
+
+ private:
+  template <auto Member, class... Arguments>
+  static graft_code service(graft_import* self, Arguments... arguments) {
+    return graph_call([&] { (static_cast<Import*>(self)->*Member)(arguments...); });
+  }
+
+  void declare(const graft_input_spec* spec, graft_value* value) {
+    const DeclaredInput input = DeclaredInput::from_c(read_growable(spec));
+    *value = GRAFT_NONE;
+    if (const std::optional<Type> type = settled_ ? settled_type(input) : placeholder(input)) {
+      *value = concerning(concat("input '", input.name, "'"),
+                          [&] { return model.graph.add_input(input.name, *type); });
+      input_of_value_[*value] = model.inputs.size();
+      model.inputs.push_back({input.name, *type, input.has_default, *value});
+    }
+    declared.push_back(input);
+  }
+
+  static std::optional<Type> placeholder(const DeclaredInput& input) {
+    if (input.has_default) return std::nullopt;
+    Type type{input.dtype, input.dims.value_or(Dims())};
+    std::ranges::replace(type.shape, -1, 1);
+    return type;
+  }
+
+  std::optional<Type> settled_type(const DeclaredInput& input) const {
+    const auto found = settled_->by_name.find(input.name);
+    if (found != settled_->by_name.end()) return found->second.type;
+    if (input.has_default) return std::nullopt;
+    throw internal_error("the input '", input.name,
+                         "' was not declared when the inputs were listed");
+  }
+
+  void name_output(graft_str name, graft_value value) {
+    model.graph.add_output(std::string(view(name)), value);
+  }
+
+  void evaluate_with_examples(graft_value value, graft_value* constant) {
+    Graph& whole = model.graph;
+    if (!whole.value(value).constant) {
+      // All are checked before any is bound, since a failure has to change nothing.
+      std::vector<std::pair<ImportedInput*, Constant>> bindings;
+      for (const graft_value needed : extract_cone(whole, std::span(&value, 1)).inputs) {
+        ImportedInput& input = model.inputs[input_of_value_.at(needed)];
+        bindings.emplace_back(&input, example_of(input));
+      }
+      for (auto& [input, elements] : bindings) {
+        whole.bind_input(input->value, elements);
+        input->bound_value = std::move(elements);
+      }
+    }
+    *constant = whole.value(value).constant
+                    ? value
+                    : whole.add_constant(whole.type(value), evaluate(whole, value));
+  }
+
+  Constant example_of(const ImportedInput& input) const {
+    const int64_t count = element_count(input.type.shape);
+    if (count > kMaxBoundElements) {
+      throw unsupported("a shape depends on the ", count, " elements of the input '", input.name,
+                        "'; only inputs of up to ", kMaxBoundElements, " are bound by value");
+    }
+    const std::byte* elements = settled_ ? settled_->by_name.at(input.name).example : nullptr;
+    if (!elements && count > 0) {
+      throw unsupported("the input '", input.name,
+                        "' decides a shape, so compiling needs its value: give it with --input");
+    }
+    return Constant::copy_of({elements, input.type.byte_size()});
+  }
+
+  void map_constant(graft_type c_type, graft_str path, uint64_t offset, graft_value* value) {
+    const Type type = Type::from_c(c_type);
+    *value =
+        model.graph.add_constant(type, external_data_.read(view(path), offset, type.byte_size()));
+  }
+
+  const Source& source_;
+  const Request& request_;
+  const SettledInputs* settled_;
+  ExternalData& external_data_;
+  std::vector<graft_str> cut_;
+  std::map<graft_value, size_t> input_of_value_;
+};
+
+DeclaredInput declaration_of(const Graph& graph, graft_value value) {
+  const ValueData& data = graph.value(value);
+  DeclaredInput input{data.name, data.type.dtype, Dims()};
+  for (const graft_extent extent : data.type.shape) {
+    input.dims->push_back(std::max<int64_t>(extent, -1));
+    input.dim_names.emplace_back(extent < 0 ? view(graph.extents().describe(extent).symbol) : "");
+  }
+  return input;
+}
+
+ImportedModel parse_model(const Source& source, const Request& request,
+                          const SettledInputs* settled) {
+  ImportedModel model{parse_graph(as_text(source.content()), request.output_names)};
+  if (settled && model.graph.is_symbolic())
+    model.graph = bind_symbols(model.graph, settled->dimensions);
+  for (const graft_value value : model.graph.inputs()) {
+    const ValueData& data = model.graph.value(value);
+    // An extent such as "n + 1" follows from the others, and may differ from what was given.
+    if (settled && settled->by_name.at(data.name).type != data.type) {
+      throw invalid_input("input '", data.name, "': the model takes ",
+                          model.graph.extents().to_text(data.type), ", not ",
+                          settled->by_name.at(data.name).type);
+    }
+    model.inputs.push_back({data.name, data.type, false, value});
+  }
+  if (settled && model.graph.is_symbolic())
+    throw unsupported("the graph has a symbol that no input's shape settles");
+  return model;
+}
+
+}  // namespace
+
+std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContext& context,
+                                          const Request& request) {
+  if (source.format() == Source::Format::graph_text) {
+    const Graph graph = parse_graph(as_text(source.content()), request.output_names);
+    std::vector<DeclaredInput> inputs;
+    for (const graft_value value : graph.inputs()) inputs.push_back(declaration_of(graph, value));
+    return inputs;
+  }
+  ExternalData external_data(source.path());
+  Import import(source, request, nullptr, external_data);
+  import.run(context);
+  return std::move(import.declared);
+}
+
+ImportedModel import_model(const Source& source, const PassContext& context, const Request& request,
+                           const SettledInputs* inputs, ExternalData& external_data,
+                           Evaluator evaluator) {
+  if (source.format() == Source::Format::graph_text) {
+    ImportedModel model = parse_model(source, request, inputs);
+    model.graph.set_evaluator(std::move(evaluator));
+    return model;
+  }
+  Import import(source, request, inputs, external_data);
+  import.model.graph.set_evaluator(std::move(evaluator));
+  import.run(context);
+  try {
+    verify(import.model.graph);
+  } catch (const Error& error) {
+    throw source.importer().blame(internal_error("it left an invalid graph: ", error.what()));
+  }
+  import.model.graph.release_unused_constants();
+  source.release_pages();
+  return std::move(import.model);
+}
+
+}  // namespace graft::host

@@ -1,0 +1,34 @@
+// From a source that is no artifact to a graph.
+#pragma once
+
+#include "graph/graph.hpp"
+#include "import/external_data.hpp"
+#include "import/source.hpp"
+
+namespace graft::host {
+
+// An input with more elements is data, not a shape.
+inline constexpr int64_t kMaxBoundElements = 256;
+
+struct ImportedInput {
+  std::string name;
+  Type type;
+  bool has_default = false;
+  graft_value value = GRAFT_NONE;
+  std::optional<Constant> bound_value;  // If it has one, `value` is no input any more.
+};
+
+struct ImportedModel {
+  Graph graph;
+  std::vector<ImportedInput> inputs;
+};
+
+std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContext& context,
+                                          const Request& request);
+
+// Without `inputs`, which only graph text allows, symbols stay open.
+ImportedModel import_model(const Source& source, const PassContext& context, const Request& request,
+                           const SettledInputs* inputs, ExternalData& external_data,
+                           Evaluator evaluator);
+
+}  // namespace graft::host

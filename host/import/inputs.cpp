@@ -1,0 +1,201 @@
+#include "import/inputs.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/limits.hpp"
+#include "runtime/tensors.hpp"
+
+namespace graft::host {
+namespace {
+
+using Given = Request::Given;
+
+std::string describe(const DeclaredInput& input) {
+  if (!input.dims) return concat(input.dtype, " of any shape");
+  Names dims;
+  for (size_t axis = 0; axis < input.dims->size(); ++axis) {
+    const std::string& name = input.dim_names[axis];
+    dims.push_back((*input.dims)[axis] >= 0 ? concat((*input.dims)[axis])
+                   : name.empty()           ? "?"
+                                            : name);
+  }
+  return concat(input.dtype, '[', join(dims), ']');
+}
+
+// A wrong tensor is bad input, and a wrong flag is bad usage.
+template <class... Parts>
+Error mismatch(const Given& given, const Parts&... parts) {
+  return {given.dtype ? GRAFT_INVALID_INPUT : GRAFT_INVALID_USAGE, concat(parts...)};
+}
+
+class Settler {
+ public:
+  Settler(const std::vector<DeclaredInput>& declared, const Request& request)
+      : declared_(declared), is_cut_(!request.output_names.empty()), given_(declared.size()) {
+    for (size_t i = 0; i < declared.size(); ++i) {
+      index_of_.emplace(declared[i].name, i);
+      for (const std::string& name : declared[i].dim_names) {
+        if (!name.empty() && !contains(dim_names_, name)) dim_names_.push_back(name);
+      }
+    }
+    assign(request.shapes);
+    assign(request.examples);
+  }
+
+  SettledInputs settle() && {
+    for (size_t i = 0; i < declared_.size(); ++i) {
+      const DeclaredInput& input = declared_[i];
+      if (given_[i]) {
+        result_.by_name[input.name] = {{input.dtype, given_[i]->dims}, given_[i]->elements};
+      } else if (!input.has_default) {
+        result_.by_name[input.name] = {{input.dtype, derive_dims(input)}};
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void assign(const std::vector<Given>& all) {
+    std::vector<bool> is_taken(declared_.size());
+    for (const Given& given : all) {
+      if (given.name.empty()) continue;
+      const auto found = index_of_.find(given.name);
+      if (found == index_of_.end()) {
+        assign_dimension(given);
+        continue;
+      }
+      if (is_taken[found->second]) throw usage_error("the input '", given.name, "' is given twice");
+      is_taken[found->second] = true;
+      accept(found->second, given);
+    }
+    size_t next = 0;
+    for (const Given& given : all) {
+      if (!given.name.empty()) continue;
+      while (next < declared_.size() && (is_taken[next] || declared_[next].has_default)) ++next;
+      if (next == declared_.size()) {
+        throw usage_error("more inputs are given than the model takes",
+                          declared_.empty() ? "" : ": ", join(input_names()));
+      }
+      accept(next++, given);
+    }
+  }
+
+  void assign_dimension(const Given& given) {
+    if (!given.dtype && contains(dim_names_, given.name)) {
+      if (given.dims.size() != 1)
+        throw usage_error("the dimension '", given.name, "' takes one number, not ", given.dims);
+      return bind(given.name, given.dims[0], "--shape", given);
+    }
+    // The cut may have removed the input.
+    if (!is_cut_) throw usage_error(unknown_name("input", given.name, input_names()));
+  }
+
+  void accept(size_t index, const Given& given) {
+    const DeclaredInput& input = declared_[index];
+    const auto fits = [](int64_t declared, int64_t dim) { return declared < 0 || declared == dim; };
+    if (given.dtype.value_or(input.dtype) != input.dtype ||
+        (input.dims && !std::ranges::equal(*input.dims, given.dims, fits))) {
+      throw mismatch(given, "input '", input.name, "': the model takes ", describe(input), ", not ",
+                     given.dtype.value_or(input.dtype), given.dims);
+    }
+    if (given_[index] && given_[index]->dims != given.dims) {
+      throw mismatch(given, "input '", input.name, "': the tensor has the shape ", given.dims,
+                     ", and --shape says ", given_[index]->dims);
+    }
+    given_[index] = &given;
+    for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
+      if (!input.dim_names[axis].empty())
+        bind(input.dim_names[axis], given.dims[axis], concat("input '", input.name, "'"), given);
+    }
+  }
+
+  void bind(const std::string& name, int64_t extent, const std::string& origin,
+            const Given& given) {
+    const auto [entry, is_new] = result_.dimensions.try_emplace(name, extent);
+    if (is_new) origins_[name] = origin;
+    if (entry->second != extent) {
+      throw mismatch(given, "the dimension '", name, "' is ", entry->second, " in ", origins_[name],
+                     " but ", extent, " in ", origin);
+    }
+  }
+
+  Dims derive_dims(const DeclaredInput& input) const {
+    if (!input.dims) {
+      throw usage_error("input '", input.name, "' has no declared shape; give it with --shape ",
+                        input.name, "=DxDx..., or give the input");
+    }
+    Dims dims = *input.dims;
+    Names open;
+    Names suggestion;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const std::string& name = input.dim_names[axis];
+      if (const auto bound = result_.dimensions.find(name); bound != result_.dimensions.end())
+        dims[axis] = bound->second;
+      if (dims[axis] < 0) open.push_back(name.empty() ? concat(axis) : concat("'", name, "'"));
+      suggestion.push_back(concat(dims[axis] < 0 ? 1 : dims[axis]));
+    }
+    if (open.empty()) return dims;
+    throw usage_error("input '", input.name, "' is ", describe(input), ", and its dimension",
+                      open.size() > 1 ? "s " : " ", join(open), open.size() > 1 ? " have" : " has",
+                      " no value; give the input, or a shape such as --shape ", input.name, '=',
+                      join(suggestion, "x"));
+  }
+
+  Names input_names() const {
+    Names names;
+    for (const DeclaredInput& input : declared_) names.push_back(input.name);
+    return names;
+  }
+
+  const std::vector<DeclaredInput>& declared_;
+  bool is_cut_;
+  std::vector<const Given*> given_;
+  std::unordered_map<std::string_view, size_t> index_of_;
+  Names dim_names_;
+  std::map<std::string, std::string> origins_;
+  SettledInputs result_;
+};
+
+}  // namespace
+
+DeclaredInput DeclaredInput::from_c(const graft_input_spec& spec) {
+  DeclaredInput input{.name = std::string(view(spec.name)),
+                      .dtype = Type::from_c({spec.dtype, 0, nullptr}).dtype,
+                      .has_default = spec.has_default != 0};
+  if (spec.rank > static_cast<int32_t>(kMaxRank))
+    throw unsupported("input '", input.name, "' has rank ", spec.rank, ", above the limit of ",
+                      kMaxRank);
+  if (spec.rank >= 0) input.dims.emplace();
+  for (int32_t axis = 0; axis < spec.rank; ++axis) {
+    input.dims->push_back(std::max<int64_t>(spec.shape[axis], -1));
+    const std::string_view name =
+        spec.dim_names && spec.shape[axis] < 0 ? view(spec.dim_names[axis]) : "";
+    // Some exporters call every dynamic dimension "?".
+    input.dim_names.emplace_back(name == "?" ? "" : name);
+  }
+  return input;
+}
+
+Request::Request(const graft_compile_options& options) : cancellation(options.cancellation) {
+  for (const graft_named_shape& shape : std::span(options.shapes, options.shape_count)) {
+    const Given& given = shapes.emplace_back(
+        Given{std::string(view(shape.name)), Dims(shape.shape, shape.shape + shape.rank)});
+    if (std::ranges::any_of(given.dims, [](int64_t dim) { return dim < 0; }))
+      throw usage_error("the shape ", given.dims, " has a negative dimension");
+  }
+  for (const graft_named_tensor& example : std::span(options.examples, options.example_count)) {
+    concerning(concat("example ", examples.size()), [&] { check_layout(example.tensor); });
+    const Type type = type_of(example.tensor);
+    examples.push_back(
+        {std::string(view(example.name)), type.shape, type.dtype, address_of(example.tensor)});
+  }
+  for (const graft_str name : std::span(options.output_names, options.output_name_count))
+    output_names.emplace_back(view(name));
+}
+
+SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Request& request) {
+  return Settler(declared, request).settle();
+}
+
+}  // namespace graft::host

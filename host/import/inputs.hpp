@@ -1,0 +1,52 @@
+// Settling a model's inputs from the shapes and examples that the caller gave.
+#pragma once
+
+#include <optional>
+
+#include "graft/embed/compile.h"
+#include "graph/extents.hpp"
+#include "support/text.hpp"
+
+namespace graft::host {
+
+struct DeclaredInput {
+  std::string name;
+  DType dtype = DType::f32;
+  std::optional<Dims> dims;  // -1 for a dynamic dimension.
+  Names dim_names;           // One for each of `dims`.
+  bool has_default = false;
+
+  static DeclaredInput from_c(const graft_input_spec& spec);
+};
+
+// The caller's options, checked. It borrows the examples' elements.
+struct Request {
+  explicit Request(const graft_compile_options& options);
+
+  struct Given {
+    std::string name;
+    Dims dims;
+    std::optional<DType> dtype;  // Only an example has these two.
+    const std::byte* elements = nullptr;
+  };
+  std::vector<Given> shapes;
+  std::vector<Given> examples;
+  Names output_names;
+  graft_cancellation cancellation;
+};
+
+struct SettledInput {
+  Type type;
+  const std::byte* example = nullptr;
+};
+
+struct SettledInputs {
+  // Those whose default applies are not among them.
+  std::map<std::string, SettledInput, std::less<>> by_name;
+  SymbolValues dimensions;
+};
+
+// Dimensions of the same name get the same value. Throws if one is left without any.
+SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Request& request);
+
+}  // namespace graft::host

@@ -1,0 +1,20 @@
+// Reads a shared object as data, so that none of its code runs.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "support/files.hpp"
+
+namespace graft::host {
+
+struct LibraryFacts {
+  std::optional<std::string> manifest;
+  bool exports_entry = false;
+  std::string build_id;  // The linker's, or else a hash of the file.
+};
+
+// Throws `invalid_input` unless `file` is a shared object, `unsupported` if for another machine.
+LibraryFacts inspect_library(Bytes file);
+
+}  // namespace graft::host

@@ -1,0 +1,51 @@
+// A codegen's instance. codegen.h states what each function does; here they throw.
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "partition/clusters.hpp"
+#include "pipeline/compilation.hpp"
+
+namespace graft::host {
+
+// A codegen's answer to an offer.
+struct Claims {
+  std::vector<bool> is_claimed;  // By node.
+  std::unordered_map<graft_node, std::string> reasons;
+
+  std::string reason_for(graft_node node) const;
+};
+
+class Backend {
+ public:
+  Backend(const Compilation& compilation, const Extension& codegen);
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend();
+
+  const Extension& codegen() const { return codegen_; }
+  const std::string& name() const { return codegen_.name(); }
+
+  std::string fingerprint() const;
+  // Each group that it claims is merged in `clusters`.
+  Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters) const;
+  // Leaves the partition's inputs and outputs to the caller.
+  Partition compile(const Graph& partition) const;
+
+ private:
+  const Compilation& compilation_;
+  const Extension& codegen_;
+  graft_codegen table_;
+  void* instance_;
+};
+
+// Those of the target's backends that are usable and that the context allows, in order.
+std::list<Backend> open_backends(Compilation& compilation);
+
+// Hands a codegen's failure to the error policy. Without fallback there is no recovery.
+void report_codegen_failure(Compilation& compilation, const Extension& culprit, const Error& error);
+
+OpCounts count_ops(const Graph& graph);
+
+}  // namespace graft::host

@@ -1,0 +1,173 @@
+#include "pipeline/driver.hpp"
+
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
+
+#include "graph/text.hpp"
+#include "partition/partitioner.hpp"
+#include "pipeline/cached.hpp"
+#include "pipeline/evaluator.hpp"
+#include "pipeline/passes.hpp"
+#include "pipeline/target.hpp"
+
+namespace graft::host {
+namespace {
+
+// The allocator would otherwise keep the freed weights for the life of the process.
+void return_freed_memory([[maybe_unused]] const Program& program) {
+#ifdef __GLIBC__
+  constexpr uint64_t kWorthwhile = 4 << 20;
+  if (data_size(program) > kWorthwhile) malloc_trim(0);
+#endif
+}
+
+class Driver {
+ public:
+  Driver(Session& session, const Source& source, const graft_compile_options& options)
+      : Driver(current_context(session), current_instruments(session), source, options) {}
+
+  // Runs one of the two jobs below. Its errors name the source, and the report is written anyway.
+  template <class Job>
+  void supervise(const Job& job) {
+    try {
+      concerning(source_.name(), job);
+    } catch (...) {
+      write_report(current_error());
+      throw;
+    }
+    write_report(std::nullopt);
+  }
+
+  void compile() {
+    const Request request(options_);
+    const SettledInputs inputs =
+        settle_inputs(source_.inputs(compilation_.context, request), request);
+    if (source_.format() == Source::Format::artifact) {
+      program_ = source_.program();
+      if (!program_->fallback_notice.empty())
+        log_.write(GRAFT_LOG_WARNING, program_->fallback_notice);
+      return;
+    }
+    prepare();
+    const std::vector<ScheduledPass> schedule =
+        schedule_passes(compilation_.context, compilation_.target);
+    const std::list<Backend> backends = open_backends(compilation_);
+    std::optional<CachedCompile> cached;
+    if (!options_.report.write)
+      cached = CachedCompile::open(compilation_, backends, source_, request, inputs);
+    if (cached && take_from(*cached)) return;
+
+    // What came before is said again by every compile. What follows has to be kept for a hit.
+    compilation_.context.log = log_.recording();
+    const size_t earlier_failures = compilation_.policy.failures().size();
+    ImportedModel model = import(request, &inputs, cached ? &*cached : nullptr);
+    transform(schedule, model.graph);
+    Program program = build_program(compilation_, backends, std::move(model));
+    program.messages = compilation_.context.log.recorded();
+    compilation_.context.log = log_;
+    return_freed_memory(program);
+    // A failure may not recur, so its outcome is not kept.
+    if (cached && compilation_.policy.failures().size() == earlier_failures) cached->store(program);
+    program_ = std::make_shared<const Program>(std::move(program));
+  }
+
+  void optimize(const std::optional<Names>& passes, uint64_t element_limit, graft_writer text) {
+    if (source_.format() == Source::Format::artifact)
+      throw usage_error("an artifact holds compiled code, and no graph to optimise");
+    const Request request(options_);
+    prepare();
+    const PassContext& context = compilation_.context;
+    const std::vector<ScheduledPass> schedule =
+        passes ? schedule_named_passes(context, compilation_.target, *passes)
+               : schedule_passes(context, compilation_.target);
+    std::optional<SettledInputs> inputs;
+    if (source_.format() != Source::Format::graph_text || !request.shapes.empty() ||
+        !request.examples.empty())
+      inputs = settle_inputs(source_.inputs(context, request), request);
+    ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
+    transform(schedule, model.graph);
+    print_graph(model.graph, element_limit, text);
+  }
+
+  CompiledModel result() const { return {compilation_.context, program_}; }
+
+ private:
+  Driver(const PassContext& context, Instruments instruments, const Source& source,
+         const graft_compile_options& options)
+      : source_(source),
+        options_(options),
+        instruments_(std::move(instruments)),
+        log_(context.log),
+        compilation_{context, {}, options.cancellation, context.error_policy()} {}
+
+  void prepare() {
+    compilation_.target = apply_target(compilation_.context);
+    compilation_.report.target = compilation_.target.name;
+    compilation_.policy = compilation_.context.error_policy();
+    for (const auto& [path, error] : compilation_.context.registry->rejections()) {
+      compilation_.policy.failed(
+          path, {GRAFT_INTERNAL, concat("cannot use ", path, ": ", error.what())}, "it is skipped");
+    }
+  }
+
+  bool take_from(const CachedCompile& cached) {
+    std::optional<Program> program = cached.find(source_);
+    if (!program) return false;
+    source_.release_pages();
+    log_.write(GRAFT_LOG_INFO, "the compiled model comes from the cache");
+    for (const auto& [level, text] : program->messages) log_.write(level, text);
+    program_ = std::make_shared<const Program>(std::move(*program));
+    return true;
+  }
+
+  // From here on only the constants keep the external files mapped.
+  ImportedModel import(const Request& request, const SettledInputs* inputs, CachedCompile* cached) {
+    throw_if_requested(compilation_.cancellation);
+    ExternalData external_data(source_.path());
+    ImportedModel model = import_model(source_, compilation_.context, request, inputs,
+                                       external_data, reference_evaluator(compilation_));
+    if (cached) cached->note_dependencies(model, external_data);
+    return model;
+  }
+
+  void transform(const std::vector<ScheduledPass>& schedule, Graph& graph) {
+    run_passes(compilation_, schedule, instruments_.entered, graph);
+    compilation_.report.ops = count_ops(graph);
+  }
+
+  void write_report(const std::optional<Error>& error) {
+    if (!options_.report.write) return;
+    std::vector<Failure>& errors = compilation_.report.errors = instruments_.failures;
+    const std::vector<Failure>& failures = compilation_.policy.failures();
+    errors.insert(errors.end(), failures.begin(), failures.end());
+    if (error && !compilation_.policy.has_stopped())
+      errors.push_back({"host", error->code(), error->what()});
+    options_.report.write(options_.report.self,
+                          borrow(report_json(compilation_.report, program_.get())));
+  }
+
+  const Source& source_;
+  const graft_compile_options& options_;
+  Instruments instruments_;
+  Log log_;
+  Compilation compilation_;
+  std::shared_ptr<const Program> program_;
+};
+
+}  // namespace
+
+CompiledModel compile(Session& session, const Source& source,
+                      const graft_compile_options& options) {
+  Driver driver(session, source, options);
+  driver.supervise([&] { driver.compile(); });
+  return driver.result();
+}
+
+void optimize(Session& session, const Source& source, const graft_compile_options& options,
+              const std::optional<Names>& passes, uint64_t element_limit, graft_writer text) {
+  Driver driver(session, source, options);
+  driver.supervise([&] { driver.optimize(passes, element_limit, text); });
+}
+
+}  // namespace graft::host

@@ -1,0 +1,114 @@
+#include "pipeline/passes.hpp"
+
+#include <chrono>
+
+namespace graft::host {
+namespace {
+
+class PassRunner {
+ public:
+  PassRunner(Compilation& compilation, const std::vector<Instrument*>& instruments, Graph& graph)
+      : compilation_(compilation),
+        instruments_(instruments),
+        occasion_{compilation.context, compilation.policy, compilation.cancellation},
+        graph_(graph) {}
+
+  void take(const ScheduledPass& scheduled) {
+    throw_if_requested(compilation_.cancellation);
+    std::string reason = scheduled.skip_reason;
+    if (reason.empty()) reason = obstacle(*scheduled.pass);
+    if (!reason.empty() && scheduled.is_required)
+      throw unsupported("the required pass '", scheduled.pass->name(), "' cannot run: ", reason);
+    if (reason.empty() && !scheduled.is_required && is_vetoed(*scheduled.pass))
+      reason = "an instrument vetoed it";
+    if (reason.empty()) return run(scheduled);
+    compilation_.report.passes.push_back({scheduled.pass->name(), "skipped", 0, std::move(reason)});
+  }
+
+ private:
+  std::string obstacle(const Extension& pass) const {
+    for (const std::string& name : pass.provision().prerequisites) {
+      if (!contains(succeeded_, name)) return concat("its prerequisite '", name, "' did not run");
+    }
+    if (!pass.plugin().manifest().takes_symbolic_extents && graph_.is_symbolic())
+      return "it takes no symbolic extents";
+    return {};
+  }
+
+  graft_pass_event event_of(const Extension& pass) const {
+    return {sizeof(graft_pass_event), borrow(pass.name()), &graph_};
+  }
+
+  // All are asked, so that what one sees does not depend on the others.
+  bool is_vetoed(const Extension& pass) {
+    const ReadOnlyLoan loan(graph_);
+    bool is_allowed = true;
+    for (Instrument* instrument : instruments_)
+      is_allowed &= instrument->allows(event_of(pass), occasion_);
+    return !is_allowed;
+  }
+
+  void run(const ScheduledPass& scheduled) {
+    const Extension& pass = *scheduled.pass;
+    graft_pass_event event = event_of(pass);
+    for (const ReadOnlyLoan loan(graph_); Instrument * instrument : instruments_)
+      instrument->before_pass(event, occasion_);
+
+    const auto start = std::chrono::steady_clock::now();
+    const std::optional<Error> error = transact(pass);
+    event.milliseconds =
+        std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
+    event.outcome = error ? error->code() : GRAFT_OK;
+    compilation_.report.passes.push_back(
+        {pass.name(), error ? "failed" : "ran", event.milliseconds});
+
+    for (auto instrument = instruments_.rbegin(); instrument != instruments_.rend(); ++instrument) {
+      const ReadOnlyLoan loan(graph_);
+      (*instrument)->after_pass(event, occasion_);
+    }
+
+    if (!error) {
+      succeeded_.push_back(pass.name());
+      compilation_.policy.succeeded(pass.plugin_name());
+    } else if (scheduled.is_required) {
+      compilation_.policy.failed_fatally(pass.plugin_name(), pass.blame(*error));
+    } else {
+      compilation_.policy.failed(pass.plugin_name(), pass.blame(*error), "its edits are undone");
+    }
+  }
+
+  std::optional<Error> transact(const Extension& pass) {
+    try {
+      const auto table = pass.table<graft_pass>();
+      Transaction transaction(graph_);
+      compilation_.call(
+          pass, [&](const graft_call* call) { return table.run(table.data, call, &graph_); });
+      verify_result();
+      transaction.commit();
+      return std::nullopt;
+    } catch (const Error& error) {
+      // The graph was valid, so an edit that broke a rule is no fault of the user's file.
+      return error.code() == GRAFT_INVALID_INPUT ? internal_error(error.what()) : error;
+    }
+  }
+
+  void verify_result() const {
+    concerning("it left an invalid graph", [&] { verify(graph_); });
+  }
+
+  Compilation& compilation_;
+  const std::vector<Instrument*>& instruments_;
+  Instrument::Occasion occasion_;
+  Graph& graph_;
+  Names succeeded_;
+};
+
+}  // namespace
+
+void run_passes(Compilation& compilation, const std::vector<ScheduledPass>& schedule,
+                const std::vector<Instrument*>& instruments, Graph& graph) {
+  PassRunner runner(compilation, instruments, graph);
+  for (const ScheduledPass& pass : schedule) runner.take(pass);
+}
+
+}  // namespace graft::host

@@ -1,0 +1,14 @@
+// Runs passes, each in a transaction and under the eyes of the instruments.
+#pragma once
+
+#include "context/instruments.hpp"
+#include "graph/graph.hpp"
+#include "pipeline/compilation.hpp"
+#include "pipeline/schedule.hpp"
+
+namespace graft::host {
+
+void run_passes(Compilation& compilation, const std::vector<ScheduledPass>& schedule,
+                const std::vector<Instrument*>& instruments, Graph& graph);
+
+}  // namespace graft::host

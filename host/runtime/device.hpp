@@ -1,0 +1,56 @@
+// An open device. device.h states what each function does; here they throw.
+#pragma once
+
+#include "context/call.hpp"
+
+namespace graft::host {
+
+// Memory or a state of a plugin's, which goes back to it in the end.
+using Loan = std::shared_ptr<void>;
+
+class Device {
+ public:
+  Device(const PassContext& context, const Extension& extension)
+      : context_(context), extension_(extension), table_(extension.table<graft_device>()) {
+    call(table_.open, table_.data, &instance_);
+  }
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device() { table_.close(instance_); }
+
+  const std::string& name() const { return extension_.name(); }
+  const graft_device& table() const { return table_; }
+  void* instance() const { return instance_; }
+
+  Loan allocate(size_t size) const {
+    void* buffer = nullptr;
+    call(table_.allocate, instance_, size, &buffer);
+    return {buffer, [this](void* lent) { table_.release(instance_, lent); }};
+  }
+  void upload(void* buffer, const void* source, size_t size) const {
+    call(table_.upload, instance_, buffer, 0, graft_bytes{source, size});
+  }
+  void download(void* buffer, void* target, size_t size) const {
+    call(table_.download, instance_, buffer, 0, target, size);
+  }
+  void finish() const { call(table_.finish, instance_); }
+
+ private:
+  template <class Function, class... Arguments>
+  void call(Function function, void* self, Arguments... arguments) const {
+    try {
+      Call(context_, extension_, {}).invoke([&](const graft_call* handle) {
+        return function(self, handle, arguments...);
+      });
+    } catch (const Error& error) {
+      throw extension_.blame(error);
+    }
+  }
+
+  const PassContext& context_;
+  const Extension& extension_;
+  graft_device table_;
+  void* instance_ = nullptr;
+};
+
+}  // namespace graft::host

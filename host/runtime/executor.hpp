@@ -1,0 +1,38 @@
+// Runs a program. Any number of threads may do so at once, and a warm run allocates nothing.
+#pragma once
+
+#include <list>
+
+#include "runtime/loaded_partition.hpp"
+#include "runtime/plan.hpp"
+
+namespace graft::host {
+
+class Executor {
+ public:
+  // Opens the devices and loads the partitions. `context` and `program` outlive it.
+  Executor(const PassContext& context, const Program& program, size_t thread_count);
+  ~Executor();
+
+  void run(const graft_run_options& options);
+  double measure_peak(std::string_view backend) const;
+
+ private:
+  class Frame;
+
+  DeviceId open_device(const Extension& runtime);
+  void check_arguments(const graft_run_options& options) const;
+
+  const PassContext& context_;
+  const Program& program_;
+  TeamSource threads_;
+  // Each of these has to go before the one above it.
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::list<LoadedPartition> partitions_;
+  std::list<Frame> idle_frames_;
+
+  Plan plan_;
+  std::mutex mutex_;
+};
+
+}  // namespace graft::host

@@ -1,0 +1,88 @@
+#include "runtime/loaded_partition.hpp"
+
+#include "support/growable.hpp"
+
+namespace graft::host {
+namespace {
+
+struct Run : graft_run {
+  graft_profiler profiler;
+  std::string_view backend;
+};
+
+void record_kernel(const graft_run* handle, const graft_kernel_event* event) {
+  const Run& run = *static_cast<const Run*>(handle);
+  const graft_kernel_event complete = read_growable(event);
+  run.profiler.record(run.profiler.self, borrow(run.backend), &complete);
+}
+
+}  // namespace
+
+template <class Body>
+void LoadedPartition::call(graft_cancellation cancellation, const Body& body) const {
+  try {
+    Call(context_, runtime_, cancellation).invoke(body);
+  } catch (const Error& error) {
+    throw runtime_.blame(error);
+  }
+}
+
+LoadedPartition::LoadedPartition(const PassContext& context, const Extension& runtime,
+                                 const Partition& partition, const TeamSource& threads,
+                                 const Device* device)
+    : context_(context),
+      runtime_(runtime),
+      threads_(threads),
+      table_(runtime.table<graft_runtime>()) {
+  std::vector<graft_section> sections;
+  sections.reserve(partition.sections.size());
+  for (const auto& [name, content] : partition.sections)
+    sections.push_back({borrow(name), {content.bytes().data(), content.bytes().size()}});
+  const graft_payload payload{.size = sizeof payload,
+                              .version = partition.payload_version,
+                              .sections = sections.data(),
+                              .section_count = sections.size(),
+                              .thread_count = threads.count(),
+                              .device = device ? &device->table() : nullptr,
+                              .device_instance = device ? device->instance() : nullptr};
+  call({}, [&](const graft_call* handle) {
+    return table_.load(table_.data, handle, &payload, &handle_);
+  });
+}
+
+LoadedPartition::~LoadedPartition() {
+  if (table_.unload) table_.unload(handle_);
+}
+
+Loan LoadedPartition::create_state() const {
+  if (!table_.create_state) return nullptr;
+  void* state = nullptr;
+  call({}, [&](const graft_call* handle) { return table_.create_state(handle_, handle, &state); });
+  return {state, [this](void* lent) {
+            if (table_.destroy_state) table_.destroy_state(lent);
+          }};
+}
+
+void LoadedPartition::run(void* state, std::span<const graft_tensor> inputs,
+                          std::span<const graft_tensor> outputs,
+                          const graft_run_options& options) const {
+  const Run run{{sizeof(graft_run), nullptr, inputs.data(), inputs.size(), outputs.data(),
+                 outputs.size(), &threads_, options.profiler.record ? record_kernel : nullptr},
+                options.profiler,
+                backend()};
+  if (runtime_.provision().has_own_threads) park_idle_workers();
+  call(options.cancellation,
+       [&](const graft_call* handle) { return table_.run(handle_, state, handle, &run); });
+}
+
+double LoadedPartition::measure_peak() const {
+  if (!table_.measure_peak)
+    throw unsupported("the runtime '", backend(), "' cannot measure its hardware's peak");
+  double gflops = 0;
+  call({}, [&](const graft_call* handle) {
+    return table_.measure_peak(handle_, handle, &threads_, &gflops);
+  });
+  return gflops;
+}
+
+}  // namespace graft::host

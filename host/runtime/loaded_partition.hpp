@@ -1,0 +1,38 @@
+// A partition in its runtime. runtime.h states what each function does; here they throw.
+#pragma once
+
+#include "artifact/program.hpp"
+#include "graft/embed/model.h"
+#include "runtime/device.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace graft::host {
+
+class LoadedPartition {
+ public:
+  // All arguments outlive it. `device` is null for a runtime in the host's memory.
+  LoadedPartition(const PassContext& context, const Extension& runtime, const Partition& partition,
+                  const TeamSource& threads, const Device* device);
+  LoadedPartition(const LoadedPartition&) = delete;
+  LoadedPartition& operator=(const LoadedPartition&) = delete;
+  ~LoadedPartition();
+
+  const std::string& backend() const { return runtime_.name(); }
+
+  Loan create_state() const;
+  void run(void* state, std::span<const graft_tensor> inputs, std::span<const graft_tensor> outputs,
+           const graft_run_options& options) const;
+  double measure_peak() const;
+
+ private:
+  template <class Body>
+  void call(graft_cancellation cancellation, const Body& body) const;
+
+  const PassContext& context_;
+  const Extension& runtime_;
+  const TeamSource& threads_;
+  graft_runtime table_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace graft::host

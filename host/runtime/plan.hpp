@@ -1,0 +1,49 @@
+// Where each tensor lives during a run, and what has to be copied.
+#pragma once
+
+#include <span>
+
+#include "artifact/program.hpp"
+
+namespace graft::host {
+
+// An index into a model's devices, or the host's memory.
+using DeviceId = int;
+inline constexpr DeviceId kHostMemory = -1;
+
+struct Place {
+  enum class Kind { empty, input, output, constant, buffer };
+  Kind kind = Kind::empty;
+  size_t index = 0;  // Of the port, the tensor or the buffer.
+  DeviceId device = kHostMemory;
+};
+
+// At least one end is in the host's memory.
+struct Transfer {
+  Place from;
+  Place to;
+  size_t size = 0;
+};
+
+struct Step {
+  std::vector<Transfer> transfers;  // They come first.
+  std::vector<Place> inputs;
+  std::vector<Place> outputs;
+};
+
+struct Buffer {
+  DeviceId device = kHostMemory;
+  size_t size = 0;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;  // One for each partition.
+  std::vector<Transfer> final_transfers;
+};
+
+// `devices` has one entry for each partition. Those in the host's memory read the caller's inputs
+// and write its outputs in place. Tensors whose lives do not overlap share a buffer.
+Plan plan_memory(const Program& program, std::span<const DeviceId> devices);
+
+}  // namespace graft::host
