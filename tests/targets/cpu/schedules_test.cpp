@@ -1,0 +1,191 @@
+// Each schedule against `reference`, at every vector width, on sizes that divide no tile. A case
+// also lists its kernels, so that it keeps testing the schedule and the fusion that it was written
+// for.
+#include <gmock/gmock.h>
+
+#include <limits>
+
+#include "graphs.hpp"
+#include "support/compare.hpp"
+
+namespace graft::test {
+namespace {
+
+using testing::Contains;
+using testing::Not;
+using testing::StartsWith;
+
+struct Case {
+  const char* name;
+  std::vector<std::string>
+      kernels;  // How their names start, leaving out those that only move data.
+  const char* graph;
+};
+
+const std::vector<Case> kCases{
+    {"product_takes_bias_residual_and_gelu", {"matmul"}, R"(
+input %x: f32[2, 19, 37]
+input %skip: f32[2, 19, 75]
+weights %w: 37 75
+weights %b: 75
+%m = matmul(%x, %w, %b)
+%s = add(%m, %skip)
+%y = gelu(%s)
+output y = %y)"},
+    {"product_of_two_inputs_broadcasts", {"matmul"}, R"(
+input %a: f32[3, 1, 9, 21]
+input %b: f32[2, 35, 21]
+%t = transpose(%b) {perm = [0, 2, 1]}
+%y = matmul(%a, %t)
+output y = %y)"},
+    {"stem_and_pool", {"conv 7x7", "max"}, R"(
+input %x: f32[1, 3, 37, 61]
+weights %w: 24 3 7 7
+weights %b: 24
+%c = conv(%x, %w, %b) {strides = [2, 2], pads_before = [3, 3], pads_after = [3, 3]}
+%r = relu(%c)
+%y = pool(%r) {kind = "max", window = [3, 3], strides = [2, 2], pads_before = [1, 1], pads_after = [1, 1]}
+output y = %y)"},
+    {"grouped_dilated_volume", {"conv 2x3x2"}, R"(
+input %x: f32[2, 18, 4, 9, 7]
+weights %w: 15 6 2 3 2
+%y = conv(%x, %w) {groups = 3, dilations = [1, 2, 1], pads_before = [1, 0, 2], pads_after = [0, 1, 0]}
+output y = %y)"},
+    {"winograd_with_ragged_patches", {"winograd"}, R"(
+input %x: f32[2, 37, 21, 19]
+input %skip: f32[2, 43, 21, 18]
+weights %w: 43 37 3 3
+weights %b: 43
+%c = conv(%x, %w, %b) {pads_before = [2, 0], pads_after = [0, 1]}
+%s = add(%c, %skip)
+%y = relu(%s)
+output y = %y)"},
+    {"winograd_on_a_small_image", {"winograd"}, R"(
+input %x: f32[1, 64, 7, 7]
+weights %w: 96 64 3 3
+%y = conv(%x, %w) {pads_before = [1, 1], pads_after = [1, 1]}
+output y = %y)"},
+    {"squeeze_and_excite_leaves_no_multiply",
+     {"depthwise", "reduce mean", "conv 1x1", "conv 1x1"},
+     R"(
+input %x: f32[2, 21, 17, 33]
+weights %d: 21 1 5 5
+weights %e: 21 21 1 1
+weights %p: 10 21 1 1
+%c = conv(%x, %d) {groups = 21, pads_before = [2, 2], pads_after = [2, 2]}
+%a = silu(%c)
+%m = reduce(%a) {kind = "mean", axes = [2, 3]}
+%f = conv(%m, %e)
+%s = sigmoid(%f)
+%g = mul(%s, %a)
+%y = conv(%g, %p)
+output y = %y)"},
+    {"average_with_a_wide_window", {"average"}, R"(
+input %x: f32[1, 5, 70]
+%y = pool(%x) {kind = "average", window = [13], dilations = [2], pads_before = [9], pads_after = [20]}
+output y = %y)"},
+    {"transposed_convolution_by_phases", {"conv 2", "conv 1", "conv 1"}, R"(
+input %x: f32[1, 6, 11]
+weights %w: 6 9 4
+weights %b: 18
+%y = conv_transpose(%x, %w, %b) {groups = 2, strides = [3], pads_before = [3], pads_after = [-2]}
+output y = %y)"},
+    {"attention_with_a_mask", {"attention"}, R"(
+input %q: f32[2, 3, 13, 20]
+input %k: f32[2, 3, 71, 20]
+input %v: f32[2, 3, 71, 27]
+input %mask: f32[2, 1, 1, 71]
+%y = attention(%q, %k, %v, %mask) {scale = 0.7}
+output y = %y)"},
+    {"norm_then_softmax_across_rows", {"layer_norm", "softmax"}, R"(
+input %x: f32[3, 19, 45]
+weights %s: 19 1
+weights %b: 45
+%n = layer_norm(%x, %s, %b) {axis = 1, epsilon = 1e-5}
+%y = softmax(%n) {axis = 1}
+output y = %y)"},
+};
+
+std::vector<std::string> computing_kernels(std::vector<std::string> names) {
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with("copy") || name.starts_with("winograd input") ||
+           name.starts_with("scale weights");
+  });
+  return names;
+}
+
+class Schedule : public testing::TestWithParam<Case> {};
+
+TEST_P(Schedule, MatchesReferenceAtEveryWidth) {
+  const std::string graph = with_weights(GetParam().graph);
+  const embed::Model reference = compile_graph(graph);
+  const Tensors inputs = random_inputs(reference);
+  const Tensors expected = run_model(reference, inputs);
+  std::vector<testing::Matcher<std::string>> kernels;
+  for (const std::string& start : GetParam().kernels) kernels.push_back(StartsWith(start));
+
+  for (const auto& [lanes, threads] : {std::pair{4, 3}, {8, 1}, {16, 2}}) {
+    SCOPED_TRACE(concat(lanes, " lanes"));
+    const Profiled actual = run_profiled(compile_graph(graph, on_cpu(lanes, threads)), inputs);
+    EXPECT_TRUE(is_close(actual.outputs, expected));
+    EXPECT_THAT(computing_kernels(actual.kernels), testing::ElementsAreArray(kernels));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Schedule, testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.name; });
+
+constexpr const char* kWinogradLayer = R"(
+input %x: f32[1, 32, 20, 20]
+weights %w: 32 32 3 3
+%y = conv(%x, %w) {pads_before = [1, 1], pads_after = [1, 1]}
+output y = %y)";
+
+TEST(Winograd, KeepsInfinitiesAndNanWhereThePlainConvolutionHasThem) {
+  const std::string graph = with_weights(kWinogradLayer);
+  const embed::Model model = compile_graph(graph, on_cpu(0));
+  Tensors inputs = random_inputs(model);
+  inputs[0].set(3 * 400 + 5 * 20 + 6, std::numeric_limits<double>::infinity());
+  inputs[0].set(9 * 400 + 14 * 20 + 13, std::numeric_limits<double>::quiet_NaN());
+  inputs[0].set(31 * 400 + 399, -std::numeric_limits<double>::infinity());
+
+  const Profiled actual = run_profiled(model, inputs);
+  EXPECT_THAT(actual.kernels, Contains(StartsWith("winograd")));
+  EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
+}
+
+TEST(Winograd, IsLeftToLevelThree) {
+  const embed::Model model = compile_graph(with_weights(kWinogradLayer), on_cpu(0, 1, 2));
+  EXPECT_THAT(run_profiled(model, random_inputs(model)).kernels,
+              Not(Contains(StartsWith("winograd"))));
+}
+
+TEST(Concat, IsWrittenInPlaceByItsProducers) {
+  const std::string graph = with_weights(R"(
+input %x: f32[7, 5]
+weights %u: 5 3
+weights %v: 5 18
+%a = matmul(%x, %u)
+%b = matmul(%x, %v)
+%y = concat(%a, %b) {axis = 1}
+output y = %y)");
+  const embed::Model model = compile_graph(graph, on_cpu(0));
+  const Tensors inputs = random_inputs(model);
+  const Profiled actual = run_profiled(model, inputs);
+  EXPECT_THAT(actual.kernels, testing::ElementsAre(StartsWith("matmul"), StartsWith("matmul")));
+  EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
+}
+
+TEST(Reduce, KeepsItsPrecisionOverMillionsOfTerms) {
+  constexpr int64_t kRows = 3'000'000;
+  const std::string graph = concat("graft 1\ninput %x: f32[", kRows, R"(, 2]
+%y = reduce(%x) {kind = "mean", axes = [0]}
+output y = %y
+)");
+  const Tensors actual =
+      run_graph(graph, {f32({kRows, 2}, std::vector<double>(2 * kRows, 0.1))}, on_cpu(0));
+  EXPECT_TRUE(is_close(actual[0], f32({1, 2}, {0.1, 0.1}), {.of_scale = 1e-6}));
+}
+
+}  // namespace
+}  // namespace graft::test
