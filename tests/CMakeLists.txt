@@ -30,6 +30,8 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(sdk)
+add_subdirectory(host/graph)
+add_subdirectory(plugins/passes)
 add_subdirectory(fuzz)
 add_subdirectory(cli)
 
