@@ -66,10 +66,10 @@ class ExtentTable::Algebra {
     return handles_[std::move(text)] = -static_cast<graft_extent>(expressions_.size());
   }
 
-  Polynomial intern(Atom atom) {
+  Polynomial intern(const Atom& atom) {
     const std::string text = within_limit(atom.text);
     const std::scoped_lock lock(mutex_);
-    return {{&atoms_.try_emplace(text, std::move(atom)).first->second}, 1};
+    return {{&atoms_.try_emplace(text, atom).first->second}, 1};
   }
 
   Polynomial combine(graft_extent_kind kind, const Polynomial& a, const Polynomial& b) {

@@ -54,7 +54,8 @@ class Scanner {
   Number number() {
     peek();
     Number result{};
-    const auto [end, error] = std::from_chars(rest().data(), text_.data() + text_.size(), result);
+    const auto [end, error] =
+        std::from_chars(text_.data() + at_, text_.data() + text_.size(), result);
     if (error == std::errc::invalid_argument)
       fail_expecting(std::is_integral_v<Number> ? "an integer" : "a number");
     at_ = end - text_.data();
