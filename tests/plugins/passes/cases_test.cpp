@@ -1,6 +1,7 @@
 // Runs the files in cases/, whose format docs/passes.md describes.
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <sstream>
 
 #include "equivalence.hpp"
@@ -42,10 +43,9 @@ void read_cases(const std::filesystem::path& path, std::vector<Case>& cases) {
 }
 
 std::vector<Case> all_cases() {
+  const std::filesystem::directory_iterator folder(CASES_FOLDER);
   std::vector<Case> cases;
-  for (const auto& file : std::filesystem::directory_iterator(CASES_FOLDER))
-    read_cases(file, cases);
-  std::ranges::stable_sort(cases, {}, &Case::pass);
+  for (const auto& file : std::set(begin(folder), end(folder))) read_cases(file, cases);
   return cases;
 }
 
