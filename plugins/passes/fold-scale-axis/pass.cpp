@@ -1,5 +1,7 @@
 // Folds per-channel scales and shifts into the weights and bias of the nearest conv, conv_transpose
 // or matmul, before or after them, across the ops that they commute with.
+#include <cmath>
+
 #include "graft/pass.hpp"
 #include "support/linear_layer.hpp"
 #include "support/values.hpp"
@@ -57,6 +59,13 @@ class Passage {
   bool takes_any_scale_ = true;
 };
 
+// A large shift before a layer is there to cancel a large offset of the input, which it does
+// exactly. After the layer, the offset's rounding errors would drown the result.
+bool has_large_shift(const Affine& affine, DType dtype) {
+  const double limit = bit_width(dtype) < 32 ? 4 : 256;
+  return std::ranges::any_of(affine.shift, [&](double shift) { return std::abs(shift) > limit; });
+}
+
 // Walks away from the layer for as long as each value has no other reader.
 Reach reach(const LinearLayer& layer, Direction direction) {
   const bool is_upstream = direction == Direction::upstream;
@@ -70,8 +79,10 @@ Reach reach(const LinearLayer& layer, Direction direction) {
     if (!node) break;
     if (const std::optional<AffineStep> step = as_affine(node, passage.channels())) {
       if (!passage.admits(step->affine)) break;
-      found.affine =
+      Affine total =
           is_upstream ? step->affine.then(found.affine) : found.affine.then(step->affine);
+      if (is_upstream && has_large_shift(total, at.dtype())) break;
+      found.affine = std::move(total);
       found.end = at = is_upstream ? step->input : node.output();
       found.crossed.insert(found.crossed.end(), pending.begin(), pending.end());
       pending.clear();
