@@ -47,7 +47,7 @@ std::vector<double> parse_pixel_statistics(Text text, bool may_be_zero) {
   std::vector<double> numbers;
   for (Text part : split(text, ",")) {
     const auto number = parse_number<double>(part);
-    if (!number || !(*number > 0 || (may_be_zero && *number == 0))) {
+    if (!number || std::isnan(*number) || *number < 0 || (*number == 0 && !may_be_zero)) {
       throw usage_error("'", part, "' is not a positive number");
     }
     if (*number > 1) throw usage_error("pixels go from 0 to 1 here, so divide ", part, " by 255");
@@ -110,12 +110,12 @@ class Flags {
     });
   }
 
-  void action(Text name, Text help, const std::function<void()>& handler) {
-    command_.add_flag_callback(name, handler, help)->group(heading_);
+  CLI::Option* action(Text name, Text help, const std::function<void()>& handler) {
+    return command_.add_flag_callback(name, handler, help)->option_text(" ")->group(heading_);
   }
 
-  void toggle(Text name, Text help, bool& target) {
-    action(name, help, [&target] { target = true; });
+  CLI::Option* toggle(Text name, Text help, bool& target) {
+    return action(name, help, [&target] { target = true; });
   }
 
  private:
@@ -152,8 +152,8 @@ void add_image_flags(CLI::App& command, ImageOptions& image) {
   Flags flags(command, "Pictures (scaled to cover the input, then cropped at the centre)");
   CLI::Option* resize = flags.value("--resize", "N", "Scale the shorter side to N before cropping",
                                     [&](Text text) { image.resize = parse_integer(text, 1); });
-  flags.toggle("--stretch", "Distort the picture instead of cropping it", image.stretch);
-  resize->excludes("--stretch");
+  resize->excludes(
+      flags.toggle("--stretch", "Distort the picture instead of cropping it", image.stretch));
   flags.value("--filter", "bilinear|bicubic", "How to scale (default: bilinear)", [&](Text text) {
     image.filter = is_second(text, "bilinear", "bicubic") ? Filter::bicubic : Filter::bilinear;
   });

@@ -59,7 +59,7 @@ void bench_model(Job& job) {
   const Options& options = job.options();
   const Clock::time_point start = Clock::now();
   const embed::Source source = job.open();
-  Inputs inputs = read_inputs(job, source, Missing::allowed);
+  Inputs inputs = read_inputs(job, source);
   const embed::Model model = job.compile(source, inputs);
   Inference inference(job, model, std::move(inputs));
   const double setup_ms = milliseconds_since(start);

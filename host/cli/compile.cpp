@@ -14,7 +14,7 @@ void print_optimized(Job& job) {
   const uint64_t default_limit = isatty(STDOUT_FILENO) ? kElementsOnTerminal : UINT64_MAX;
 
   const embed::Source source = job.open();
-  const std::string text = job.optimize(source, read_inputs(job, source, Missing::allowed),
+  const std::string text = job.optimize(source, read_inputs(job, source),
                                         limit ? static_cast<uint64_t>(*limit) : default_limit);
   job.write_files();
   print(text);
@@ -22,7 +22,7 @@ void print_optimized(Job& job) {
 
 void compile_artifact(Job& job) {
   const embed::Source source = job.open();
-  const embed::Model model = job.compile(source, read_inputs(job, source, Missing::allowed));
+  const embed::Model model = job.compile(source, read_inputs(job, source));
   job.write_files([&](StagedFiles& files) {
     model.save(files.reserve_file(job.options().artifact_file).string());
   });

@@ -43,7 +43,7 @@ void set_log_level(graft_log_level level) { lowest_shown = level; }
 
 void log(graft_log_level level, std::string_view message) {
   constexpr std::array kPrefixes{
-      "graft: debug: ", "graft: ", "graft: notice: ", "graft: warning: ", "graft: error: ", ""};
+      "graft: debug: ", "graft: ", "graft: note: ", "graft: warning: ", "graft: error: ", ""};
   if (level < lowest_shown) return;
   const std::string line = concat(kPrefixes.at(level), escape_controls(message, "\n\t"),
                                   message.ends_with('\n') ? "" : "\n");

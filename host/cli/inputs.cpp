@@ -188,9 +188,9 @@ Specs inputs_before_cut(const Job& job, const embed::Source& source, const Specs
 
 }  // namespace
 
-Inputs read_inputs(const Job& job, const embed::Source& source, Missing missing) {
+Inputs read_inputs(const Job& job, const embed::Source& source) {
   const Options& options = job.options();
-  if (options.inputs.empty() && missing == Missing::allowed) return {};
+  if (options.inputs.empty()) return {};
   const Specs needed = source.inputs({.outputs = options.cut, .cancelled = job.cancelled()});
   const Specs declared = inputs_before_cut(job, source, needed);
   std::vector<Given> given = read_files(options.inputs, declared);
@@ -208,11 +208,17 @@ Inputs read_inputs(const Job& job, const embed::Source& source, Missing missing)
     });
     std::string().swap(file.contents);
   }
-  if (const Specs left = lacking(needed, given); missing == Missing::refused && !left.empty()) {
-    throw usage_error("no --input was given for ", quote_names(left),
-                      left.size() == 1 ? ", which takes " + type_name(left.front()) : "");
-  }
   return inputs;
+}
+
+void require_all_inputs(const embed::Model& model, const Inputs& inputs) {
+  std::vector<embed::Port> left = model.inputs();
+  std::erase_if(left, [&](const embed::Port& port) {
+    return port.bound_value || std::ranges::count(inputs, port.name, &NamedArray::name) > 0;
+  });
+  if (left.empty()) return;
+  throw usage_error("no --input was given for ", quote_names(left),
+                    left.size() == 1 ? concat(", which takes ", left[0].dtype, left[0].dims) : "");
 }
 
 }  // namespace graft::cli

@@ -5,9 +5,10 @@
 
 namespace graft::cli {
 
-enum class Missing { allowed, refused };
-
 // Reads the files, matches them with the model's inputs, and converts them to their types.
-Inputs read_inputs(const Job& job, const embed::Source& source, Missing missing);
+Inputs read_inputs(const Job& job, const embed::Source& source);
+
+// Throws `usage_error` if the model takes more than `inputs`.
+void require_all_inputs(const embed::Model& model, const Inputs& inputs);
 
 }  // namespace graft::cli

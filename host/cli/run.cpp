@@ -105,8 +105,9 @@ void run_model(Job& job) {
   const embed::Source source = job.open();
   const std::string labels_text =
       labels_file.empty() ? "" : about(labels_file, [&] { return read_file(labels_file); });
-  Inputs inputs = read_inputs(job, source, Missing::refused);
+  Inputs inputs = read_inputs(job, source);
   const embed::Model model = job.compile(source, inputs);
+  require_all_inputs(model, inputs);  // Only now, since a fault in the model matters more.
 
   const bool ranks = options.top || !labels_file.empty();
   const int64_t classes = ranks ? class_count(model.outputs()) : 0;

@@ -38,7 +38,7 @@ std::string extract(zip_t* archive, const zip_stat_t& entry, int64_t byte_limit)
     if (length < 0) {
       throw invalid_input("'", entry.name, "' is damaged: ", zip_file_strerror(stream.get()));
     }
-    if ((byte_limit -= length) < 0) {
+    if (std::ssize(contents) + length > byte_limit) {
       throw invalid_input("it unpacks to more than the limit of ", kMaxFileBytes >> 30, " GiB");
     }
     contents.append(chunk.data(), length);
