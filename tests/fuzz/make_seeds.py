@@ -4,12 +4,18 @@
 import argparse
 import io
 import itertools
+import json
+import subprocess
+import tempfile
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 from onnx import helper, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
+ROOT = Path(__file__).resolve().parents[2]
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 
 
@@ -81,8 +87,70 @@ def graph_text() -> Iterator[bytes]:
         yield f"{GRAPH_START}{line}\noutput y = %y\n".encode()
 
 
+def artifact() -> Iterator[bytes]:
+    command = [str(ROOT / "build/bin/graft"), "compile", "/dev/stdin", "-o", "/dev/stdout"]
+    flags = ["--target", "reference", "--shape", "n=2", "--opt-level", "0", "--no-cache"]
+    for text in graph_text():
+        yield subprocess.run(command + flags, input=text, stdout=subprocess.PIPE, check=True).stdout
+
+
+def manifest() -> Iterator[bytes]:
+    target = {
+        "version": 1,
+        "name": "t",
+        "backends": ["b", "cpu"],
+        "pipeline": ["p"],
+        "arch": {"triple": "aarch64-linux-gnu", "cpu": "generic"},
+        "config": {"p.n": 2, "p.on": True},
+    }
+    order = {"phase": "lower", "requires": ["q"], "after": ["q"], "before": ["r"]}
+    plugin = {
+        "name": "p",
+        "version": "1.0",
+        "abi": [1, 2],
+        "op_set": 1,
+        "symbolic_extents": True,
+        "provides": [
+            {"kind": "pass", "level": 2, "opt_in": True, "backends": ["b"], **order},
+            {"kind": "runtime", "name": "b", "device": "d", "own_threads": True, "tolerance": 0.1},
+        ],
+        "config": [
+            {"key": "p.n", "type": "int", "default": 1, "help": "\u00e9"},
+            {"key": "p.x", "default": 0.5},
+            {"key": "p.s", "type": "string"},
+        ],
+        "targets": [target],
+    }
+    yield json.dumps(target).encode()
+    yield json.dumps(plugin).encode()
+
+    source = f"""#include "graft/plugin.h"
+        GRAFT_MANIFEST({json.dumps(json.dumps(plugin))});
+        const void* graft_plugin_entry(graft_str interface, graft_str name) {{ return 0; }}"""
+    with tempfile.NamedTemporaryFile() as library:
+        small = ["-s", "-nostdlib", "-Wl,-z,noseparate-code,-z,norelro,--build-id"]
+        command = ["cc", "-shared", *small, f"-I{ROOT}/sdk/include", "-xc", "-", "-o", library.name]
+        subprocess.run(command, input=source.encode(), check=True)
+        yield Path(library.name).read_bytes()
+
+
+def onnx_model() -> Iterator[bytes]:
+    """Yield the small models of ONNX's node tests, with the operands of shapes made constant."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = collect_testcases()
+    for case in cases:
+        if not case.model or not case.data_sets:
+            continue
+        graph = case.model.graph
+        for port, value in list(zip(graph.input, case.data_sets[0][0], strict=False)):
+            if isinstance(value, np.ndarray | np.generic) and value.ndim < 2 and value.size <= 8:
+                graph.initializer.append(numpy_helper.from_array(np.asarray(value), port.name))
+        if case.model.ByteSize() <= 2048:
+            yield case.model.SerializeToString()
+
+
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
-    seeds.__name__: seeds for seeds in [tensor_file, graph_text]
+    seeds.__name__: seeds for seeds in [tensor_file, graph_text, artifact, manifest, onnx_model]
 }
 
 
