@@ -1,0 +1,1 @@
+graft_add_test(instruments_test SOURCES instruments_test.cpp LIBRARIES graft_test_support)

@@ -1,0 +1,10 @@
+graft_add_test(property_test
+  SOURCES
+    builder.cpp
+    generator.cpp
+    motifs_general.cpp
+    motifs_images.cpp
+    motifs_sequences.cpp
+    property_test.cpp
+    sample.cpp
+  LIBRARIES graft_test_support graft_graph)

@@ -1,0 +1,132 @@
+// Properties that hold for every valid graph, tried on random ones. Graph number N is always the
+// same.
+//
+//   GRAFT_PROPERTY_SEED=1000 GRAFT_PROPERTY_COUNT=10000 build/tests/bin/property_test
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <set>
+
+#include "graph/schema.hpp"
+#include "graph/text.hpp"
+#include "property/generator.hpp"
+#include "support/compare.hpp"
+#include "support/random.hpp"
+#include "support/run.hpp"
+
+namespace graft::test {
+namespace {
+
+// What is wrong, or nothing.
+using Fault = std::optional<std::string>;
+using Property = std::function<Fault(const Sample&, uint64_t seed)>;
+
+uint64_t from_environment(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text ? std::stoull(text) : fallback;
+}
+
+void report(const Sample& sample, uint64_t seed, const std::string& fault) {
+  const std::string text = sample.text();
+  const std::filesystem::path file =
+      std::filesystem::path(testing::TempDir()) / concat("graft-property-", seed, ".txt");
+  std::ofstream(file) << text;
+  ADD_FAILURE() << "GRAFT_PROPERTY_SEED=" << seed << ": " << fault << "\n"
+                << host::to_text(host::parse_graph(text), 16) << "The whole text is in " << file;
+}
+
+void check_on_random_graphs(const Property& property) {
+  const uint64_t first = from_environment("GRAFT_PROPERTY_SEED", 1);
+  const uint64_t count = from_environment("GRAFT_PROPERTY_COUNT", 100);
+  for (uint64_t seed = first; seed < first + count; ++seed) {
+    const auto fault_of = [&](const Sample& sample) -> Fault {
+      try {
+        return property(sample, seed);
+      } catch (const Error& error) {
+        return error.what();
+      }
+    };
+    const Sample sample = generate(seed);
+    if (!fault_of(sample)) continue;
+    const Sample least = shrink(sample, [&](const Sample& s) { return fault_of(s).has_value(); });
+    report(least, seed, fault_of(least).value_or("it fails only at times"));
+  }
+}
+
+Fault differs_from_reference(const Sample& sample, const Settings& settings) {
+  const std::string text = sample.text();
+  const Tensors inputs = sample.inputs();
+  const Tensors expected = run_graph(text, inputs, {.target = "reference", .opt_level = 0});
+  const embed::Model model = compile_graph(text, settings);
+  // The second run meets whatever the first one left in the model's memory.
+  for (int run = 1; run <= 2; ++run) {
+    const Tensors actual = run_model(model, inputs);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const double slack =
+          sample.values[sample.outputs[i]].tolerance * std::max(1.0, expected[i].scale());
+      if (const auto result = is_close(actual.at(i), expected[i], {.absolute = slack}); !result)
+        return concat("run ", run, ", output y", i, ": ", result.message());
+    }
+  }
+  return std::nullopt;
+}
+
+TEST(RandomGraphs, PassesKeepTheResults) {
+  check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) {
+    return differs_from_reference(sample, {.target = "reference", .opt_level = 3});
+  });
+}
+
+TEST(RandomGraphs, CpuAgreesWithReference) {
+  check_on_random_graphs([](const Sample& sample, uint64_t seed) -> Fault {
+    Random random(~seed);
+    const std::string lanes = random.pick({"4", "8", "16"});
+    const std::string threads = random.pick({"1", "2", "3"});
+    const Fault fault = differs_from_reference(
+        sample,
+        {.target = "cpu", .opt_level = 3, .config = {{"cpu.lanes", lanes}, {"threads", threads}}});
+    return fault ? concat("cpu.lanes=", lanes, " threads=", threads, ": ", *fault) : Fault();
+  });
+}
+
+TEST(RandomGraphs, TheTextFormRoundTrips) {
+  check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) -> Fault {
+    const std::string printed = host::to_text(host::parse_graph(sample.text()));
+    if (host::to_text(host::parse_graph(printed)) != printed) return "it prints differently";
+    const auto result = is_close(run_graph(printed, sample.inputs()),
+                                 run_graph(sample.text(), sample.inputs()), kExact);
+    return result ? Fault() : concat("its printed form computes otherwise: ", result.message());
+  });
+}
+
+TEST(Generator, ReachesEveryOpAndType) {
+  std::set<std::string_view> missing;
+  for (const host::Schema& schema : host::all_schemas()) missing.insert(schema.name);
+  for (const auto& [dtype, name] : kDTypeNames) missing.insert(name);
+  for (uint64_t seed = 1; seed <= 2000 && !missing.empty(); ++seed) {
+    for (const Definition& value : generate(seed).values) {
+      missing.erase(value.op);
+      missing.erase(to_string(value.data.dtype));
+    }
+  }
+  EXPECT_THAT(missing, testing::IsEmpty());
+}
+
+TEST(Shrinking, LeavesOnlyTheNodeAtFault) {
+  const auto has_conv = [](const Sample& s) {
+    return s.text().find(" = conv(") != std::string::npos;
+  };
+  const auto count_nodes = [](const Sample& s) { return host::parse_graph(s.text()).node_count(); };
+  uint64_t seed = 1;
+  while (!has_conv(generate(seed)) || count_nodes(generate(seed)) < 5) ++seed;
+  const Sample least = shrink(generate(seed), has_conv);
+  EXPECT_TRUE(has_conv(least));
+  EXPECT_EQ(count_nodes(least), 1);
+}
+
+}  // namespace
+}  // namespace graft::test

@@ -1,0 +1,2 @@
+add_subdirectory(op_suite)
+add_subdirectory(reference)
