@@ -118,7 +118,9 @@ def resize(d: Dice) -> Case:
 def slicing(d: Dice) -> Case:
     x = d.floats(*d.numbers(0, 6, d.number(1, 3)))
     axes = d.axes(x.ndim)
-    starts, ends = ([d.pick(d.number(-8, 8), d.number(-3, 3), -(2**63), 2**62) for _ in axes] for _ in "se")
+    starts, ends = (
+        [d.pick(d.number(-8, 8), d.number(-3, 3), -(2**63), 2**62) for _ in axes] for _ in "se"
+    )
     if d.pick(True, False, False):
         return Case("Slice", 9, [x], {"starts": starts, "ends": ends, "axes": axes})
     steps = [d.pick(1, 2, -1, -3, 100) for _ in axes]
@@ -150,7 +152,9 @@ def along_an_axis(d: Dice) -> Case:
     axis, flags = d.axes(x.ndim)[0], d.numbers(0, 1, 2)
     k = ints([d.number(0, x.shape[axis])])
     return d.pick(
-        Case(d.pick("Softmax", "LogSoftmax", "Hardmax"), d.pick(11, 13), [x], {"axis": d.maybe(axis)}),
+        Case(
+            d.pick("Softmax", "LogSoftmax", "Hardmax"), d.pick(11, 13), [x], {"axis": d.maybe(axis)}
+        ),
         Case(d.pick("ArgMax", "ArgMin"), 13, [x], {"axis": axis, "select_last_index": flags[0]}),
         Case("TopK", 11, [x, k], {"axis": axis, "largest": flags[0]}, 2),
         Case("CumSum", 14, [x, ints(axis)], {"exclusive": flags[0], "reverse": flags[1]}),
@@ -190,7 +194,9 @@ def non_finite(d: Dice) -> Case:
 
 
 def products(d: Dice) -> Case:
-    equation = d.pick("ij,jk", "bij,bjk->bki", "iij,k->kj", "...ij,...j", "ij,jk,kb->bi", "ii", "i,i")
+    equation = d.pick(
+        "ij,jk", "bij,bjk->bki", "iij,k->kj", "...ij,...j", "ij,jk,kb->bi", "ii", "i,i"
+    )
     sizes = dict(zip("bijk.", d.numbers(1, 3, 5), strict=True))
     terms = equation.split("->")[0].replace("...", ".").split(",")
     factors = [d.floats(*(sizes[label] for label in term)) for term in terms]
@@ -268,7 +274,11 @@ def attention(d: Dice) -> Case:
 
 
 def microsoft(d: Dice) -> Case:
-    x, row, heads = d.floats(2, 3, 4), d.floats(4), {"num_heads": 2, "unidirectional": d.number(0, 1)}
+    x, row, heads = (
+        d.floats(2, 3, 4),
+        d.floats(4),
+        {"num_heads": 2, "unidirectional": d.number(0, 1)},
+    )
     padded = d.maybe(np.array(d.pick([2, 3], [[1, 1, 0], [1, 1, 1]]), np.int32))
     tokens, table = np.array([[0, 2, 1], [3, 1, 1]], np.int32), d.floats(5, 4)
     embedding = [tokens, tokens, table, -table, table * 2, row, row, np.minimum(tokens, 1)]
