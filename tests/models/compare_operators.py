@@ -89,7 +89,7 @@ def main() -> int:
                 case = families[name](Dice(seed))
                 outcome = compare(case, command, Path(folder))
                 outcomes[outcome] += 1
-                if outcome in ("failed", "differed"):
+                if outcome not in ("agreed", "left out"):
                     shape = np.shape(case.operands[0])
                     print(outcome, name, seed, case.operator, case.opset, shape, case.attributes)
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))

@@ -83,6 +83,9 @@ def convolution(d: Dice) -> Case:
     operator = d.pick("Conv", "ConvTranspose", "ConvTranspose")
     if operator == "ConvTranspose":
         strides = attributes["strides"]
+        if "auto_pad" in attributes:
+            # With a longer stride, ONNX Runtime falls short of the standard's `input * stride` cells.
+            strides[:] = map(min, strides, attributes["kernel_shape"])
         attributes["output_padding"] = d.maybe([d.number(0, stride - 1) for stride in strides])
         shape = [n * stride + d.number(-3, 0) for n, stride in zip(cells, strides, strict=True)]
         attributes["output_shape"] = d.pick(shape, None, None)

@@ -85,7 +85,9 @@ Operators convolution_operators() {
       {"CausalConvWithState", 27, lower_causal_conv_with_state},
       {"Col2Im", 18, lower_col2im},
       {"Conv", 1, lower_conv, "1 to 3 spatial axes"},
-      {"ConvTranspose", 1, lower_conv_transpose, "1 to 3 spatial axes"},
+      {"ConvTranspose", 1, lower_conv_transpose,
+       "1 to 3 spatial axes. `SAME_UPPER` and `SAME_LOWER` give `input * stride` cells even if the "
+       "stride is longer than the kernel, where ONNX Runtime gives fewer"},
   };
 }
 

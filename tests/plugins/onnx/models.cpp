@@ -74,7 +74,9 @@ std::string imported_text(const ::onnx::ModelProto& model) {
   return shared_session().open_memory(content).optimize();
 }
 
-std::vector<Settings> all_settings() { return {{"reference", 0}, {"reference", 3}}; }
+std::vector<Settings> all_settings() {
+  return {{"reference", 0}, {"reference", 3}, {"cpu", 0}, {"cpu", 3}};
+}
 
 Tensor counting(const Dims& dims) {
   std::vector<double> numbers(element_count(dims));
