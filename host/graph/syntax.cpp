@@ -116,7 +116,7 @@ std::string_view Scanner::take_while(bool (*belongs)(char)) {
 
 char Scanner::peek() {
   for (take_while(is_space); rest().starts_with('#'); take_while(is_space))
-    take_while([](char c) { return c != '\n'; });
+    take_while([](char c) { return c != '\n' && c != '\r'; });
   mark_ = at_;
   return at_ < text_.size() ? text_[at_] : '\0';
 }

@@ -251,6 +251,7 @@ TEST(Labels, MustBeAsManyAsTheClasses) {
   EXPECT_THAT([] { parse_labels("background\na\nb\n", 2); }, fails_with("3 labels"));
   EXPECT_THAT([] { parse_labels(R"({"1": "a", "2": "b"})", 2); }, fails_with("class 0"));
   EXPECT_THAT([] { parse_labels("{0: 'a',\n 1: 'b'}", 2); }, fails_with("not valid JSON"));
+  EXPECT_THAT([] { parse_labels("[\"a\",\n\"b\",]", 2); }, fails_with("line 2"));
 }
 
 using Staging = InScratchFolder;

@@ -59,6 +59,20 @@ Labels from_lines(std::string_view text, int64_t class_count) {
   return lines;
 }
 
+// A vocabulary may start with a bracket too, as in "[PAD]".
+bool resembles_json(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('{')) return text.ends_with('}');
+  return text.starts_with('[') && trim(text.substr(1)).find_first_of("\"'") == 0;
+}
+
+nlohmann::json parse_json(std::string_view text) try {
+  return nlohmann::json::parse(text);
+} catch (const nlohmann::json::exception& error) {
+  const std::string_view message = error.what();
+  throw invalid_input("it is not valid JSON: ", message.substr(message.find("] ") + 2));
+}
+
 Labels from_json(const nlohmann::json& root) {
   const nlohmann::json& table = root.contains("id2label") ? root["id2label"] : root;
   Labels labels;
@@ -77,12 +91,8 @@ Labels from_json(const nlohmann::json& root) {
 
 Labels parse_labels(std::string_view file, int64_t class_count) {
   const std::string text = to_utf8(file);
-  // A vocabulary may start with a bracket too, as in "[PAD]", so only what parses is JSON.
-  const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (json.is_discarded() && trim(text).starts_with('{') && trim(text).ends_with('}')) {
-    throw invalid_input("it is not valid JSON");
-  }
-  Labels labels = json.is_structured() ? from_json(json) : from_lines(text, class_count);
+  Labels labels =
+      resembles_json(text) ? from_json(parse_json(text)) : from_lines(text, class_count);
   if (std::ssize(labels) != class_count) {
     throw invalid_input("it has ", labels.size(), labels.size() == 1 ? " label" : " labels",
                         ", and the output has ", class_count, " classes");

@@ -57,9 +57,9 @@ TEST(Text, IsTheSameForGraphsOfOneStructure) {
             normalized("input %x: f32[] %q = abs(%x) %p = neg(%x) %r = sub(%p, %q) output y = %r"));
 }
 
-TEST(Text, MayHaveAByteOrderMarkCommentsAndWindowsLineEnds) {
+TEST(Text, MayHaveAByteOrderMarkCommentsAndAnyLineEnds) {
   const std::string text =
-      "\xEF\xBB\xBF# hello\r\ngraft 1\r\ninput %x: i8[] # note\r\noutput y = %x\r\n";
+      "\xEF\xBB\xBF# hello\r\ngraft 1\r\ninput %x: i8[] # note\routput y = %x\r\n";
   EXPECT_TRUE(host::is_graph_text(text));
   EXPECT_FALSE(host::is_graph_text("grafted 1"));
   EXPECT_EQ(host::to_text(host::parse_graph(text)), "graft 1\ninput %x: i8[]\noutput y = %x\n");
