@@ -211,6 +211,7 @@ Value squeeze_excite(Builder& g, const Value& x) {
 }
 
 Value branches(Builder& g, const Value& x) {
+  require(spatial_rank(x) > 0);
   std::vector<Value> parts;
   for (int64_t count = g.integer(2, 3); count > 0; --count) {
     parts.push_back(

@@ -50,7 +50,8 @@ void check_on_random_graphs(const Property& property) {
         return error.what();
       }
     };
-    const Sample sample = generate(seed);
+    Sample sample;
+    ASSERT_NO_THROW(sample = generate(seed)) << "GRAFT_PROPERTY_SEED=" << seed;
     if (!fault_of(sample)) continue;
     const Sample least = shrink(sample, [&](const Sample& s) { return fault_of(s).has_value(); });
     report(least, seed, fault_of(least).value_or("it fails only at times"));
