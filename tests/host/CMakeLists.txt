@@ -1,0 +1,26 @@
+graft_add_plugin(toy SOURCES toys/importer.cpp DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(graft-plugin-toy PRIVATE -O0)
+
+# A test builds the example as an outsider would. This is for clang-tidy and editors.
+add_library(c-pass-example OBJECT EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/sdk/examples/c-pass/drop_repeated_relu.c)
+target_link_libraries(c-pass-example PRIVATE Graft::sdk)
+
+find_package(nlohmann_json 3.11 REQUIRED)
+graft_add_test(host_test
+  SOURCES artifact_test.cpp context_test.cpp errors_test.cpp fixture.cpp import_test.cpp
+          loader_test.cpp partition_test.cpp pipeline_test.cpp runtime_test.cpp toys/backends.cpp
+  LIBRARIES graft_test_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_compile_definitions(host_test PRIVATE
+  BUNDLED_PLUGINS="${GRAFT_PLUGIN_OUTPUT_DIRECTORY}"
+  FAULT_PLUGINS="${PROJECT_BINARY_DIR}/tests/faults"
+  TOY_IMPORTER="$<TARGET_FILE:graft-plugin-toy>"
+  C_COMPILER="${CMAKE_C_COMPILER}"
+  SDK="${PROJECT_SOURCE_DIR}/sdk")
+
+graft_add_test(thread_pool_test SOURCES thread_pool_test.cpp LIBRARIES graft_host)
+
+graft_add_test(deployment_test SOURCES deployment_test.cpp LIBRARIES graft_test_support)
+add_dependencies(deployment_test graft-cli)
+target_compile_definitions(deployment_test PRIVATE
+  GRAFT_COMMAND="$<TARGET_FILE:graft-cli>" $<$<BOOL:${GRAFT_SANITIZE}>:GRAFT_SANITIZED>)
