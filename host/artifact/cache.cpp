@@ -70,7 +70,7 @@ std::optional<Program> Cache::find_program(const std::string& key) const {
 
 void Cache::store(const std::string& request, const Dependencies& dependencies,
                   const std::string& key, const Program& program) const {
-  const uint64_t size = data_size(program) + 2 * kBlockSize;
+  const uint64_t size = artifact_size(program) + 2 * kBlockSize;
   if (size > byte_limit_)
     return log_.write(GRAFT_LOG_INFO,
                       "the model is larger than cache.limit_mb, so it is not cached");

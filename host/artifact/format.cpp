@@ -49,7 +49,8 @@ class TableWriter : public RecordWriter {
   }
 
   const std::vector<Bytes>& data() const { return data_; }
-  uint64_t data_size() const { return data_size_; }
+  uint64_t end() const { return sizeof(Header) + bytes().size(); }
+  uint64_t file_size() const { return align_up(end()) + data_size_; }
 
  private:
   void add_data(Bytes bytes) {
@@ -217,20 +218,19 @@ Program read_artifact(const Constant& content) {
 
 void write_artifact(const Program& program, const fs::path& path, Durability durability) {
   const TableWriter table(program);
-  const uint64_t table_end = sizeof(Header) + table.bytes().size();
   Header header{.version = kArtifactVersion,
-                .file_size = align_up(table_end) + table.data_size(),
+                .file_size = table.file_size(),
                 .table_size = table.bytes().size()};
   std::ranges::copy(kMagic, header.magic.begin());
 
   const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
   std::vector<Bytes> pieces{header_bytes.first(kChecksumEnd), header_bytes.subspan(kChecksumEnd),
-                            table.bytes(), padding_after(table_end)};
+                            table.bytes(), padding_after(table.end())};
   pieces.insert(pieces.end(), table.data().begin(), table.data().end());
   header.checksum = checksum(std::span(pieces).subspan(1));
   write_atomically(path, pieces, durability);
 }
 
-uint64_t data_size(const Program& program) { return TableWriter(program).data_size(); }
+uint64_t artifact_size(const Program& program) { return TableWriter(program).file_size(); }
 
 }  // namespace graft::host

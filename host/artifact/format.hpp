@@ -17,7 +17,6 @@ Program read_artifact(const Constant& content);
 
 void write_artifact(const Program& program, const fs::path& path, Durability durability);
 
-// The bytes of its sections and constants, which are nearly all of its artifact.
-uint64_t data_size(const Program& program);
+uint64_t artifact_size(const Program& program);
 
 }  // namespace graft::host

@@ -18,7 +18,7 @@ namespace {
 void return_freed_memory([[maybe_unused]] const Program& program) {
 #ifdef __GLIBC__
   constexpr uint64_t kWorthwhile = 4 << 20;
-  if (data_size(program) > kWorthwhile) malloc_trim(0);
+  if (artifact_size(program) > kWorthwhile) malloc_trim(0);
 #endif
 }
 
