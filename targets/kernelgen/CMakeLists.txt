@@ -6,7 +6,9 @@ add_library(graft_kernelgen STATIC
   ir/builder.cpp
   ir/expr.cpp
   lower.cpp
+  lowering/convolutions.cpp
   lowering/epilogues.cpp
+  lowering/movement.cpp
   lowering/products.cpp
   lowering/storage.cpp
   program/kernel_writer.cpp

@@ -1,36 +1,20 @@
 #include "kernelgen/lower.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
+#include "kernelgen/lowering/convolutions.hpp"
 #include "kernelgen/lowering/epilogues.hpp"
+#include "kernelgen/lowering/movement.hpp"
 #include "kernelgen/lowering/products.hpp"
 #include "kernelgen/schedules/attention.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/reduce.hpp"
 #include "kernelgen/schedules/sequential.hpp"
-#include "kernelgen/schedules/window.hpp"
-#include "kernelgen/schedules/winograd.hpp"
 
 namespace graft::kernelgen {
 namespace {
-
-Window window_of(Node node, Dims taps) {
-  return {std::move(taps), node.get_ints("strides"), node.get_ints("dilations"),
-          node.get_ints("pads_before")};
-}
-
-bool is_depthwise(Node conv) {
-  const int64_t groups = conv.get_int("groups");
-  return groups > 1 && groups == conv.input(0).dim(1) && groups == conv.output().dim(1);
-}
-
-bool is_global_pool(Node node) {
-  if (!node.is("reduce") || node.input(0).dtype() != DType::f32) return false;
-  const std::string kind = node.get_string("kind");
-  return (kind == "mean" || kind == "sum") &&
-         node.get_ints("axes") == axis_range(2, node.input(0).rank());
-}
 
 // Row-major; or the order of a transpose that follows, so that a reshape after that is free.
 Axes layout_for_rows(Value value) {
@@ -59,6 +43,7 @@ class Lowering {
         {"iota", {&Lowering::iota, false}},
         {"scan", {&Lowering::scan, false}},
         {"top_k", {&Lowering::top_k, false}},
+        {"batch_norm", {&Lowering::batch_norm, true}},
         {"gather", {&Lowering::gather, true}},
         {"reduce", {&Lowering::reduce, true}},
         {"matmul", {&Lowering::matmul, true}},
@@ -85,7 +70,7 @@ class Lowering {
         skip(group);
       } else if (group.leader) {
         (this->*rules().at(group.leader.op()).lower)(group);
-      } else if (!defer_channel_scale(group)) {
+      } else if (!convolutions_.defer_channel_scale(group)) {
         emit_map(program_, epilogue(group, layout_of_operands(program_, storage_, group)),
                  group.elementwise.back().op());
       }
@@ -111,15 +96,7 @@ class Lowering {
   }
 
   void reshape(const Group& group) {
-    const Tensor x = input(group);
-    const Dims dims = group.result().dims();
-    std::optional<Tensor> view = x.reshaped(dims);
-    if (!view) {
-      const Tensor dense = program_.add_temporary(x.dtype, x.dims);
-      emit_copy(program_, x, dense);
-      view = dense.reshaped(dims);
-    }
-    storage_.set(group.result(), view.value());
+    storage_.set(group.result(), reshaped(program_, input(group), group.result().dims()));
   }
 
   void transpose(const Group& group) {
@@ -144,15 +121,29 @@ class Lowering {
              storage_.allocate(group.result(), x.layout()));
   }
 
-  void concatenate(const Group& group) {
-    const std::vector<Value> inputs = group.leader.inputs();
-    const Value largest = *std::ranges::max_element(inputs, {}, &Value::element_count);
-    const std::vector<Tensor> parts = concat_parts(
-        group.leader, storage_.allocate(group.result(), storage_.of(largest).layout()));
-    for (size_t i = 0; i < parts.size(); ++i) {
-      if (const Tensor from = storage_.of(inputs[i]); !is_same_view(from, parts[i]))
-        emit_copy(program_, from, parts[i]);
-    }
+  void concatenate(const Group& group) { lower_concat(program_, storage_, group.leader); }
+
+  // Takes constant parameters. Subtracting the mean first keeps a large one from cancelling.
+  void batch_norm(const Group& group) {
+    const Node node = group.leader;
+    const Tensor x = input(group);
+    Dims per_channel(x.rank(), 1);
+    per_channel[node.get_int("axis")] = node.input(1).dim(0);
+    const auto fill = [scales = node.input(1).elements<float>(),
+                       variances = node.input(4).elements<float>(),
+                       epsilon = node.get_float("epsilon")](std::byte* factors) {
+      for (int64_t i = 0; i < std::ssize(scales); ++i)
+        store_element(DType::f32, factors, i, scales[i] / std::sqrt(variances[i] + epsilon));
+    };
+    Epilogue work;
+    const std::vector<Epilogue::Term> operands{
+        work.add_operand(x), work.add_operand(input(group, 3).reshaped(per_channel).value()),
+        work.add_operand(program_.add_weights(DType::f32, per_channel, fill)),
+        work.add_operand(input(group, 2).reshaped(per_channel).value())};
+    work.add_function(
+        {[](const std::vector<Expr>& in) { return multiply_add(in[0] - in[1], in[2], in[3]); }, 2},
+        operands);
+    emit_map(program_, build_epilogue(program_, storage_, group, x.layout(), work), "batch_norm");
   }
 
   void gather(const Group& group) {
@@ -197,13 +188,8 @@ class Lowering {
   void reduce(const Group& group) {
     const Node node = group.leader;
     const Axes axes = node.get_ints("axes");
-    Tensor x = input(group);
-    const int64_t mean_of = element_count(pick(x.dims, axes));
-    if (const auto sums = channel_sums_.find(node.input(0));
-        sums != channel_sums_.end() && is_global_pool(node)) {
-      x = sums->second;
-      while (x.rank() < node.output().rank()) x = x.unsqueezed(x.rank());
-    }
+    const int64_t mean_of = element_count(pick(node.input(0).dims(), axes));
+    const Tensor x = convolutions_.partial_sums_for(node).value_or(input(group));
     emit_reduce(program_, node.get_string("kind"), x, axes, mean_of, epilogue(group, x.layout()));
   }
 
@@ -212,63 +198,9 @@ class Lowering {
                 epilogue(group, layout_for_rows(group.result())));
   }
 
-  Convolution convolution(const Group& group, const Tensor& x) {
-    const Tensor weights = input(group, 1);
-    return {x,
-            weights,
-            optional_input(group, 2),
-            window_of(group.leader, {weights.dims.begin() + 2, weights.dims.end()}),
-            group.leader.get_int("groups"),
-            epilogue(group, channels_last(x.rank()))};
-  }
-
-  void conv(const Group& group) {
-    if (const auto scaled = scaled_inputs_.find(group.leader); scaled != scaled_inputs_.end()) {
-      return emit_direct_convolution(program_, convolution(group, scaled->second.first),
-                                     scaled->second.second);
-    }
-    const Convolution work = convolution(group, input(group));
-    if (is_depthwise(group.leader)) {
-      const bool is_pooled = std::ranges::any_of(group.result().users(), is_global_pool);
-      if (const auto sums = emit_depthwise(program_, work, is_pooled))
-        channel_sums_[group.result()] = *sums;
-    } else if (!try_emit_winograd(program_, work)) {
-      emit_direct_convolution(program_, work, std::nullopt);
-    }
-  }
-
-  // Squeeze-and-excite scales each channel before a pointwise convolution. Where the weights are
-  // smaller than the image, they are scaled instead.
-  bool defer_channel_scale(const Group& group) {
-    const Node mul = group.elementwise[0];
-    const Node user = mul.output().sole_user();
-    if (!program_.may_approximate() || group.elementwise.size() != 1 || !mul.is("mul") ||
-        !user.is("conv") || user.input(0) != mul.output())
-      return false;
-    const Value weights = user.input(1);
-    Dims per_channel(weights.rank(), 1);
-    std::copy_n(mul.output().dims().begin(), 2, per_channel.begin());
-    const size_t scale = mul.input(0).dims() == per_channel ? 0 : 1;
-    const Value x = mul.input(1 - scale);
-    if (mul.input(scale).dims() != per_channel || x.dims() != mul.output().dims() ||
-        x.dtype() != DType::f32)
-      return false;
-    const bool is_pointwise = weights.element_count() == weights.dim(0) * x.dim(1);
-    if (!is_pointwise || weights.element_count() >= x.element_count() / x.dim(0)) return false;
-    scaled_inputs_[user] = {storage_.of(x), storage_.of(mul.input(scale))};
-    return true;
-  }
-
-  void conv_transpose(const Group& group) {
-    emit_transposed_convolution(program_, convolution(group, input(group)));
-  }
-
-  void pool(const Group& group) {
-    const Node node = group.leader;
-    emit_pool(program_, node.get_string("kind"), input(group),
-              window_of(node, node.get_ints("window")),
-              epilogue(group, channels_last(node.output().rank())));
-  }
+  void conv(const Group& group) { convolutions_.conv(group); }
+  void conv_transpose(const Group& group) { convolutions_.conv_transpose(group); }
+  void pool(const Group& group) { convolutions_.pool(group); }
 
   void softmax(const Group& group) {
     const Tensor x = input(group);
@@ -292,10 +224,7 @@ class Lowering {
 
   Program& program_;
   Storage storage_;
-  // Partial sums that a depthwise convolution left for a global pool of its result.
-  std::unordered_map<Value, Tensor> channel_sums_;
-  // For a convolution, its input before scaling and the scale.
-  std::unordered_map<Node, std::pair<Tensor, Tensor>> scaled_inputs_;
+  ConvolutionLowering convolutions_{program_, storage_};
 };
 
 }  // namespace
@@ -303,6 +232,12 @@ class Lowering {
 std::optional<std::string> reason_to_decline(Node node, int opt_level) {
   if (!is_elementwise(node) && !Lowering::rules().contains(node.op()))
     return "it has no schedule of its own";
+  if (node.is("batch_norm")) {
+    const std::vector<Value> inputs = node.inputs();
+    if (inputs[0].dtype() != DType::f32 ||
+        !std::all_of(inputs.begin() + 1, inputs.end(), std::mem_fn(&Value::is_constant)))
+      return "batch_norm is taken whole on f32 with constant parameters";
+  }
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
     const auto is_plain = [](Value value) {

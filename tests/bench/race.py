@@ -190,7 +190,7 @@ def main() -> None:
             print_row(
                 name,
                 *(f"{ms:.2f}" for ms in times),
-                *(f"{speedups[peer][-1]:.2f}×" for peer in PEERS),
+                *(f"{speedups[peer][-1]:.2f}x" for peer in PEERS),
             )
             costs.append(
                 [
@@ -201,7 +201,7 @@ def main() -> None:
             )
         peak = json.loads(race.bench("--profile").stdout)["peak_gflops"]["cpu"]
     print_row(
-        "Geometric mean", "", "", "", *(f"{geometric_mean(speedups[peer]):.2f}×" for peer in PEERS)
+        "Geometric mean", "", "", "", *(f"{geometric_mean(speedups[peer]):.2f}x" for peer in PEERS)
     )
 
     print_header(

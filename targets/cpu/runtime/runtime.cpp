@@ -1,6 +1,7 @@
 // The cpu runtime: launches a partition's kernels in one parallel region. It needs no LLVM.
 #include "graft/runtime.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 
@@ -38,8 +39,8 @@ class Partition {
   struct State {
     Pages memory;  // The arena, then each thread's scratch space.
     TaskShares shares;
-    std::vector<std::byte*> arguments;  // Of all steps.
-    std::vector<uint64_t> times;        // When each step began, and when the last ended.
+    std::vector<std::byte*> arguments;   // Of all steps.
+    std::vector<uint64_t> finish_times;  // For each thread, of each step.
   };
 
   Partition(const Payload& payload, const Context& /*context*/)
@@ -60,10 +61,7 @@ class Partition {
   }
 
   State create_state(const Context& /*context*/) const {
-    State state{Pages(scratch_offset(threads_)),
-                TaskShares(threads_),
-                {},
-                std::vector<uint64_t>(calls_.size() + 1)};
+    State state{Pages(scratch_offset(threads_)), TaskShares(threads_), {}, {}};
     for (const Address& address : addresses_) {
       // Kernels never write their weights; they only share one type of argument.
       std::byte* base = address.space == Address::Space::weights ? const_cast<std::byte*>(weights_)
@@ -80,6 +78,8 @@ class Partition {
       state.arguments[i] = host_address(tensors[address.tensor]) + address.offset;
     }
     state.shares.reset();
+    if (run.is_profiled()) state.finish_times.assign(threads_ * calls_.size(), 0);
+    const uint64_t start = run.is_profiled() ? now_ns() : 0;
     Progress progress{run.is_profiled()};
     if (is_parallel_) {
       run.threads().run_region(
@@ -95,7 +95,7 @@ class Partition {
       throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
                           "an index is out of range");
     }
-    if (run.is_profiled()) report(state, run);
+    if (run.is_profiled()) report(state, run, start);
   }
 
   static double measure_peak(const Threads& threads) { return measure_peak_gflops(threads); }
@@ -129,30 +129,36 @@ class Partition {
         size_t none = kNever;
         progress.failed_step.compare_exchange_strong(none, step);
       };
-      if (leads && progress.is_timed) state.times[step] = now_ns();
+
       if (call.tasks > 1 && team.count() > 1) {
         state.shares.run(team, round++, call.tasks, run_task);
       } else if (leads) {
         for (int64_t task = 0; task < call.tasks; ++task) run_task(task);
       }
+      if (progress.is_timed && (leads || call.tasks > 1))
+        state.finish_times[team.index() * calls_.size() + step] = now_ns();
       // Steps of one task all run on the leader, and need nothing between them.
       if (call.tasks == 1 && step + 1 < calls_.size() && calls_[step + 1].tasks == 1) continue;
       if (leads && context.is_cancelled()) progress.cancelled_after = step;
       team.barrier();
       if (progress.cancelled_after <= step) return;
     }
-    if (leads && progress.is_timed) state.times.back() = now_ns();
   }
 
-  void report(const State& state, const Run& run) const {
+  // A step lasts from when the last thread finished the one before until the last finished it.
+  void report(const State& state, const Run& run, uint64_t start) const {
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
+      uint64_t end = start;
+      for (size_t thread = 0; thread < threads_; ++thread)
+        end = std::max(end, state.finish_times[thread * calls_.size() + i]);
       run.record_kernel({.name = borrow(step.name),
                          .sources = borrow(step.sources),
-                         .start_ns = state.times[i],
-                         .duration_ns = state.times[i + 1] - state.times[i],
+                         .start_ns = start,
+                         .duration_ns = end - start,
                          .flops = static_cast<uint64_t>(step.flops),
                          .bytes = static_cast<uint64_t>(step.bytes)});
+      start = end;
     }
   }
 

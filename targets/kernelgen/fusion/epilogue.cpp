@@ -83,7 +83,7 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
   return found.load(place.lanes);
 }
 
-Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) const {
+Expr Epilogue::evaluate(KernelWriter& k, const Place& place, const Expr& result) const {
   std::vector<Expr> values;
   values.reserve(entries_.size());
   for (const Entry& entry : entries_) {
@@ -98,7 +98,11 @@ Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) co
       case Entry::Kind::lookup: values.push_back(look_up(k, place, entry, operands[0])); break;
     }
   }
-  const Expr stored = splat(values.back(), place.lanes);
+  return splat(values.back(), place.lanes);
+}
+
+Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) const {
+  const Expr stored = evaluate(k, place, result);
   place.in(k, output_).store(stored, place.lane_stride(output_));
   return stored;
 }

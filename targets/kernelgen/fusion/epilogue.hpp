@@ -55,6 +55,7 @@ class Epilogue {
   std::vector<Tensor> tensors() const;
   int64_t cost() const;
 
+  Expr evaluate(KernelWriter& k, const Place& place, const Expr& result) const;
   // Returns what it stored.
   Expr store(KernelWriter& k, const Place& place, const Expr& result = {}) const;
 

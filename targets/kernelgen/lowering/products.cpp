@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernelgen/schedules/contraction.hpp"
 #include "kernelgen/schedules/map.hpp"
 
 namespace graft::kernelgen {
@@ -30,8 +29,13 @@ Tensor padded_input(Program& program, const Tensor& x, Dims before, Dims after) 
   before.insert(before.begin(), 2, 0);
   after.insert(after.begin(), 2, 0);
   const bool has_few_channels = x.dims[1] < program.machine().lanes(DType::f32);
-  const Tensor padded = zero_padded(program, x, before, after,
-                                    has_few_channels ? x.layout() : channels_last(x.rank()));
+  Axes layout = has_few_channels ? x.layout() : channels_last(x.rank());
+  if (x.rank() > 3) {
+    // With rows outside of channels, each thread copies the rows that it is about to read.
+    std::erase_if(layout, [](int64_t axis) { return axis == 0 || axis == 2; });
+    layout.insert(layout.begin(), {0, 2});
+  }
+  const Tensor padded = zero_padded(program, x, before, after, layout);
   return has_few_channels ? padded : contiguous_along(program, padded, 1);
 }
 
@@ -110,18 +114,18 @@ void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
   bias_dims.push_back(dims.back());
   right_order.insert(right_order.end(), {row_axis, row_axis + 1});
 
-  emit_contraction(program,
-                   {.name = "matmul",
-                    .batch_rank = batch_rank,
-                    .left = with_batch(a).transposed(order),
-                    .right = right.transposed(right_order),
-                    .bias = bias ? std::optional(bias->broadcast(bias_dims)) : std::nullopt,
-                    .epilogue = epilogue.viewed(
-                        [&](const Tensor& tensor) { return tensor.transposed(order); })});
+  const Contraction product{
+      .name = "matmul",
+      .batch_rank = batch_rank,
+      .left = with_batch(a).transposed(order),
+      .right = right.transposed(right_order),
+      .bias = bias ? std::optional(bias->broadcast(bias_dims)) : std::nullopt,
+      .epilogue = epilogue.viewed([&](const Tensor& tensor) { return tensor.transposed(order); })};
+  ContractionSchedule(program, product).emit();
 }
 
-void emit_direct_convolution(Program& program, const Convolution& convolution,
-                             const std::optional<Tensor>& input_scale) {
+Contraction direct_convolution(Program& program, const Convolution& convolution,
+                               const std::optional<Tensor>& input_scale) {
   Window window = convolution.window;
   Dims after;
   for (size_t i = 0; i < window.taps.size(); ++i) {
@@ -138,20 +142,13 @@ void emit_direct_convolution(Program& program, const Convolution& convolution,
       product_of_windows(x, window, weights, convolution.bias, convolution.epilogue);
   if (input_scale) {
     // Each image has weights of its own now, so images become part of the batch.
-    const auto for_each_image = [&](const Tensor& tensor) {
-      Tensor view = tensor.unsqueezed(1);
-      view.dims[1] = x.dims[0];
-      return view;
-    };
-    product.batch_rank = 2;
-    product.right = for_each_image(product.right);
-    if (product.bias) product.bias = for_each_image(*product.bias);
+    product = product.with_longer_batch();
     Axes groups_first = axis_range(0, x.rank() + 1);
     std::swap(groups_first[0], groups_first[1]);
     product.depth_scale =
         split_groups(*input_scale, 1, convolution.groups).transposed(groups_first);
   }
-  emit_contraction(program, product);
+  return product;
 }
 
 void emit_transposed_convolution(Program& program, const Convolution& convolution) {
@@ -193,7 +190,8 @@ void emit_transposed_convolution(Program& program, const Convolution& convolutio
         return tensor.sliced(axis, phase.first, phase.cells, window.strides[i]);
       });
     }
-    emit_contraction(program, product_of_windows(x, part, weights, convolution.bias, epilogue));
+    ContractionSchedule(program, product_of_windows(x, part, weights, convolution.bias, epilogue))
+        .emit();
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernelgen/schedules/cost_model.hpp"
 #include "kernelgen/schedules/map.hpp"
 
 namespace graft::kernelgen {
@@ -10,6 +11,16 @@ namespace {
 constexpr int kMostNestedConcats = 4;
 // Finding an input's part takes time in proportion to their number.
 constexpr size_t kMostPartsInPlace = 64;
+
+// Narrower concats of the same neighbours, as in a dense block, then become views of it.
+Node widest_concat_of(Value value) {
+  Node widest;
+  for (const Node user : value.users()) {
+    if (!user.is("concat") || user.input_count() > kMostPartsInPlace) continue;
+    if (!widest || user.input_count() > widest.input_count()) widest = user;
+  }
+  return widest;
+}
 
 }  // namespace
 
@@ -40,18 +51,25 @@ Tensor Storage::allocate(Value value, const Axes& layout, int nesting) {
     const Tensor& output = outputs_[output_numbers_.at(value)].second;
     if (fits(output)) return tensors_[value] = output;
   }
-  for (const Node user : value.users()) {
-    if (!user.is("concat") || nesting == kMostNestedConcats ||
-        user.input_count() > kMostPartsInPlace)
-      continue;
-    const std::vector<Value> inputs = user.inputs();
-    const Tensor part = concat_parts(
-        user, allocate(user.output(), layout,
-                       nesting + 1))[std::ranges::find(inputs, value) - inputs.begin()];
+  if (const Node concat = widest_concat_of(value); concat && nesting < kMostNestedConcats) {
+    const std::vector<Value> inputs = concat.inputs();
+    const Tensor whole = allocate(concat.output(), layout, nesting + 1);
+    const Tensor part =
+        concat_parts(concat, whole)[std::ranges::find(inputs, value) - inputs.begin()];
     if (fits(part)) return tensors_[value] = part;
-    break;
   }
-  return tensors_[value] = program_.add_temporary(value.dtype(), value.dims(), layout);
+  return tensors_[value] = add_temporary(value, layout);
+}
+
+Tensor Storage::add_temporary(Value value, const Axes& layout) {
+  Dims padded = value.dims();
+  // A reshape may join rows, which after padding would take a copy.
+  if (layout.empty() || value.element_count() <= padded[layout.back()] ||
+      value.sole_user().is("reshape"))
+    return program_.add_temporary(value.dtype(), padded, layout);
+  const int64_t axis = layout.back();
+  padded[axis] = choose_row_pitch(padded[axis], value.dtype());
+  return program_.add_temporary(value.dtype(), padded, layout).sliced(axis, 0, value.dim(axis));
 }
 
 void Storage::finish_outputs() {

@@ -12,6 +12,7 @@ class Storage {
  public:
   Storage(const Graph& partition, Program& program);
 
+  bool has(Value value) const { return tensors_.contains(value); }
   Tensor of(Value value);
   std::optional<Tensor> of_optional(Value value) {
     return value ? std::optional(of(value)) : std::nullopt;
@@ -27,6 +28,7 @@ class Storage {
 
  private:
   Tensor allocate(Value value, const Axes& layout, int nesting);
+  Tensor add_temporary(Value value, const Axes& layout);
 
   Program& program_;
   std::unordered_map<Value, Tensor> tensors_;

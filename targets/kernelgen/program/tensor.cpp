@@ -91,7 +91,8 @@ int64_t Tensor::bytes() const {
 
 Axes Tensor::layout() const {
   const auto distance = [&](int64_t axis) {
-    return dims[axis] == 1 || strides[axis] == 0 ? INT64_MAX : std::abs(strides[axis]);
+    if (dims[axis] == 1) return INT64_MAX;
+    return strides[axis] == 0 ? INT64_MAX - 1 : std::abs(strides[axis]);
   };
   Axes axes = axis_range(0, rank());
   std::stable_sort(axes.begin(), axes.end(),

@@ -28,8 +28,8 @@ class AttentionSchedule {
         lanes_(program.machine().lanes(DType::f32)),
         padded_length_(round_up(length_, lanes_)),
         tiles_(choose_attention(program.machine(), {queries_, padded_length_, depth_, width_})),
-        value_pitch_(panel_pitch(tiles_.value_columns, lanes_)),
-        value_panels_(ceil_div(width_, tiles_.value_columns)) {
+        value_pitch_(tiles_.values.pitch()),
+        value_panels_(ceil_div(width_, tiles_.values.columns)) {
     if (work.mask) {
       Dims dims = work.queries.dims;
       dims[last_] = length_;
@@ -39,7 +39,7 @@ class AttentionSchedule {
 
   void emit() const {
     const int64_t heads = length(keys_.walk(head_axes_));
-    const int64_t tiles = ceil_div(queries_, tiles_.rows);
+    const int64_t tiles = ceil_div(queries_, tiles_.scores.rows);
     // A head is split only to keep all threads busy, since each part packs the keys again.
     const int64_t threads = program_.machine().threads;
     const int64_t parts =
@@ -48,7 +48,7 @@ class AttentionSchedule {
     KernelWriter k(program_);
     const Pointer keys = k.scratch(DType::f32, depth_ * padded_length_);
     const Pointer values = k.scratch(DType::f32, value_panels_ * length_ * value_pitch_);
-    const Pointer scores = k.scratch(DType::f32, tiles_.rows * padded_length_);
+    const Pointer scores = k.scratch(DType::f32, tiles_.scores.rows * padded_length_);
     k.parallel(heads * parts, queries_ * padded_length_ * (depth_ + width_) / (lanes_ * parts),
                [&](const Expr& item) {
                  const Expr head = item / parts;
@@ -56,14 +56,14 @@ class AttentionSchedule {
                  pack_values(k, head, values);
                  k.loop(item % parts * tiles / parts, (item % parts + 1) * tiles / parts,
                         [&](const Expr& tile) {
-                          const Expr query = overlapped_start(tile, tiles_.rows, queries_);
+                          const Expr query = overlapped_start(tile, tiles_.scores.rows, queries_);
                           compute_scores(k, head, query, keys, scores);
                           weigh_values(k, head, query, scores, exponentiate(k, head, query, scores),
                                        values);
                         });
                });
     k.launch(concat("attention ", shape_name({heads, queries_, length_, depth_}), " tile ",
-                    shape_name({tiles_.rows, tiles_.key_columns})),
+                    shape_name({tiles_.scores.rows, tiles_.scores.columns})),
              2 * heads * queries_ * length_ * (depth_ + width_));
   }
 
@@ -75,14 +75,14 @@ class AttentionSchedule {
   // Runs `body(first key, keys)` for the whole panels of keys, and for a narrower last one.
   void for_key_panels(KernelWriter& k,
                       const std::function<void(const Expr&, int64_t)>& body) const {
-    const int64_t width = tiles_.key_columns;
+    const int64_t width = tiles_.scores.columns;
     k.loop(padded_length_ / width, [&](const Expr& panel) { body(panel * width, width); });
     if (const int64_t rest = padded_length_ % width; rest > 0) body(padded_length_ - rest, rest);
   }
 
   // [panel, depth, key in the panel]. The padding repeats the last key.
   void pack_keys(KernelWriter& k, const Expr& head, const Pointer& packed) const {
-    const int64_t width = tiles_.key_columns;
+    const int64_t width = tiles_.scores.columns;
     k.loop(padded_length_ / lanes_, [&](const Expr& vector) {
       const Expr key = vector * lanes_;
       const Expr panel_start = key / width * width;
@@ -104,11 +104,11 @@ class AttentionSchedule {
   // [panel, key, column in the panel]
   void pack_values(KernelWriter& k, const Expr& head, const Pointer& packed) const {
     k.loop(value_panels_, [&](const Expr& panel) {
-      const Expr first = overlapped_start(panel, tiles_.value_columns, width_);
+      const Expr first = overlapped_start(panel, tiles_.values.columns, width_);
       k.loop(length_, [&](const Expr& key) {
-        for (int64_t column = 0; column < tiles_.value_columns; column += lanes_) {
+        for (int64_t column = 0; column < tiles_.values.columns; column += lanes_) {
           const Expr part = (row_of(k, values_, head, key) + first + column)
-                                .load(std::min(lanes_, tiles_.value_columns - column));
+                                .load(std::min(lanes_, tiles_.values.columns - column));
           (packed + (panel * length_ + key) * value_pitch_ + column)
               .store(widen(part, std::min(lanes_, value_pitch_), 0));
         }
@@ -120,9 +120,9 @@ class AttentionSchedule {
                       const Pointer& scores) const {
     const Tensor& q = work_.queries;
     const std::vector<Pointer> rows =
-        rows_from(row_of(k, q, head, query), tiles_.rows, q.strides[last_ - 1]);
+        rows_from(row_of(k, q, head, query), tiles_.scores.rows, q.strides[last_ - 1]);
     for_key_panels(k, [&](const Expr& first, int64_t count) {
-      Tile tile(k, DType::f32, {tiles_.rows, count});
+      Tile tile(k, DType::f32, {tiles_.scores.rows, count, lanes_});
       tile.multiply(rows, q.walk({last_}), keys + first * depth_);
       tile.for_each([&](int64_t row, int64_t column, const Expr& sums) {
         (scores + row * padded_length_ + first + column).store(sums);
@@ -134,11 +134,11 @@ class AttentionSchedule {
   // all rows before the next, so that their latencies overlap.
   Pointer exponentiate(KernelWriter& k, const Expr& head, const Expr& query,
                        const Pointer& scores) const {
-    const Pointer factors = k.local(DType::f32, tiles_.rows);
+    const Pointer factors = k.local(DType::f32, tiles_.scores.rows);
     const int64_t vectors = padded_length_ / lanes_;
     // A NaN need not win the maximum: it reaches the sum by itself.
     const Reduction highest{DType::f32, kLowest, at_least};
-    k.loop(tiles_.rows, [&](const Expr& row) {
+    k.loop(tiles_.scores.rows, [&](const Expr& row) {
       const auto finish_score = [&](const Expr& key, int64_t count) {
         const Pointer at = scores + row * padded_length_ + key;
         Expr score = at.load(lanes_) * work_.scale;
@@ -163,7 +163,7 @@ class AttentionSchedule {
       (factors + row).store(fold_lanes(most, at_least));
     });
     const VectorMath math{k.may_approximate()};
-    k.loop(tiles_.rows, [&](const Expr& row) {
+    k.loop(tiles_.scores.rows, [&](const Expr& row) {
       const Expr most = (factors + row).load();
       const Expr sums =
           Reduction::of("sum", DType::f32).across(k, vectors, lanes_, [&](const Expr& vector) {
@@ -180,9 +180,9 @@ class AttentionSchedule {
   void weigh_values(KernelWriter& k, const Expr& head, const Expr& query, const Pointer& weights,
                     const Pointer& factors, const Pointer& values) const {
     k.loop(value_panels_, [&](const Expr& panel) {
-      const Expr first = overlapped_start(panel, tiles_.value_columns, width_);
-      Tile tile(k, DType::f32, {tiles_.rows, tiles_.value_columns});
-      tile.multiply(rows_from(weights, tiles_.rows, padded_length_), {{length_, 1}},
+      const Expr first = overlapped_start(panel, tiles_.values.columns, width_);
+      Tile tile(k, DType::f32, tiles_.values);
+      tile.multiply(rows_from(weights, tiles_.scores.rows, padded_length_), {{length_, 1}},
                     values + panel * (length_ * value_pitch_));
       tile.for_each([&](int64_t row, int64_t column, const Expr& sums) {
         const Place place{

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernelgen/fusion/epilogue.hpp"
+#include "kernelgen/schedules/cost_model.hpp"
 
 namespace graft::kernelgen {
 
@@ -18,8 +19,61 @@ struct Contraction {
   // [batch..., depth...]. A factor of `left` that is applied to `right`, where that is the smaller.
   std::optional<Tensor> depth_scale;
   Epilogue epilogue;
+
+  // The same product, with the first axis of rows counted as part of the batch.
+  Contraction with_longer_batch() const;
 };
 
-void emit_contraction(Program& program, const Contraction& contraction);
+class ContractionSchedule {
+ public:
+  // Takes each vector of results: its row, its column within the panel, and its value.
+  using Sink = std::function<void(const Expr&, const Expr&, const Expr&)>;
+
+  // Packs the right operand, which may take kernels of its own.
+  ContractionSchedule(Program& program, Contraction contraction);
+
+  void emit() const;
+
+  // For a kernel that consumes the results itself: all rows of one panel, after the epilogue.
+  void compute_panel(KernelWriter& k, const Expr& batch, const Expr& panel, const Sink& sink) const;
+
+  int64_t panels() const { return panels_; }
+  int64_t panel_width() const { return knobs_.tile.columns; }
+  Expr first_column(const Expr& panel) const {
+    return overlapped_start(panel, panel_width(), size_.columns);
+  }
+  int64_t flops() const { return 2 * size_.batch * size_.rows * size_.columns * size_.depth; }
+  std::string name() const;
+
+ private:
+  struct TileAt {
+    Expr batch, panel, number;
+  };
+
+  Axes order_of_depth() const;
+  int64_t row_run() const;
+  bool has_inner_batch() const;
+  Tensor pack() const;
+  Tensor scaled(const Tensor& packed) const;
+  Pointer panel_at(KernelWriter& k, const Expr& batch, const Expr& panel) const;
+  std::vector<Pointer> row_pointers(const Pointer& left, const Expr& first_row) const;
+
+  // Without a sink, the results go to the epilogue's output.
+  void compute_tile(KernelWriter& k, const TileAt& at, const Lookahead* lookahead,
+                    const Sink& sink) const;
+
+  Program& program_;
+  Contraction work_;
+  int64_t column_axis_;
+  Axes batch_axes_;
+  Axes row_axes_;
+  Axes depth_order_;
+  Walk depth_;
+  ProductSize size_;
+  ContractionKnobs knobs_;
+  int64_t pitch_;
+  int64_t panels_;
+  Tensor packed_;
+};
 
 }  // namespace graft::kernelgen

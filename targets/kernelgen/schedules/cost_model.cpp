@@ -1,7 +1,7 @@
 #include "kernelgen/schedules/cost_model.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <limits>
 #include <vector>
 
@@ -13,8 +13,7 @@ constexpr double kLoadsPerCycle = 2;
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kL2BytesPerCycle = 24;
 constexpr double kL3BytesPerCycle = 12;
-constexpr double kMemoryBytesPerCycle = 5;
-constexpr double kBarrierCycles = 2000;
+constexpr double kMemoryBytesPerCycle = 4;
 
 // More rows than this, a power of two apart, evict each other from an 8-way cache.
 constexpr int64_t kMostRows = 8;
@@ -32,42 +31,50 @@ struct Cheapest {
   }
 };
 
-// All tiles that fit the registers. Their width goes in half vectors, or covers all columns.
-std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size) {
-  const int64_t lanes = machine.lanes(size.dtype);
-  const int64_t half = std::max<int64_t>(1, lanes / 2);
+// All tiles of vectors of `widest` lanes that fit the registers. They are whole vectors wide, or
+// cover all columns.
+std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size,
+                                      int64_t widest) {
+  const int64_t lanes =
+      std::min(widest, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size.columns))));
   std::vector<TileShape> tiles;
-  for (int64_t width = half; width < size.columns + half && width <= kMostVectors * lanes;
-       width += half) {
-    const int64_t columns = std::min(width, size.columns);
-    const int64_t vectors = ceil_div(columns, lanes);
+  for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(size.columns, lanes));
+       ++vectors) {
     for (int64_t rows = 1; rows <= std::min(size.rows, kMostRows); ++rows) {
-      if ((rows + 1) * vectors + 1 <= machine.vector_registers) tiles.push_back({rows, columns});
+      if ((rows + 1) * vectors + 1 <= machine.vector_registers)
+        tiles.push_back({rows, std::min(vectors * lanes, size.columns), lanes});
     }
   }
   return tiles;
 }
 
+std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size) {
+  return possible_tiles(machine, size, machine.lanes(size.dtype));
+}
+
 double tile_cycles(const Machine& machine, TileShape tile, int64_t depth, DType dtype) {
-  const int64_t lanes = machine.lanes(dtype);
-  const double vectors = real(ceil_div(tile.columns, lanes));
+  const double vectors = real(tile.vectors());
   // Hardware that does one wide multiply-add in a cycle does two narrow ones.
-  const double slots =
-      machine.multiply_adds_per_cycle == 1 ? real(ceil_div(2 * tile.columns, lanes)) / 2 : vectors;
+  const int64_t rate = tile.lanes < machine.lanes(dtype) ? 2 : machine.multiply_adds_per_cycle;
   const double loads = real(tile.rows) + vectors;
-  const double step = std::max({real(tile.rows) * slots / real(machine.multiply_adds_per_cycle),
-                                loads / kLoadsPerCycle, kMultiplyAddLatency,
-                                vectors * real(machine.vector_bytes) / kL2BytesPerCycle});
+  const double step =
+      std::max({real(tile.rows) * vectors / real(rate), loads / kLoadsPerCycle, kMultiplyAddLatency,
+                real(tile.pitch() * byte_width(dtype)) / kL2BytesPerCycle});
   // Overlap is never perfect, so among tiles at the peak the one with the fewest loads wins.
-  return real(depth) * (step + 0.12 * loads) + 2 * real(tile.rows) * vectors + 30;
+  return real(depth) * (step + 0.12 * loads) + 2 * real(tile.rows) * vectors / real(rate) + 30;
 }
 
 Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& size) {
+  std::vector<TileShape> shapes = possible_tiles(machine, size);
+  // Half vectors waste fewer lanes on widths such as 24 and 40.
+  if (machine.multiply_adds_per_cycle == 1)
+    std::ranges::copy(possible_tiles(machine, size, machine.lanes(size.dtype) / 2),
+                      std::back_inserter(shapes));
   Cheapest<TileShape> best;
-  for (const TileShape tile : possible_tiles(machine, size)) {
+  for (const TileShape tile : shapes) {
     const int64_t tiles =
         size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
-    const double addressing = size.has_regular_rows ? 0 : 6 * real(tile.rows);
+    const double addressing = size.row_run % tile.rows == 0 ? 0 : 6 * real(tile.rows);
     const int64_t panel_bytes = size.depth * tile.columns * byte_width(size.dtype);
     // This panel and the next have to stay in the cache beside the rows.
     const double spill =
@@ -81,7 +88,6 @@ Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& siz
 
 double winograd_cycles(const Machine& machine, const WinogradSize& size,
                        const WinogradKnobs& knobs) {
-  const int64_t lanes = machine.lanes(DType::f32);
   const int64_t planes = (knobs.patch_height + 2) * (knobs.patch_width + 2);
   const int64_t patches = size.images * ceil_div(size.height, knobs.patch_height) *
                           ceil_div(size.width, knobs.patch_width);
@@ -91,8 +97,7 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
 
   const double input_bytes = real(planes * block_patches * size.channels * 4);
   const double product_bytes = real(planes * block_patches * knobs.tile.columns * 4);
-  const double panel_bytes =
-      real(planes * size.channels * panel_pitch(knobs.tile.columns, lanes) * 4);
+  const double panel_bytes = real(planes * size.channels * knobs.tile.pitch() * 4);
   const double cache = 0.8 * real(machine.l2_bytes);
   const bool weights_stay = input_bytes + product_bytes + panel_bytes * real(panels) <= cache;
   // Weights that stream through the cache push out some of what else is there.
@@ -108,20 +113,12 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
       products + 0.3 * rereads / kL3BytesPerCycle + product_bytes * transform_cycles_per_byte;
   const double input = input_bytes * transform_cycles_per_byte;
 
-  const int64_t turns = ceil_div(knobs.blocks * (knobs.shares_input ? panels : 1), machine.threads);
-  const int64_t own_panels = knobs.shares_input ? turns : turns * panels;
+  const int64_t turns = ceil_div(knobs.blocks * knobs.filter_parts, machine.threads);
+  const int64_t own_panels = ceil_div(panels, knobs.filter_parts);
   // The first time round, weights come from memory.
-  const int64_t cold_panels =
-      knobs.shares_input ? ceil_div(panels, std::max<int64_t>(1, machine.threads / knobs.blocks))
-                         : panels;
-  const double cold =
-      real(cold_panels) * std::max(0.0, panel_bytes / kMemoryBytesPerCycle - 0.8 * products);
-  const double inputs =
-      knobs.shares_input
-          ? real(knobs.blocks) * (input + input_bytes / kL3BytesPerCycle) / real(machine.threads) +
-                kBarrierCycles
-          : real(turns) * input;
-  return real(own_panels) * panel + cold + inputs;
+  const double cold = real(own_panels * std::min(turns, knobs.filter_parts)) *
+                      std::max(0.0, panel_bytes / kMemoryBytesPerCycle - 0.8 * products);
+  return real(turns) * (input + real(own_panels) * panel) + cold;
 }
 
 }  // namespace
@@ -162,8 +159,10 @@ std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const Winog
          possible_tiles(machine, {1, patches, size.filters, size.channels})) {
       const int64_t tiles = ceil_div(patches, tile.rows);
       for (int64_t per_block = std::min<int64_t>(tiles, 16); per_block > 0; --per_block) {
-        for (const bool shares_input : {false, true}) {
-          const WinogradKnobs knobs{height, width, tile, ceil_div(tiles, per_block), shares_input};
+        const int64_t blocks = ceil_div(tiles, per_block);
+        const int64_t most_parts = std::min(ceil_div(size.filters, tile.columns), machine.threads);
+        for (const int64_t parts : {int64_t{1}, ceil_div(most_parts, blocks), most_parts}) {
+          const WinogradKnobs knobs{height, width, tile, blocks, parts};
           best.consider(knobs, winograd_cycles(machine, size, knobs));
         }
       }
@@ -178,20 +177,39 @@ AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& siz
   };
   Cheapest<AttentionKnobs> best;
   for (const TileShape scores : possible_tiles(machine, {1, size.queries, size.keys, size.depth})) {
-    if (scores.columns % machine.lanes(DType::f32) != 0) continue;
     const int64_t rest = size.keys % scores.columns;
-    const double score_cycles = real(size.keys / scores.columns) * cycles(scores, size.depth) +
-                                (rest > 0 ? cycles({scores.rows, rest}, size.depth) : 0);
+    const double score_cycles =
+        real(size.keys / scores.columns) * cycles(scores, size.depth) +
+        (rest > 0 ? cycles({scores.rows, rest, scores.lanes}, size.depth) : 0);
     for (const TileShape values :
          possible_tiles(machine, {1, size.queries, size.value_width, size.keys})) {
       if (values.rows != scores.rows) continue;
       const double value_cycles =
           real(ceil_div(size.value_width, values.columns)) * cycles(values, size.keys);
-      best.consider({scores.rows, scores.columns, values.columns},
+      best.consider({scores, values},
                     real(ceil_div(size.queries, scores.rows)) * (score_cycles + value_cycles));
     }
   }
   return best.knobs.value();
+}
+
+bool outgrows_cache(const Machine& machine, int64_t image_bytes) {
+  return image_bytes / machine.threads > machine.l2_bytes / 2;
+}
+
+int64_t choose_strips(const Machine& machine, int64_t images, int64_t rows, int64_t panels) {
+  constexpr int64_t kLeastRows = 7;
+  if (machine.threads == 1) return 1;
+  // Two tasks for each thread leave something for one that is done early.
+  const int64_t wanted = ceil_div(machine.threads, images) * (panels == 1 ? 2 : 1);
+  return std::clamp<int64_t>(rows / kLeastRows, 1, wanted);
+}
+
+int64_t choose_row_pitch(int64_t extent, DType dtype) {
+  const int64_t line = kCacheLine / byte_width(dtype);
+  // Rows that start on a cache line spare vectors from straddling two.
+  const int64_t aligned = round_up(extent, line);
+  return aligned - extent > extent / 8 ? extent : aligned;
 }
 
 int64_t choose_window_run(const Machine& machine, int64_t width, int64_t taps) {

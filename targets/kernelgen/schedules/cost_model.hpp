@@ -14,14 +14,15 @@ struct ProductSize {
   int64_t columns;
   int64_t depth;
   DType dtype = DType::f32;
-  // Whether a tile's rows are evenly spaced, so that they need no address register each.
-  bool has_regular_rows = true;
+  // Rows are evenly spaced in runs of this many, or 0 if all are. A tile across two runs has to
+  // work out each row's address.
+  int64_t row_run = 0;
 };
 
 struct ContractionKnobs {
   TileShape tile;
   int64_t tiles_per_block;  // Of rows, that go through one panel before the next.
-  bool prefetches;
+  bool streams_weights;     // Or else they all stay in the cache.
 };
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size);
@@ -39,8 +40,9 @@ struct WinogradKnobs {
   int64_t patch_width;
   TileShape tile;  // Its rows are patches.
   int64_t blocks;  // That the patches are split into.
-  // Whether the input is transformed by a kernel of its own, so that threads can split the filters.
-  bool shares_input;
+  // That the filters are split into, for threads. Each part transforms its block's input anew,
+  // which is cheaper than fetching it from another core's cache.
+  int64_t filter_parts;
 };
 
 // Nothing if the direct convolution is faster.
@@ -55,12 +57,20 @@ struct AttentionSize {
 
 // Both products have tiles of the same rows.
 struct AttentionKnobs {
-  int64_t rows;
-  int64_t key_columns;  // Whole vectors.
-  int64_t value_columns;
+  TileShape scores;
+  TileShape values;
 };
 
 AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& size);
+
+// Whether an image of that size is better made line by line inside the kernel that reads it.
+bool outgrows_cache(const Machine& machine, int64_t image_bytes);
+
+// Into how many strips of rows such a kernel cuts an image. Each makes its first lines anew.
+int64_t choose_strips(const Machine& machine, int64_t images, int64_t rows, int64_t panels);
+
+// Elements from one row of a temporary to the next, for rows of `extent`.
+int64_t choose_row_pitch(int64_t extent, DType dtype);
 
 // Output cells along a row that a depthwise convolution or a pool holds in registers.
 int64_t choose_window_run(const Machine& machine, int64_t width, int64_t taps);

@@ -31,7 +31,12 @@ Epilogue flattened(const Epilogue& work) {
     outer = axis;
   }
   if (dims.empty()) dims.push_back(1);
-  return ordered.viewed([&](const Tensor& tensor) { return tensor.reshaped(dims).value(); });
+  Axes order = axis_range(0, std::ssize(dims));
+  // Scattering whole vectors beats a loop around two or three lanes.
+  if (dims.size() > 1 && dims.back() < 4 && dims.end()[-2] > dims.back())
+    std::swap(order.back(), order.end()[-2]);
+  return ordered.viewed(
+      [&](const Tensor& tensor) { return tensor.reshaped(dims).value().transposed(order); });
 }
 
 template <class Bits>

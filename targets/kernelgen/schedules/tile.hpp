@@ -11,13 +11,18 @@ namespace graft::kernelgen {
 struct TileShape {
   int64_t rows;
   int64_t columns;
+  int64_t lanes;  // Of each vector. Mixing widths would cost a shuffle for each row and step.
+
+  int64_t vectors() const { return ceil_div(columns, lanes); }
+  // Elements from one row of a packed panel to the next.
+  int64_t pitch() const { return vectors() * lanes; }
 };
 
-// Elements from one row of a packed panel to the next: whole vectors, or one shorter power of two.
-int64_t panel_pitch(int64_t columns, int64_t lanes);
+// A window's side is often prime. Up to this length a run of the depth is unrolled whole.
+inline constexpr int64_t kShortRun = 7;
 
-// Fetches the next panel while this one is in use. Each of `sharers` tiles fetches its own part, so
-// that the traffic is spread evenly over the time.
+// Fetches the next panel while this one is in use. Each of `sharers` tiles fetches its own part,
+// so that the traffic is spread evenly over the time.
 struct Lookahead {
   Pointer next_panel;
   Expr sharer;
@@ -31,7 +36,7 @@ class Tile {
        const std::function<Expr(int64_t, int64_t)>& initial = {});
 
   // Adds the product of a block of rows and a panel. `depth` walks along each of `rows`; the panel
-  // has one row for each step of it, `panel_pitch` apart.
+  // has one row for each step of it, the shape's pitch apart.
   void multiply(const std::vector<Pointer>& rows, const Walk& depth, const Pointer& panel,
                 const Lookahead* lookahead = nullptr);
 
@@ -40,17 +45,10 @@ class Tile {
       const std::function<void(int64_t row, int64_t column, const Expr& sums)>& use) const;
 
  private:
-  struct Column {
-    int64_t first;
-    int64_t lanes;         // That count.
-    int64_t padded_lanes;  // That are computed: a power of two.
-  };
-
   void step(const std::vector<Pointer>& rows, const Expr& offset, const Pointer& panel_row);
 
   KernelWriter& k_;
-  int64_t pitch_;
-  std::vector<Column> columns_;
+  TileShape shape_;
   std::vector<std::vector<Variable>> sums_;
 };
 

@@ -32,15 +32,6 @@ Window as_volume(Window window) {
   return window;
 }
 
-struct WindowWork {
-  std::string kind;  // "depthwise", or a kind of pool.
-  Tensor input;
-  Window window;
-  Epilogue epilogue;
-  std::optional<Tensor> weights;
-  std::optional<Tensor> bias;
-};
-
 class WindowSchedule {
  public:
   WindowSchedule(Program& program, const WindowWork& work)
@@ -56,6 +47,9 @@ class WindowSchedule {
         unrolled_taps_(window_.taps[2] <= kMostUnrolledTaps ? window_.taps[2] : 1),
         run_(choose_window_run(program.machine(), output_[kWidthAxis], unrolled_taps_)),
         runs_(ceil_div(output_[kWidthAxis], run_)) {
+    // Its batch becomes the images and lines.
+    if (work.producer)
+      producer_.emplace(program, work.producer->with_longer_batch().with_longer_batch());
     if (work.weights)
       weights_ = with_layout(program, as_volume(*work.weights), {1, 2, 3, 4, 0}, reduction_.dtype);
   }
@@ -65,11 +59,85 @@ class WindowSchedule {
     if (sums_output)
       sums_ = program_.add_temporary(DType::f32, {output_[0], output_[1], rows * runs_},
                                      channels_last(3));
-    const int64_t lanes = program_.machine().lanes(reduction_.dtype);
     const int64_t taps = element_count(window_.taps);
-    const int64_t row_cost =
-        output_[kWidthAxis] * ceil_div(output_[1], lanes) * (taps + epilogue_.cost());
+    const int64_t row_cost = output_[kWidthAxis] *
+                             ceil_div(output_[1], program_.machine().lanes(reduction_.dtype)) *
+                             (taps + epilogue_.cost());
+    const std::string name = concat(kind_, " ", shape_name({window_.taps[1], window_.taps[2]}),
+                                    " to ", shape_name({rows, output_[kWidthAxis], output_[1]}));
+    const int64_t flops = weights_ ? 2 * element_count(output_) * taps : 0;
 
+    KernelWriter k(program_);
+    if (producer_) {
+      compute_with_producer(k, row_cost);
+      k.launch(concat(producer_->name(), " + ", name), producer_->flops() + flops);
+      return sums_;
+    }
+    k.parallel(output_[0] * rows, row_cost, [&](const Expr& item) {
+      const Expr image = item / rows;
+      const auto line = [&](const Expr& z, const Expr& y) {
+        return Place{{{{0}, image}, {{2}, z}, {{3}, y}}}.in(k, input_);
+      };
+      compute_row(k, image, item % rows, {line, input_.strides[kWidthAxis], 0, output_[1]});
+    });
+    k.launch(name, flops);
+    return sums_;
+  }
+
+ private:
+  // Some channels of one image's input.
+  struct Source {
+    std::function<Pointer(const Expr& z, const Expr& y)> line;  // At the first of those channels.
+    int64_t cell_stride;
+    Expr first_channel;
+    int64_t channels;
+  };
+
+  struct Run {
+    const Source& source;
+    Expr image, row, number, channel;
+    int64_t cells, lanes;
+    bool checks_edges;
+  };
+
+  // The producer's latest lines are kept in a ring, one panel of channels at a time.
+  void compute_with_producer(KernelWriter& k, int64_t row_cost) const {
+    const int64_t height = input_.dims[3];
+    const int64_t pitch = round_up(producer_->panel_width(), k.machine().lanes(DType::f32));
+    const int64_t span = (window_.taps[1] - 1) * window_.dilations[1] + 1;
+    const int64_t line_size = input_.dims[kWidthAxis] * pitch;
+    const Pointer ring = k.scratch(input_.dtype, span * line_size);
+    const auto line = [&](const Expr&, const Expr& y) { return ring + y % span * line_size; };
+    const int64_t panels = producer_->panels();
+    const int64_t strips = choose_strips(k.machine(), output_[0], output_[3], panels);
+
+    k.parallel(output_[0] * strips * panels, row_cost * output_[3] / (strips * panels),
+               [&](const Expr& item) {
+                 const Expr image = item / (strips * panels);
+                 const Expr strip = item / panels % strips;
+                 const Expr panel = item % panels;
+                 const Variable lines_done = k.variable({}, 0);
+                 k.loop(strip * output_[3] / strips, (strip + 1) * output_[3] / strips,
+                        [&](const Expr& row) {
+                          const Expr top = source(1, row, 0);
+                          k.loop(at_least(at_least(lines_done.get(), top), 0),
+                                 at_most(top + span, height), [&](const Expr& y) {
+                                   const Pointer to = line(0, y);
+                                   producer_->compute_panel(
+                                       k, image * height + y, panel,
+                                       [&](const Expr& x, const Expr& channel, const Expr& value) {
+                                         (to + x * pitch + channel).store(value);
+                                       });
+                                 });
+                          lines_done.set(top + span);
+                          compute_row(k, image, row,
+                                      {line, pitch, producer_->first_column(panel),
+                                       producer_->panel_width()});
+                        });
+               });
+  }
+
+  void compute_row(KernelWriter& k, const Expr& image, const Expr& row, const Source& from) const {
     // Runs before `first_inner` and from `end_inner` on reach over the edge, or are short.
     const int64_t whole_runs = output_[kWidthAxis] / run_;
     int64_t first_inner = 0;
@@ -77,35 +145,23 @@ class WindowSchedule {
     int64_t end_inner = whole_runs;
     while (end_inner > first_inner && !is_inner(end_inner - 1)) --end_inner;
 
-    KernelWriter k(program_);
-    k.parallel(output_[0] * rows, row_cost, [&](const Expr& item) {
-      const auto compute = [&](int64_t begin, int64_t end, int64_t cells, bool checks_edges) {
-        k.loop(begin, end, [&](const Expr& number) {
-          k.vector_loop(output_[1], lanes, [&](const Expr& channel, int64_t width) {
-            compute_run(k, {item / rows, item % rows, number, channel, cells, width, checks_edges});
-          });
-        });
-      };
-      // With two runs, each gets code of its own in which the edges are known.
-      const int64_t split = first_inner == 2 && whole_runs == 2 ? 1 : 0;
-      compute(0, split, run_, true);
-      compute(split, first_inner, run_, true);
-      compute(first_inner, end_inner, run_, false);
-      compute(end_inner, whole_runs, run_, true);
-      compute(whole_runs, runs_, output_[kWidthAxis] % run_, true);
-    });
-    k.launch(concat(kind_, " ", shape_name({window_.taps[1], window_.taps[2]}), " to ",
-                    shape_name({rows, output_[kWidthAxis], output_[1]})),
-             weights_ ? 2 * element_count(output_) * taps : 0);
-    return sums_;
+    const auto compute = [&](int64_t begin, int64_t end, int64_t cells, bool checks_edges) {
+      k.loop(begin, end, [&](const Expr& number) {
+        k.vector_loop(from.channels, k.machine().lanes(reduction_.dtype),
+                      [&](const Expr& channel, int64_t lanes) {
+                        compute_run(k, {from, image, row, number, from.first_channel + channel,
+                                        cells, lanes, checks_edges});
+                      });
+      });
+    };
+    // With two runs, each gets code of its own in which the edges are known.
+    const int64_t split = first_inner == 2 && whole_runs == 2 ? 1 : 0;
+    compute(0, split, run_, true);
+    compute(split, first_inner, run_, true);
+    compute(first_inner, end_inner, run_, false);
+    compute(end_inner, whole_runs, run_, true);
+    compute(whole_runs, runs_, output_[kWidthAxis] % run_, true);
   }
-
- private:
-  struct Run {
-    Expr image, row, number, channel;
-    int64_t cells, lanes;
-    bool checks_edges;
-  };
 
   Expr source(int64_t axis, const Expr& cell, const Expr& tap) const {
     return cell * window_.strides[axis] + tap * window_.dilations[axis] - window_.pads_before[axis];
@@ -133,8 +189,7 @@ class WindowSchedule {
       const Expr source_y = source(1, y, is_flat ? tap_row : tap_row % window_.taps[1]);
       k.when(is_inside(source_z, input_.dims[2]) & is_inside(source_y, input_.dims[3]), [&] {
         const Pointer line =
-            Place{{{{0}, run.image}, {{1}, run.channel}, {{2}, source_z}, {{3}, source_y}}}.in(
-                k, input_);
+            run.source.line(source_z, source_y) + (run.channel - run.source.first_channel);
         k.loop(window_.taps[2] / unrolled_taps_,
                [&](const Expr& first_tap) { add_taps(k, run, line, tap_row, first_tap, results); });
       });
@@ -182,7 +237,7 @@ class WindowSchedule {
           run.checks_edges ? is_inside(first + distance, input_.dims[kWidthAxis]) : Expr(1);
       if (inside.is(0)) continue;
       const Expr loaded =
-          cast((line + (first + distance) * input_.strides[kWidthAxis]).load_if(inside, run.lanes),
+          cast((line + (first + distance) * run.source.cell_stride).load_if(inside, run.lanes),
                reduction_.dtype);
       const Expr value =
           reduction_.identity.is(0) ? loaded : select(inside, loaded, reduction_.identity);
@@ -216,20 +271,13 @@ class WindowSchedule {
   int64_t runs_;
   std::optional<Tensor> weights_;
   std::optional<Tensor> sums_;
+  std::optional<ContractionSchedule> producer_;
 };
 
 }  // namespace
 
-std::optional<Tensor> emit_depthwise(Program& program, const Convolution& convolution,
-                                     bool sums_output) {
-  const WindowWork work{"depthwise",          convolution.input,   convolution.window,
-                        convolution.epilogue, convolution.weights, convolution.bias};
+std::optional<Tensor> emit_window(Program& program, const WindowWork& work, bool sums_output) {
   return WindowSchedule(program, work).emit(sums_output);
-}
-
-void emit_pool(Program& program, const std::string& kind, const Tensor& input, const Window& window,
-               const Epilogue& epilogue) {
-  WindowSchedule(program, {kind, input, window, epilogue}).emit(false);
 }
 
 }  // namespace graft::kernelgen

@@ -57,9 +57,8 @@ class WinogradSchedule {
         block_rows_(ceil_div(tiles_, knobs.blocks) * knobs.tile.rows),
         panels_(ceil_div(size.filters, knobs.tile.columns)),
         lanes_(program.machine().lanes(DType::f32)),
-        pitch_(panel_pitch(knobs.tile.columns, lanes_)),
-        input_plane_((knobs.shares_input ? tiles_ * knobs.tile.rows : block_rows_) * size.channels +
-                     kPlanePadding),
+        pitch_(knobs.tile.pitch()),
+        input_plane_(block_rows_ * size.channels + kPlanePadding),
         product_plane_(block_rows_ * pitch_ + kPlanePadding),
         weights_(transformed_weights()) {}
 
@@ -71,24 +70,17 @@ class WinogradSchedule {
     const int64_t panel_cost = planes_ * block_rows_ * size_.channels * ceil_div(pitch_, lanes_);
     KernelWriter k(program_);
     const Pointer products = k.scratch(DType::f32, planes_ * product_plane_);
-    if (knobs_.shares_input) {
-      const Tensor inputs = emit_shared_input();
-      k.parallel(knobs_.blocks * panels_, panel_cost, [&](const Expr& item) {
-        const Expr block = item / panels_;
-        compute_panel(k, block, item % panels_,
-                      k.pointer(inputs) + first_patch(block) * size_.channels, products);
+    const Pointer inputs = k.scratch(DType::f32, planes_ * input_plane_);
+    const int64_t parts = knobs_.filter_parts;
+    k.parallel(knobs_.blocks * parts, panels_ * panel_cost / parts, [&](const Expr& item) {
+      const Expr block = item / parts;
+      const Expr first = first_patch(block);
+      k.loop(first, first_patch(block + 1), [&](const Expr& patch) {
+        transform_input(k, patch, inputs + (patch - first) * size_.channels);
       });
-    } else {
-      const Pointer inputs = k.scratch(DType::f32, planes_ * input_plane_);
-      k.parallel(knobs_.blocks, panels_ * panel_cost, [&](const Expr& block) {
-        const Expr first = first_patch(block);
-        k.loop(first, first_patch(block + 1), [&](const Expr& patch) {
-          transform_input(k, patch, inputs + (patch - first) * size_.channels);
-        });
-        k.loop(panels_,
-               [&](const Expr& panel) { compute_panel(k, block, panel, inputs, products); });
-      });
-    }
+      k.loop(item % parts * panels_ / parts, (item % parts + 1) * panels_ / parts,
+             [&](const Expr& panel) { compute_panel(k, block, panel, inputs, products); });
+    });
     k.launch(name, work_.flops());
   }
 
@@ -153,17 +145,6 @@ class WinogradSchedule {
             static_cast<float>(g[0] * row[0] + g[1] * row[1] + g[2] * row[2]);
       }
     }
-  }
-
-  Tensor emit_shared_input() const {
-    const Tensor inputs = program_.add_temporary(DType::f32, {planes_, input_plane_});
-    KernelWriter k(program_);
-    k.parallel(tiles_ * knobs_.tile.rows, 4 * planes_ * ceil_div(size_.channels, lanes_),
-               [&](const Expr& patch) {
-                 transform_input(k, patch, k.pointer(inputs) + patch * size_.channels);
-               });
-    k.launch(concat("winograd input ", shape_name({patches_, size_.channels})));
-    return inputs;
   }
 
   // The patches that fill up the last tile repeat the last real one.

@@ -60,7 +60,7 @@ TEST(CostModel, TilesFitTheRegistersAndTheProduct) {
     for (const int64_t rows : {1, 7, 49, 1000}) {
       for (const int64_t columns : {1, 10, 24, 1000}) {
         const TileShape tile = choose_contraction(machine, {1, rows, columns, 256}).tile;
-        const int64_t vectors = ceil_div(tile.columns, machine.lanes(DType::f32));
+        const int64_t vectors = tile.vectors();
         EXPECT_LT(tile.rows * vectors + vectors, machine.vector_registers);
         EXPECT_LE(tile.rows, rows);
         EXPECT_LE(tile.columns, columns);

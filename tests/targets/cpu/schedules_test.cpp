@@ -108,8 +108,7 @@ output y = %y)"},
 
 std::vector<std::string> computing_kernels(std::vector<std::string> names) {
   std::erase_if(names, [](const std::string& name) {
-    return name.starts_with("copy") || name.starts_with("winograd input") ||
-           name.starts_with("scale weights");
+    return name.starts_with("copy") || name.starts_with("scale weights");
   });
   return names;
 }
@@ -160,19 +159,49 @@ TEST(Winograd, IsLeftToLevelThree) {
               Not(Contains(StartsWith("winograd"))));
 }
 
-TEST(Concat, IsWrittenInPlaceByItsProducers) {
+// The image between the two is too large for any second-level cache.
+TEST(Fusion, ConvolutionFeedsAWindowLineByLine) {
+  for (
+      const char* window :
+      {R"(conv(%r, %d) {groups = 52, strides = [2, 1], dilations = [2, 1], pads_before = [3, 1], pads_after = [1, 1]})",
+       R"(pool(%r) {kind = "max", window = [2, 3], strides = [3, 2], pads_before = [1, 0]})"}) {
+    const std::string graph = with_weights(concat(R"(
+input %x: f32[2, 3, 99, 167]
+weights %w: 52 3 1 2
+weights %b: 52
+weights %d: 52 1 3 3
+%c = conv(%x, %w, %b)
+%r = relu(%c)
+%y = )",
+                                                  window, "\noutput y = %y"));
+    const embed::Model reference = compile_graph(graph);
+    const Tensors inputs = random_inputs(reference);
+    const Tensors expected = run_model(reference, inputs);
+    for (const auto& [lanes, threads] : {std::pair{4, 1}, {16, 3}}) {
+      const Profiled actual = run_profiled(compile_graph(graph, on_cpu(lanes, threads)), inputs);
+      EXPECT_THAT(computing_kernels(actual.kernels),
+                  testing::ElementsAre(testing::HasSubstr(" + ")));
+      EXPECT_TRUE(is_close(actual.outputs, expected));
+    }
+  }
+}
+
+TEST(Concat, OfAGrowingListCopiesNothing) {
   const std::string graph = with_weights(R"(
 input %x: f32[7, 5]
 weights %u: 5 3
-weights %v: 5 18
+weights %v: 3 4
+weights %w: 7 2
 %a = matmul(%x, %u)
-%b = matmul(%x, %v)
-%y = concat(%a, %b) {axis = 1}
+%b = matmul(%a, %v)
+%ab = concat(%a, %b) {axis = 1}
+%c = matmul(%ab, %w)
+%y = concat(%a, %b, %c) {axis = 1}
 output y = %y)");
   const embed::Model model = compile_graph(graph, on_cpu(0));
   const Tensors inputs = random_inputs(model);
   const Profiled actual = run_profiled(model, inputs);
-  EXPECT_THAT(actual.kernels, testing::ElementsAre(StartsWith("matmul"), StartsWith("matmul")));
+  EXPECT_THAT(actual.kernels, testing::Each(StartsWith("matmul")));
   EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
 }
 
