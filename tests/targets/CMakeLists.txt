@@ -1,2 +1,3 @@
 add_subdirectory(op_suite)
 add_subdirectory(reference)
+add_subdirectory(cpu)

@@ -61,13 +61,16 @@ void describe_aarch64(Processor& processor) {
   processor.machine.vector_registers = 32;
 }
 
-void force_lanes(kernelgen::Machine& machine, int64_t lanes) {
+kernelgen::Machine machine_with_lanes(int64_t lanes) {
   if (lanes != 4 && lanes != 8 && lanes != 16)
     throw Error(GRAFT_INVALID_USAGE, concat("cpu.lanes is ", lanes, ", but has to be 4, 8 or 16"));
-  // The schedules of NEON, AVX2 and AVX-512.
-  machine.vector_bytes = lanes * 4;
-  machine.vector_registers = lanes == 8 ? 16 : 32;
-  if (lanes != 16) machine.multiply_adds_per_cycle = 2;
+  // Typical machines with NEON, AVX2 and AVX-512, so that the schedules are the same everywhere.
+  if (lanes == 4) return {.vector_bytes = 16, .vector_registers = 32};
+  if (lanes == 8) return {.vector_bytes = 32, .vector_registers = 16};
+  return {.vector_bytes = 64,
+          .vector_registers = 32,
+          .multiply_adds_per_cycle = 1,
+          .l2_bytes = 1 << 20};
 }
 
 }  // namespace
@@ -101,7 +104,7 @@ Processor select_processor(const Context& context) {
   kernelgen::Machine& machine = processor.machine;
   if (const int64_t l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); is_host && l2_bytes > 0)
     machine.l2_bytes = l2_bytes;
-  if (const int64_t lanes = context.get_int("cpu.lanes")) force_lanes(machine, lanes);
+  if (const int64_t lanes = context.get_int("cpu.lanes")) machine = machine_with_lanes(lanes);
   const int64_t cores = std::max(1U, std::thread::hardware_concurrency());
   const int64_t threads = context.get_int("threads");
   machine.threads = threads > 0 ? threads : cores;
