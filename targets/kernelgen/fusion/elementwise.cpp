@@ -86,6 +86,8 @@ const std::map<std::string, Rule, std::less<>>& rules() {
         {"abs", {1, [](const Site& s) { return absolute(s.x); }}},
         {"exp", {18, [](const Site& s) { return s.math.exp(s.x); }}},
         {"log", {28, [](const Site& s) { return s.math.log(s.x); }}},
+        {"expm1", {28, [](const Site& s) { return s.math.expm1(s.x); }}},
+        {"log1p", {40, [](const Site& s) { return s.math.log1p(s.x); }}},
         {"erf", {30, [](const Site& s) { return s.math.erf(s.x); }}},
         {"tanh", {30, [](const Site& s) { return s.math.tanh(s.x); }}},
         {"sqrt", {8, library_call}},
@@ -139,8 +141,8 @@ const std::map<std::string, Rule, std::less<>>& rules() {
                                                                 : s.math.gelu(s.x);
           }}},
     };
-    for (const char* op : {"expm1", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
-                           "cosh", "asinh", "acosh", "atanh"}) {
+    for (const char* op :
+         {"sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"}) {
       all[op] = {200, library_call};
     }
     return all;

@@ -72,6 +72,13 @@ Expr VectorMath::exp_of_nonpositive(const Expr& x) const {
   return is_exact(x) ? call("exp", x) : exp2(at_least(x * log2e, -kExponentBias));
 }
 
+Expr VectorMath::expm1(const Expr& x) const {
+  if (is_exact(x)) return call("expm1", x);
+  const Expr near_zero =
+      x * polynomial(x, {1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873558, 0.00138145597});
+  return select(call("fabs", x) < 0.3467, near_zero, exp(x) - 1);
+}
+
 Expr VectorMath::log(const Expr& x) const {
   if (is_exact(x)) return call("log", x);
   // x = 2^n (1 + r), with 1 + r between the roots of 1/2 and of 2.
@@ -88,6 +95,13 @@ Expr VectorMath::log(const Expr& x) const {
   const Expr special =
       select(equal(x, 0), -kInfinity, select(x < 0, std::numeric_limits<double>::quiet_NaN(), x));
   return select((x > 0) & (x < kInfinity), result, special);
+}
+
+Expr VectorMath::log1p(const Expr& x) const {
+  if (is_exact(x)) return call("log1p", x);
+  // The quotient makes up for what the sum lost to rounding.
+  const Expr sum = x + 1;
+  return select(equal(sum, 1) | equal(x, kInfinity), x, log(sum) * (x / (sum - 1)));
 }
 
 Expr VectorMath::erf(const Expr& x) const {

@@ -1,5 +1,5 @@
 // Transcendental functions. On f32, with `approximate` set, they are polynomials on whole vectors,
-// with the errors that docs/targets.md gives; otherwise each lane calls the C library.
+// with the errors that docs/cpu.md gives; otherwise each lane calls the C library.
 #pragma once
 
 #include "kernelgen/ir/expr.hpp"
@@ -12,7 +12,9 @@ struct VectorMath {
   Expr exp(const Expr& x) const;
   // Cheaper than `exp`. Results below 1e-38 may be 0.
   Expr exp_of_nonpositive(const Expr& x) const;
+  Expr expm1(const Expr& x) const;
   Expr log(const Expr& x) const;
+  Expr log1p(const Expr& x) const;
   Expr erf(const Expr& x) const;
   Expr tanh(const Expr& x) const;
   // numerator / (1 + exp(-x)), which is the sigmoid and its multiples.

@@ -76,9 +76,9 @@ Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& siz
         size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
     const double addressing = size.row_run % tile.rows == 0 ? 0 : 6 * real(tile.rows);
     const int64_t panel_bytes = size.depth * tile.columns * byte_width(size.dtype);
-    // This panel and the next have to stay in the cache beside the rows.
+    // A panel has to stay in the cache while the rows pass.
     const double spill =
-        panel_bytes * 3 > machine.l2_bytes ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
+        panel_bytes * 3 > machine.l2_bytes * 2 ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
     best.consider(tile,
                   real(ceil_div(tiles, machine.threads)) *
                       (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill));
@@ -128,10 +128,13 @@ ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& s
   const int64_t row_bytes = std::max<int64_t>(1, size.depth) * byte_width(size.dtype);
   const int64_t tiles = ceil_div(size.rows, tile.rows);
   const int64_t panels = ceil_div(size.columns, tile.columns);
-  const bool weights_stay = row_bytes * size.columns <= machine.l2_bytes / 4;
+  const int64_t weight_bytes = row_bytes * size.columns;
+  const bool weights_stay = weight_bytes <= machine.l2_bytes / 4;
   // Weights that stay in the cache serve a few rows at a time, and the output is written in order.
-  // Otherwise the rows stay, as many as fit, and the weights stream past them.
-  const int64_t room = weights_stay ? 8 << 10 : machine.l2_bytes / 3;
+  // Otherwise the rows stay, as many as fit, and the weights stream past them. Very large weights
+  // cost more to read again than rows do to fetch from the third level.
+  int64_t room = weights_stay ? 8 << 10 : machine.l2_bytes / 3;
+  if (weight_bytes > 2 * machine.l2_bytes) room = 4 * machine.l2_bytes;
   int64_t blocks =
       ceil_div(tiles, std::max<int64_t>(weights_stay ? 2 : 7, room / (row_bytes * tile.rows)));
   if (machine.threads > 1) {
@@ -209,6 +212,7 @@ int64_t choose_row_pitch(int64_t extent, DType dtype) {
   const int64_t line = kCacheLine / byte_width(dtype);
   // Rows that start on a cache line spare vectors from straddling two.
   const int64_t aligned = round_up(extent, line);
+
   return aligned - extent > extent / 8 ? extent : aligned;
 }
 
