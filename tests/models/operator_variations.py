@@ -84,7 +84,7 @@ def convolution(d: Dice) -> Case:
     if operator == "ConvTranspose":
         strides = attributes["strides"]
         if "auto_pad" in attributes:
-            # With a longer stride, ONNX Runtime falls short of the standard's `input * stride` cells.
+            # With a longer stride, ONNX Runtime falls short of the standard's output shape.
             strides[:] = map(min, strides, attributes["kernel_shape"])
         attributes["output_padding"] = d.maybe([d.number(0, stride - 1) for stride in strides])
         shape = [n * stride + d.number(-3, 0) for n, stride in zip(cells, strides, strict=True)]
@@ -303,6 +303,8 @@ def microsoft(d: Dice) -> Case:
         Case("QLinearSigmoid", 17, [*real, scale / 8, zero]),
         Case("QLinearLeakyRelu", 17, [*real, *out], {"alpha": 0.2}),
         Case("QLinearGlobalAveragePool", 17, [q[None], scale, zero, *out], {"channels_last": 1}),
+        Case("QLinearAveragePool", 17, [q[None], scale, zero, *out], {"kernel_shape": [2]}),
+        Case("QLinearSoftmax", 17, [*real, np.array(1 / 256, np.float32), zero * 0], {"opset": 13}),
         Case("QLinearConcat", 17, [*out, *real, *real], {"axis": 1}),
         Case("QGemm", 17, [*real, *real, None, *d.pick(out, [])], {"transB": d.number(0, 1)}),
         Case("DynamicQuantizeMatMul", 17, [x, *real, row]),

@@ -95,6 +95,12 @@ struct Term {
   }
 };
 
+// Matmul takes no narrow integers. Their sums wrap in the same way after one in i32.
+Tensor multiply(Tensor a, Tensor b) {
+  if (!is_integer(a.dtype()) || bit_width(a.dtype()) >= 32) return matmul(a, b);
+  return cast(matmul(cast(a, DType::i32), cast(b, DType::i32)), a.dtype());
+}
+
 Term contract(Term a, Term b, const Labels& needed_later) {
   a.sum_all_but(b.labels + needed_later);
   b.sum_all_but(a.labels + needed_later);
@@ -113,7 +119,7 @@ Term contract(Term a, Term b, const Labels& needed_later) {
   };
   const Tensor left = matrices(a, rows, inner);
   const Tensor right = matrices(b, inner, columns);
-  return {reshape(inner.empty() ? left * right : matmul(left, right),
+  return {reshape(inner.empty() ? left * right : multiply(left, right),
                   a.shape_of(batch + rows) + b.shape_of(columns)),
           batch + rows + columns};
 }

@@ -5,6 +5,7 @@
 #include "operators/attention.hpp"
 #include "operators/linear_algebra.hpp"
 #include "operators/operators.hpp"
+#include "operators/pooling.hpp"
 #include "operators/quantization.hpp"
 #include "operators/window.hpp"
 
@@ -180,6 +181,20 @@ Tensor lower_qlinear_global_average_pool(Op& op) {
   return quantized_result(op, reduce("mean", x, axis_range(first, first + x.rank() - 2)), 3);
 }
 
+Tensor lower_qlinear_average_pool(Op& op) {
+  const int64_t channels = op.get_flag("channels_last") ? -1 : 1;
+  const Tensor y = average_pool(op, move_axis(real_operand(op, 0), channels, 1));
+  return quantized_result(op, move_axis(y, 1, channels), 3);
+}
+
+// Its attribute `opset` says which Softmax it stands for.
+Tensor lower_qlinear_softmax(Op& op) {
+  const Tensor x = real_operand(op, 0);
+  const int64_t axis = op.get_int("axis", -1);
+  const Tensor y = op.get_int("opset") < 13 ? softmax(as_matrix(x, axis), 1) : softmax(x, axis);
+  return quantized_result(op, reshape(y, x.shape()), 3);
+}
+
 Tensor lower_qlinear_concat(Op& op) {
   Tensors parts;
   for (size_t i = 2; i < op.input_count(); i += 3) parts.push_back(real_operand(op, i));
@@ -234,12 +249,14 @@ Operators microsoft_operators() {
        "Separate queries, keys and values of rank 3"},
       {"com.microsoft.QGemm", 1, lower_qgemm},
       {"com.microsoft.QLinearAdd", 1, [](Op& op) { return qlinear_binary(op, "add"); }},
+      {"com.microsoft.QLinearAveragePool", 1, lower_qlinear_average_pool},
       {"com.microsoft.QLinearConcat", 1, lower_qlinear_concat},
       {"com.microsoft.QLinearGlobalAveragePool", 1, lower_qlinear_global_average_pool},
       {"com.microsoft.QLinearLeakyRelu", 1, lower_qlinear_leaky_relu},
       {"com.microsoft.QLinearMul", 1, [](Op& op) { return qlinear_binary(op, "mul"); }},
       {"com.microsoft.QLinearSigmoid", 1,
        [](Op& op) { return quantized_result(op, sigmoid(real_operand(op, 0)), 3); }},
+      {"com.microsoft.QLinearSoftmax", 1, lower_qlinear_softmax},
       {"com.microsoft.QuantizeLinear", 1, lower_quantize_linear},
       {"com.microsoft.QuickGelu", 1, widened(lower_quick_gelu)},
       {"com.microsoft.SkipLayerNormalization", 1, lower_skip_layer_normalization,

@@ -1,3 +1,5 @@
+#include "operators/pooling.hpp"
+
 #include "operators/operators.hpp"
 #include "operators/window.hpp"
 
@@ -59,16 +61,6 @@ Tensor padded_cell_counts(Builder& builder, const Pooling& pooling, DType dtype)
     partial = partial ? partial * table : table;
   }
   return partial ? partial * whole : builder.scalar(dtype, whole);
-}
-
-Tensor lower_average_pool(Op& op) {
-  const Tensor x = op.input(0);
-  const Pooling pooling = read_pooling(op, x);
-  const Dims none(pooling.window.rank(), 0);
-  const bool is_padded = pooling.window.pads_before != none || pooling.stated_pads_after != none;
-  if (!op.get_flag("count_include_pad") || !is_padded) return pool("average", x, pooling.window);
-  const Tensor sums = pool("sum", widen(x), pooling.window);
-  return cast(sums / padded_cell_counts(op.builder(), pooling, sums.dtype()), x.dtype());
 }
 
 // The flat index in `x` of the first cell of each window that holds its maximum.
@@ -160,9 +152,20 @@ Tensor lower_global_lp_pool(Op& op) {
 
 }  // namespace
 
+Tensor average_pool(Op& op, Tensor x) {
+  const Pooling pooling = read_pooling(op, x);
+  const Dims none(pooling.window.rank(), 0);
+  const bool is_padded = pooling.window.pads_before != none || pooling.stated_pads_after != none;
+  if (!op.get_flag("count_include_pad") || !is_padded) return pool("average", x, pooling.window);
+  const Tensor sums = pool("sum", widen(x), pooling.window);
+  return cast(sums / padded_cell_counts(op.builder(), pooling, sums.dtype()), x.dtype());
+}
+
 Operators pooling_operators() {
   return {
-      {"AveragePool", 1, lower_average_pool, "1 to 3 spatial axes"},
+      {"AveragePool", 1, [](Op& op) { return average_pool(op, op.input(0)); },
+       "1 to 3 spatial axes. `count_include_pad` does not count the cells that `ceil_mode` adds; "
+       "before opset 19, ONNX Runtime does"},
       {"GlobalAveragePool", 1, [](Op& op) { return pool_globally("mean", op.input(0)); }},
       {"GlobalLpPool", 2, widened(lower_global_lp_pool)},
       {"GlobalMaxPool", 1, [](Op& op) { return pool_globally("max", op.input(0)); }},
