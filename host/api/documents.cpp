@@ -52,6 +52,11 @@ Json describe(const Provision& provision, const std::string& status) {
 }
 
 std::string status_of(const Registry& registry, const Target& target) {
+  try {
+    checked_config(registry, target);
+  } catch (const Error& error) {
+    return concat("rejected: ", error.what());
+  }
   Names missing;
   for (const std::string& backend : target.backends) {
     if (std::string part = missing_part(registry, backend); !part.empty())

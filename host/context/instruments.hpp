@@ -13,6 +13,8 @@ class Instrument {
   Instrument(const Instrument&) = delete;
   Instrument& operator=(const Instrument&) = delete;
 
+  const Extension& extension() const { return extension_; }
+
   struct Occasion {
     const PassContext& context;
     ErrorPolicy& policy;

@@ -27,7 +27,8 @@ Extension pick_importer(const PassContext& context, Bytes content) {
   if (const auto meaning = identify_foreign_file(as_text(content))) throw invalid_input(*meaning);
   if (tried.empty())
     throw unsupported(
-        "it is neither graph text nor an artifact, and no importer plugin is installed");
+        "it is neither graph text nor an artifact, and no importer plugin is installed",
+        context.registry->explain_rejections());
   throw invalid_input("it is not a model in a format that Graft reads (", join(tried),
                       ", graph text or an artifact)");
 }

@@ -45,6 +45,7 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
     key.add_text(backend.fingerprint());
   });
   key.add_text(digest(source.content()));
+  source.release_pages();
   key.add_texts(request.output_names);
   key.add_list(inputs.by_name, [&](const auto& input) {
     key.add_text(input.first);

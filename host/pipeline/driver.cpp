@@ -114,7 +114,6 @@ class Driver {
   bool take_from(const CachedCompile& cached) {
     std::optional<Program> program = cached.find(source_);
     if (!program) return false;
-    source_.release_pages();
     log_.write(GRAFT_LOG_INFO, "the compiled model comes from the cache");
     for (const auto& [level, text] : program->messages) log_.write(level, text);
     program_ = std::make_shared<const Program>(std::move(*program));

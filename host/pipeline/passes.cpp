@@ -15,6 +15,8 @@ class PassRunner {
 
   void take(const ScheduledPass& scheduled) {
     throw_if_requested(compilation_.cancellation);
+    std::erase_if(instruments_,
+                  [&](const Instrument* one) { return !can_read_graph(one->extension()); });
     std::string reason = scheduled.skip_reason;
     if (reason.empty()) reason = obstacle(*scheduled.pass);
     if (!reason.empty() && scheduled.is_required)
@@ -30,9 +32,11 @@ class PassRunner {
     for (const std::string& name : pass.provision().prerequisites) {
       if (!contains(succeeded_, name)) return concat("its prerequisite '", name, "' did not run");
     }
-    if (!pass.plugin().manifest().takes_symbolic_extents && graph_.is_symbolic())
-      return "it takes no symbolic extents";
-    return {};
+    return can_read_graph(pass) ? "" : "it takes no symbolic extents";
+  }
+
+  bool can_read_graph(const Extension& extension) const {
+    return extension.plugin().manifest().takes_symbolic_extents || !graph_.is_symbolic();
   }
 
   graft_pass_event event_of(const Extension& pass) const {
@@ -97,7 +101,7 @@ class PassRunner {
   }
 
   Compilation& compilation_;
-  const std::vector<Instrument*>& instruments_;
+  std::vector<Instrument*> instruments_;
   Instrument::Occasion occasion_;
   Graph& graph_;
   Names succeeded_;

@@ -29,22 +29,25 @@ Target find_target(const Registry& registry, const std::string& name) {
 }  // namespace
 
 Target apply_target(PassContext& context) {
-  const Registry& registry = *context.registry;
-  Target target = find_target(registry, context.get<std::string>("target"));
+  Target target = find_target(*context.registry, context.get<std::string>("target"));
+  concerning(concat("the target '", target.name, "'"),
+             [&] { context.settings.config.merge(checked_config(*context.registry, target)); });
+  return target;
+}
+
+ConfigValues checked_config(const Registry& registry, const Target& target) {
   // A missing plugin takes its keys and passes with it, and is reported by itself.
   const bool is_complete = std::ranges::all_of(target.backends, [&](const std::string& backend) {
     return missing_part(registry, backend).empty();
   });
-  concerning(concat("the target '", target.name, "'"), [&] {
-    for (const auto& [key, value] : target.config) {
-      if (!context.settings.config.contains(key) && (is_complete || registry.find_key(key)))
-        context.settings.set(registry, key, value);
-    }
-    for (const std::string& pass : target.pipeline) {
-      if (is_complete) registry.get(Kind::pass, pass);
-    }
-  });
-  return target;
+  for (const std::string& pass : target.pipeline) {
+    if (is_complete) registry.get(Kind::pass, pass);
+  }
+  ConfigValues config;
+  for (const auto& [key, value] : target.config) {
+    if (is_complete || registry.find_key(key)) config[key] = registry.get_key(key).accept(value);
+  }
+  return config;
 }
 
 std::string missing_part(const Registry& registry, std::string_view backend) {

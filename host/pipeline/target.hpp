@@ -9,6 +9,9 @@ namespace graft::host {
 // before it means a backend.
 Target apply_target(PassContext& context);
 
+// Throws GRAFT_INVALID_USAGE on a pass or key that is unknown, or a value of the wrong type.
+ConfigValues checked_config(const Registry& registry, const Target& target);
+
 // What is missing of a backend's plugins, such as "the codegen 'cpu'"; empty if nothing is.
 std::string missing_part(const Registry& registry, std::string_view backend);
 

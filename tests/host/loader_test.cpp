@@ -200,7 +200,11 @@ TEST_F(Targets, BringSettingsThatTheContextOverridesAndOptInToPasses) {
 TEST_F(Targets, AreRefusedWithTheCause) {
   folder.write("a.target.json", R"({"version": 2, "name": "a"})");
   folder.write("b.target.json", R"({"version": 1, "name": "b", "backend": ["reference"]})");
+  folder.write("c.target.json", R"({"version": 1, "name": "c", "backends": ["reference"],
+                                    "config": {"threads": "n/a"}})");
   session.add_plugin_dir(folder.path().string());
+  EXPECT_THAT(rows(session.targets_json(), "", {"name", "status"}),
+              ElementsAre("c rejected: the config key 'threads' takes an integer, not 'n/a'"));
   EXPECT_THAT(failure_of([&] { compile(kNegation, {{"target", "refrence"}}); }),
               AllOf(HasSubstr("invalid_usage: "), HasSubstr("did you mean 'reference'?"),
                     HasSubstr("format has version 2"), HasSubstr("did you mean 'backends'?")));

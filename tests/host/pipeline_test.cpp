@@ -5,6 +5,9 @@ namespace {
 
 using embed::Scope;
 
+constexpr std::string_view kOpenNegation =
+    "graft 1\nsymbol n: 1..8\ninput %x: f32[n]\n%y = neg(%x)\noutput y = %y\n";
+
 class Pipeline : public HostTest {
  protected:
   // Each is a pass's name, with more of its manifest entry after a colon.
@@ -90,12 +93,20 @@ TEST_F(Pipeline, RunsNamedPassesInTheGivenOrder) {
 
 TEST_F(Pipeline, KeepsSymbolsFromAPassThatDoesNotTakeThem) {
   passes({"a"});
-  const embed::Source source = session.open_memory(
-      "graft 1\nsymbol n: 1..8\ninput %x: f32[n]\n%y = neg(%x)\noutput y = %y\n");
+  const embed::Source source = session.open_memory(kOpenNegation);
   EXPECT_THAT(source.optimize(), HasSubstr("f32[n]"));
   EXPECT_THAT(trace, IsEmpty());
   EXPECT_THAT(source.optimize({.shapes = {{"x", {4}}}}), HasSubstr("f32[4]"));
   EXPECT_THAT(trace, ElementsAre("a"));
+}
+
+TEST_F(Pipeline, KeepsSymbolsFromAnInstrumentThatDoesNotTakeThem) {
+  script(R"({"kind": "pass", "name": "a"})", R"("symbolic_extents": true)");
+  drop_in(fault("failing"));
+  const Scope scope(context.add_instrument("failing"));
+  session.open_memory(kOpenNegation).optimize();
+  EXPECT_THAT(trace, ElementsAre("a"));
+  EXPECT_THAT(details, ElementsAre("failing: enter"));
 }
 
 TEST_F(Pipeline, EvaluatesConstantsWithoutPassesOrANotice) {

@@ -66,8 +66,8 @@ GRAFT_API graft_code graft_session_list_plugins(graft_session* session, graft_wr
 GRAFT_API graft_code graft_session_describe_plugin(graft_session* session, graft_str name,
                                                    graft_writer json);
 
-/* A JSON list of {name, description, backends, path, status}. `status` is "ok", or says which
- * backends are missing. */
+/* A JSON list of {name, description, backends, path, status}. `status` is "ok", or says what is
+ * missing or wrong. */
 GRAFT_API graft_code graft_session_list_targets(graft_session* session, graft_writer json);
 
 /* A JSON list of {key, type, default, help, plugin}: all config keys, the host's own included. */
