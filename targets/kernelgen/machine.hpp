@@ -14,6 +14,7 @@ struct Machine {
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
   int64_t multiply_adds_per_cycle = 2;  // Of whole vectors.
+  int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
   int64_t threads = 1;  // Schedules suit this many, and are right for any number.
 

@@ -83,6 +83,17 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
   return found.load(place.lanes);
 }
 
+void Epilogue::prefetch(KernelWriter& k, const Place& place) const {
+  for (const Tensor& tensor : tensors()) {
+    if (place.lane_stride(tensor) != 1 ||
+        tensor.bytes() <= k.machine().threads * k.machine().l1_bytes)
+      continue;
+    const Pointer first = place.in(k, tensor);
+    for (int64_t lane = 0; lane < place.lanes; lane += kCacheLine / byte_width(tensor.dtype))
+      (first + lane).prefetch();
+  }
+}
+
 Expr Epilogue::evaluate(KernelWriter& k, const Place& place, const Expr& result) const {
   std::vector<Expr> values;
   values.reserve(entries_.size());

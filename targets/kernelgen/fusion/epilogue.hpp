@@ -55,6 +55,8 @@ class Epilogue {
   std::vector<Tensor> tensors() const;
   int64_t cost() const;
 
+  // Fetches what a `store` at that place will touch, of tensors that outgrow the first-level cache.
+  void prefetch(KernelWriter& k, const Place& place) const;
   Expr evaluate(KernelWriter& k, const Place& place, const Expr& result) const;
   // Returns what it stored.
   Expr store(KernelWriter& k, const Place& place, const Expr& result = {}) const;

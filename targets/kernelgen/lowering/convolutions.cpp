@@ -86,9 +86,9 @@ bool ConvolutionLowering::feeds_window(const Group& group) const {
   if (!(user.is("pool") || is_depthwise(user)) || user.input(0) != image || image.rank() != 4 ||
       image.dtype() != DType::f32 || group.leader.get_int("groups") != 1)
     return false;
-  // Each panel's weights are read once for each line, so all of them have to stay in the cache.
+  // It pays if the image would not stay in the cache, and the weights, read for each line, do.
   const Machine& machine = program_.machine();
-  return outgrows_cache(machine, image.element_count() * 4) &&
+  return image.element_count() * 4 / machine.threads > machine.l2_bytes / 2 &&
          group.leader.input(1).element_count() * 4 <= machine.l2_bytes / 4;
 }
 

@@ -184,6 +184,13 @@ void ContractionSchedule::compute_tile(KernelWriter& k, const TileAt& at,
         {{batch_axes_, at.batch}, {{work_.batch_rank}, first + column}}, work_.batch_rank, lanes};
     return splat(promote(place.load(k, *work_.bias)), lanes);
   };
+  // A tile touches a short piece of each row, a pattern that the hardware does not foresee.
+  for (int64_t row = 0; row < knobs_.tile.rows && !sink; ++row) {
+    work_.epilogue.prefetch(
+        k, {{{batch_axes_, at.batch}, {row_axes_, first_row + row}, {{column_axis_}, first}},
+            column_axis_,
+            panel_width()});
+  }
   Tile tile(k, size_.dtype, knobs_.tile, work_.bias ? std::function(load_bias) : nullptr);
   tile.multiply(row_pointers(Place{{{batch_axes_, at.batch}}}.in(k, work_.left), first_row), depth_,
                 panel_at(k, at.batch, at.panel), lookahead);

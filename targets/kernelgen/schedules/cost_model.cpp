@@ -196,10 +196,6 @@ AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& siz
   return best.knobs.value();
 }
 
-bool outgrows_cache(const Machine& machine, int64_t image_bytes) {
-  return image_bytes / machine.threads > machine.l2_bytes / 2;
-}
-
 int64_t choose_strips(const Machine& machine, int64_t images, int64_t rows, int64_t panels) {
   constexpr int64_t kLeastRows = 7;
   if (machine.threads == 1) return 1;

@@ -63,10 +63,8 @@ struct AttentionKnobs {
 
 AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& size);
 
-// Whether an image of that size is better made line by line inside the kernel that reads it.
-bool outgrows_cache(const Machine& machine, int64_t image_bytes);
-
-// Into how many strips of rows such a kernel cuts an image. Each makes its first lines anew.
+// Into how many strips of rows a window with a producer cuts an image. Each makes its first
+// lines anew.
 int64_t choose_strips(const Machine& machine, int64_t images, int64_t rows, int64_t panels);
 
 // Elements from one row of a temporary to the next, for rows of `extent`.

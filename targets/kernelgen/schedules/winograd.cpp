@@ -192,10 +192,21 @@ class WinogradSchedule {
     });
   }
 
+  static Place output_place(const Corner& corner, const Expr& y, const Expr& x, const Expr& filter,
+                            int64_t lanes) {
+    return {
+        {{{0}, corner.image}, {{1}, filter}, {{2}, corner.y + y}, {{3}, corner.x + x}}, 1, lanes};
+  }
+
   void transform_output(KernelWriter& k, const Corner& corner, const Pointer& products,
                         const Pointer& weights, const Expr& filter, int64_t lanes) const {
     const int64_t height = knobs_.patch_height;
     const int64_t width = knobs_.patch_width;
+    // For the next patch along the row.
+    for (int64_t cell = 0; cell < height * width; ++cell) {
+      work_.epilogue.prefetch(
+          k, output_place(corner, cell / width, width + cell % width, filter, lanes));
+    }
     const Pointer patch = k.local(DType::f32, height * width * lanes);
     // Every product reaches a corner of the patch, so their sum is finite only if all are.
     Expr corners = k.constant({DType::f32, lanes}, 0);
@@ -214,21 +225,16 @@ class WinogradSchedule {
            [&] { recompute_directly(k, corner, weights, patch, lanes); });
 
     const Expr bias = work_.bias ? Place{{{{0}, filter}}, 0, lanes}.load(k, *work_.bias) : Expr();
-    k.loop(
-        size_.height % height == 0 ? height : at_most(size_.height - corner.y, height),
-        [&](const Expr& y) {
-          for (int64_t x = 0; x < width; ++x) {
-            k.when(x <= (size_.width - 1) % width ? Expr(1) : corner.x + x < size_.width, [&] {
-              const Expr sums = (patch + (y * width + x) * lanes).load(lanes);
-              work_.epilogue.store(
-                  k,
-                  {{{{0}, corner.image}, {{1}, filter}, {{2}, corner.y + y}, {{3}, corner.x + x}},
-                   1,
-                   lanes},
-                  work_.bias ? sums + bias : sums);
-            });
-          }
-        });
+    k.loop(size_.height % height == 0 ? height : at_most(size_.height - corner.y, height),
+           [&](const Expr& y) {
+             for (int64_t x = 0; x < width; ++x) {
+               k.when(x <= (size_.width - 1) % width ? Expr(1) : corner.x + x < size_.width, [&] {
+                 const Expr sums = (patch + (y * width + x) * lanes).load(lanes);
+                 work_.epilogue.store(k, output_place(corner, y, x, filter, lanes),
+                                      work_.bias ? sums + bias : sums);
+               });
+             }
+           });
   }
 
   // The transforms turn one infinite input into NaN all over its patch, also where the convolution
