@@ -88,8 +88,7 @@ Value with_special_constant(Builder& g, const Value& x) {
 Value compare_and_select(Builder& g, const Value& x) {
   const Value a = g.exact_like(x);
   const Value b = g.exact_like(partner(g, a));
-  const Value holds =
-      commuted(g, is_number(x) ? g.pick({"equal", "less", "less_equal"}) : "equal", a, b);
+  Value holds = commuted(g, is_number(x) ? g.pick({"equal", "less", "less_equal"}) : "equal", a, b);
   if (g.chance(0.2)) return holds;
   const Value other = g.chance(0.5) ? g.sibling(x) : g.parameter(g.tensor(x.dtype, {}));
   return g.chance(0.5) ? g.add("select", {holds, x, other}) : g.add("select", {holds, other, x});
