@@ -40,6 +40,7 @@ class Scheduler {
   // Of the passes that wait for no other, the one of the earliest phase goes next.
   std::vector<ScheduledPass> order() const {
     std::vector<const Extension*> waiting;
+    waiting.reserve(is_required_.size());
     for (const auto& [name, is_required] : is_required_)
       waiting.push_back(registry_.find(Kind::pass, name));
     std::ranges::sort(waiting, {}, [&](const Extension* pass) {

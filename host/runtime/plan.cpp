@@ -87,7 +87,7 @@ class Planner {
     // An upload may still be reading the host's copy. A device's own queue keeps its order.
     const bool is_in_flight = tensor.copies.size() > 1;
     for (const Place& copy : tensor.copies) {
-      if (copy.kind == Place::Kind::buffer && !(copy.device == kHostMemory && is_in_flight))
+      if (copy.kind == Place::Kind::buffer && (copy.device != kHostMemory || !is_in_flight))
         free_buffers_.emplace(std::pair(copy.device, plan_.buffers[copy.index].size), copy.index);
     }
     tensor.copies.clear();
