@@ -38,6 +38,12 @@ Expr exp_of_remainder(const Expr& x, const Expr& rounded) {
   return polynomial(r, {1, 0.999999707, 0.499991483, 0.166676376, 0.0418980974, 0.00829028345});
 }
 
+// exp(x) for x in [-88, 89]. It is 0 at the lower end, and infinite at the upper.
+Expr exp_of_bounded(const Expr& x) {
+  const Expr rounded = multiply_add(x, log2e, kRounder);
+  return exp_of_remainder(x, rounded) * power_of_two(bitcast(rounded, DType::u32));
+}
+
 // 2^x for x in [-127, 128].
 Expr exp2(const Expr& x) {
   const Expr rounded = x + kRounder;
@@ -69,7 +75,7 @@ Expr VectorMath::exp(const Expr& x) const {
 }
 
 Expr VectorMath::exp_of_nonpositive(const Expr& x) const {
-  return is_exact(x) ? call("exp", x) : exp2(at_least(x * log2e, -kExponentBias));
+  return is_exact(x) ? call("exp", x) : exp_of_bounded(at_least(x, -88));
 }
 
 Expr VectorMath::expm1(const Expr& x) const {
@@ -124,7 +130,7 @@ Expr VectorMath::tanh(const Expr& x) const {
 
 Expr VectorMath::times_sigmoid(const Expr& numerator, const Expr& x) const {
   if (is_exact(x)) return numerator / (call("exp", -x) + 1);
-  return numerator / (exp2(at_most(at_least(x * -log2e, -kExponentBias), kExponentBias + 1)) + 1);
+  return numerator / (exp_of_bounded(at_most(at_least(-x, -88), 89)) + 1);
 }
 
 Expr VectorMath::gelu(const Expr& x) const {

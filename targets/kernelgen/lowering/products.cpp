@@ -105,10 +105,13 @@ void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
   };
   const Tensor right = with_batch(b);
   // Leading axes along which the right matrix stays the same are just more rows.
-  Axes order = axis_range(0, row_axis + 2);
-  const auto rows = std::stable_partition(order.begin(), order.end() - 2,
-                                          [&](int64_t axis) { return right.strides[axis] != 0; });
-  Axes right_order(order.begin(), rows);
+  Axes right_order;
+  Axes rows;
+  for (int64_t axis = 0; axis < row_axis; ++axis)
+    (right.strides[axis] != 0 ? right_order : rows).push_back(axis);
+  Axes order = right_order;
+  order.insert(order.end(), rows.begin(), rows.end());
+  order.insert(order.end(), {row_axis, row_axis + 1});
   const auto batch_rank = std::ssize(right_order);
   Dims bias_dims = pick(dims, right_order);
   bias_dims.push_back(dims.back());

@@ -95,8 +95,7 @@ Axes Tensor::layout() const {
     return strides[axis] == 0 ? INT64_MAX - 1 : std::abs(strides[axis]);
   };
   Axes axes = axis_range(0, rank());
-  std::stable_sort(axes.begin(), axes.end(),
-                   [&](int64_t a, int64_t b) { return distance(a) > distance(b); });
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return std::pair(-distance(axis), axis); });
   return axes;
 }
 

@@ -221,7 +221,7 @@ class WinogradSchedule {
           (patch + (y * width + x) * lanes).store(value);
           if (y % (height - 1) == 0 && x % (width - 1) == 0) corners = corners + value;
         });
-    k.when(fold_lanes(is_nan(corners - corners), operator|),
+    k.when(fold_lanes(is_nan(corners * 0), operator|),
            [&] { recompute_directly(k, corner, weights, patch, lanes); });
 
     const Expr bias = work_.bias ? Place{{{{0}, filter}}, 0, lanes}.load(k, *work_.bias) : Expr();

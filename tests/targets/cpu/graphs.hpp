@@ -21,7 +21,7 @@ inline std::string with_weights(std::string text) {
     Dims dims;
     for (size_t next = colon + 1, used = 0; next < end; next += used)
       dims.push_back(std::stoll(text.substr(next, end - next), &used));
-    const double bound = 2 / std::sqrt(static_cast<double>(element_count(dims) / dims[0]));
+    const double bound = 2 * std::sqrt(static_cast<double>(dims[0]) / element_count(dims));
     const Tensor weights = random.tensor(DType::f32, dims, -bound, bound);
     const std::string name = text.substr(at + kKeyword.size(), colon - at - kKeyword.size());
     text.replace(

@@ -50,26 +50,10 @@ TEST_P(Op, FunctionsOfNetworksHoldOverTheirWholeRange) {
     expect(over(whole_range(), t, "erf", erfl));
     expect(over(whole_range(), t, "tanh", tanhl));
     expect(over(whole_range(), t, "sqrt", sqrtl));
+    expect(over(whole_range(), t, "sigmoid", sigmoid));
+    expect(over(whole_range(), t, "silu", silu));
     expect(over(whole_range(), t, "gelu", gelu, 1));
     expect(over(whole_range(), t, "gelu", tanh_gelu, 1, "approximation = \"tanh\""));
-  }
-  verify();
-}
-
-TEST_P(Op, SigmoidAndSiluHoldOverTheirWholeRange) {
-  // Level 3 may round the exponential's argument. Far to the left, where that is up to 128 and the
-  // result is below 1e-3, half a unit in its last place is 2^-18 of the result.
-  std::vector<double> tail = whole_range();
-  std::vector<double> rest = tail;
-  std::erase_if(tail, [](double x) { return x >= -10; });
-  std::erase_if(rest, [](double x) { return x < -10; });
-  for (const DType t : kFloats) {
-    for (const auto& [op, function] : {std::pair{"sigmoid", &sigmoid}, {"silu", &silu}}) {
-      expect(over(rest, t, op, function));
-      Case far_left = over(tail, t, op, function);
-      if (t == f32 && GetParam().settings.opt_level == 3) far_left.tolerance.of_element += 0x1p-18;
-      expect(far_left);
-    }
   }
   verify();
 }
