@@ -14,8 +14,8 @@ inline constexpr int kMaxNesting = 32;
 inline constexpr int64_t kMaxSteps = 10'000;
 // Nodes that unrolling and inlining may add to those of the main graph.
 inline constexpr int64_t kMaxUnrolledNodes = 500'000;
-// Entries of a table of indices or weights that is computed at import.
-inline constexpr int64_t kMaxTableEntries = int64_t{1} << 24;
+// Entries of all the tables of indices or weights that are computed at import.
+inline constexpr int64_t kMaxTableEntries = int64_t{1} << 26;
 
 // Throws `invalid_input` unless the model meets the condition.
 template <class... Parts>
@@ -26,13 +26,6 @@ void require(bool condition, const Parts&... parts) {
 inline void check_steps(int64_t count) {
   if (count > kMaxSteps)
     throw unsupported(count, " steps are past the unrolling limit of ", kMaxSteps);
-}
-
-inline void check_table(int64_t rows, int64_t columns = 1) {
-  if (columns > 0 && rows > kMaxTableEntries / columns) {
-    throw unsupported("a table of ", rows, " by ", columns, " entries is past the limit of ",
-                      kMaxTableEntries);
-  }
 }
 
 }  // namespace graft::onnx

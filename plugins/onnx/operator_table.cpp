@@ -30,7 +30,8 @@ void print_limits() {
             << "| Steps of a loop or recurrent layer, and tensors in a sequence | " << kMaxSteps
             << " |\n"
             << "| Nodes added by unrolling and inlining | " << kMaxUnrolledNodes << " |\n"
-            << "| Entries of a table for Resize, Pad or DFT | " << kMaxTableEntries << " |\n";
+            << "| Entries of all tables that are computed for Resize, Pad and DFT | "
+            << kMaxTableEntries << " |\n";
 }
 
 void print_operators(std::string_view heading, std::string_view since, bool is_standard) {

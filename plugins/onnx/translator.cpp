@@ -46,6 +46,15 @@ bool is_short(Tensor tensor) {
   return count.is_number() && count.number() <= kLongestList;
 }
 
+// In nodes. Long lists of names count too, or a wide body could be unrolled for ever.
+int64_t cost_of(const Body& body, const Schedule& schedule) {
+  constexpr int64_t kNamesPerNode = 16;
+  int64_t names = std::ssize(body.inputs) + std::ssize(body.outputs);
+  for (const ModelNode* node : schedule.nodes)
+    names += std::ssize(node->inputs) + std::ssize(node->outputs);
+  return std::max(1 + std::ssize(schedule.nodes), names / kNamesPerNode);
+}
+
 }  // namespace
 
 Translator::Translator(const Model& model, Import& import, const Context& context)
@@ -102,7 +111,7 @@ Objects Translator::enter(Scope scope, const Objects& arguments) {
   const std::vector<Port>& parameters = scope.body->inputs;
   require(arguments.size() == parameters.size(), "its body takes ", parameters.size(),
           " inputs, and gets ", arguments.size());
-  spend_budget(1 + std::ssize(schedules_.of(*scope.body).nodes));
+  spend_budget(cost_of(*scope.body, schedules_.of(*scope.body)));
   for (size_t i = 0; i < arguments.size(); ++i)
     scope.objects.emplace(parameters[i].name, arguments[i]);
   return run(scope);

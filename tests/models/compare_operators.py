@@ -65,8 +65,8 @@ def compare(case: Case, command: list[str], folder: Path) -> str:
     if agree(actual, expected):
         return "agreed"
     try:
-        standard = ReferenceEvaluator(model).run(None, {"x0": x})
-        return "followed the standard" if agree(actual, list(standard)) else "differed"
+        standard = [np.asarray(y) for y in ReferenceEvaluator(model).run(None, {"x0": x})]
+        return "followed the standard" if agree(actual, standard) else "differed"
     except Exception:  # It does not implement every operator, and then has no word to give.
         return "differed"
 
@@ -90,7 +90,7 @@ def main() -> int:
                 outcome = compare(case, command, Path(folder))
                 outcomes[outcome] += 1
                 if outcome not in ("agreed", "left out"):
-                    shape = np.shape(case.operands[0])
+                    shape = np.asarray(case.operands[0]).shape
                     print(outcome, name, seed, case.operator, case.opset, shape, case.attributes)
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
     return 1 if outcomes["failed"] + outcomes["differed"] else 0

@@ -77,7 +77,8 @@ def pool(d: Dice) -> Case:
 
 def convolution(d: Dice) -> Case:
     rank, groups = d.number(1, 3), d.number(1, 2)
-    attributes = window(d, rank, True) | {"group": groups}
+    attributes = window(d, rank, True)
+    attributes["group"] = groups
     cells = d.numbers(5, 8, rank)
     x, w = d.floats(2, 2 * groups, *cells), d.floats(2 * groups, 2, *attributes["kernel_shape"])
     operator = d.pick("Conv", "ConvTranspose", "ConvTranspose")

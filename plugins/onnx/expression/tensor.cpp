@@ -45,6 +45,14 @@ Tensor Builder::integers(const Dims& dims, const Dims& numbers) {
 
 Tensor Builder::iota(Extent count) { return add("iota", {}, {{"shape", Shape{count}}}); }
 
+void Builder::plan_table(int64_t rows, int64_t columns) {
+  if (columns > 0 && rows > table_entries_left_ / columns) {
+    throw unsupported("a table of ", rows, " by ", columns, " takes the model past the limit of ",
+                      kMaxTableEntries, " entries");
+  }
+  table_entries_left_ -= rows * columns;
+}
+
 Tensor Operand::beside(const Operand& other) const {
   if (tensor_) return tensor_;
   const DType dtype = other.tensor_.dtype();

@@ -40,9 +40,13 @@ class Builder {
   Tensor integers(const Dims& numbers) { return integers({std::ssize(numbers)}, numbers); }
   Tensor iota(Extent count);
 
+  // Counts a table that is about to be computed against the limit for the model.
+  void plan_table(int64_t rows, int64_t columns = 1);
+
  private:
   Graph& graph_;
   std::map<std::pair<DType, uint64_t>, Tensor> scalars_;  // By the number's bits.
+  int64_t table_entries_left_ = kMaxTableEntries;
 };
 
 // A tensor, or a number that takes the type of the tensor that it meets.

@@ -51,7 +51,7 @@ Tensor padded_cell_counts(Builder& builder, const Pooling& pooling, DType dtype)
     }
     const int64_t end =
         window.pads_before[axis] + window.input[axis] + pooling.stated_pads_after[axis];
-    check_table(output[axis]);
+    builder.plan_table(output[axis]);
     std::vector<double> counts(output[axis]);
     for (int64_t place = 0; place < output[axis]; ++place) {
       const int64_t room = end - (place * window.strides[axis]);

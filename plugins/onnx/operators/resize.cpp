@@ -87,11 +87,11 @@ struct Taps {
   std::vector<double> weights;
 };
 
-Taps compute_taps(const Stretch& stretch, const Method& method) {
+Taps compute_taps(Builder& builder, const Stretch& stretch, const Method& method) {
   const double narrowing = method.antialiases ? std::min(stretch.scale, 1.0) : 1;
   const double reach = std::ceil((method.mode == "linear" ? 1 : 2) / narrowing);
   const int64_t count = 2 * static_cast<int64_t>(reach);
-  check_table(count, stretch.output);
+  builder.plan_table(count, stretch.output);
   Taps taps{count, Dims(count * stretch.output), std::vector<double>(count * stretch.output)};
   for (int64_t cell = 0; cell < stretch.output; ++cell) {
     const double position = source_of<double>(cell, stretch, method.coordinates);
@@ -113,7 +113,7 @@ Taps compute_taps(const Stretch& stretch, const Method& method) {
 Tensor interpolate(Tensor x, const Stretch& stretch, const Method& method) {
   constexpr int64_t kMostSeparateTaps = 4;
   Builder& builder = x.builder();
-  const Taps taps = compute_taps(stretch, method);
+  const Taps taps = compute_taps(builder, stretch, method);
   const int64_t axis = stretch.axis;
   if (taps.count > kMostSeparateTaps) {
     Dims dims(x.rank() - axis + 1, 1);
@@ -158,7 +158,7 @@ Tensor resize(Tensor x, std::vector<Stretch> stretches, const Method& method) {
   Tensor y = interpolates ? widen(x) : x;
   if (rounds) y = cast(x, bit_width(x.dtype()) <= 16 ? DType::f32 : DType::f64);
   for (const Stretch& stretch : stretches) {
-    check_table(stretch.output);
+    x.builder().plan_table(stretch.output);
     if (stretch.output == 0) {
       y = slice(y, stretch.axis, 0, 0);
       continue;

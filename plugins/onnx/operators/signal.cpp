@@ -51,7 +51,7 @@ Tensor fourier(Tensor x, const Transform& transform) {
   const int64_t outputs =
       transform.is_one_sided && !transform.is_inverse ? transform.half() : transform.length;
   const int64_t output_parts = transform.gives_real() ? 1 : 2;
-  check_table(outputs, std::max<int64_t>(inputs, 1) * parts * output_parts);
+  x.builder().plan_table(outputs, std::max<int64_t>(inputs, 1) * parts * output_parts);
 
   const Tensor matrix = x.builder().constant(DType::f64, {inputs * parts, outputs * output_parts},
                                              fourier_matrix(transform, inputs, parts, outputs));

@@ -66,7 +66,7 @@ Tensor pad_with_own_cells(Tensor x, int64_t axis, int64_t before, int64_t after,
   const int64_t extent = x.dim(axis);
   const auto margin = [&](int64_t first, int64_t count) {
     require(extent > 0, "an empty axis has nothing to pad with");
-    check_table(count);
+    x.builder().plan_table(count);
     Dims cells(count);
     for (int64_t i = 0; i < count; ++i) cells[i] = cell_at(first + i, extent, mode);
     return take(x, cells, axis);

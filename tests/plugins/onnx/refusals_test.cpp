@@ -31,6 +31,16 @@ std::string doubling_functions() {
   return body + function(concat('F', kDepth), "r = Identity(x)");
 }
 
+// One node with many inputs, in a loop of as many steps as are allowed.
+std::string wide_loop() {
+  std::string inputs = "x";
+  for (int i = 0; i < 4000; ++i) inputs += ", x";
+  return R"(<int64 n = {10000}, int64 zero = {0}> {
+    y = Loop <body = g (int64 i, bool go, float x) => (bool go, float r) {
+      parts = SequenceConstruct()" +
+         inputs + ") r = SequenceAt(parts, zero) }> (n, _, a) }";
+}
+
 std::vector<Refusal> unsupported_models() {
   constexpr graft_code kCode = GRAFT_UNSUPPORTED;
   return {
@@ -60,6 +70,7 @@ std::vector<Refusal> unsupported_models() {
       {"ARecursiveFunction", kCode, "{ y = local.F(a) }" + function("F", "r = local.F(x)"),
        "nest past the limit"},
       {"ExponentialInlining", kCode, doubling_functions(), "would pass the limit"},
+      {"AWideLoop", kCode, wide_loop(), "would pass the limit"},
       {"AnEndlessLoop", kCode,
        R"(<int64 n = {1000000000000}> {
             y = Loop <body = g (int64 i, bool go, float x) => (bool go, float x) {}> (n, _, a) })",
