@@ -88,7 +88,12 @@ class Settler {
       return bind(given.name, given.dims[0], "--shape", given);
     }
     // The cut may have removed the input.
-    if (!is_cut_) throw usage_error(unknown_name("input", given.name, input_names()));
+    if (is_cut_) return;
+    Names known = input_names();
+    if (given.dtype || dim_names_.empty())
+      throw usage_error(unknown_name("input", given.name, known));
+    known.insert(known.end(), dim_names_.begin(), dim_names_.end());
+    throw usage_error(unknown_name("input or dimension", given.name, known));
   }
 
   void accept(size_t index, const Given& given) {

@@ -60,6 +60,11 @@ TEST_F(Import, NamesAnUnboundDimensionAndTheFlag) {
   EXPECT_THAT(inputs_of("toy\ninput c *\n", {}), HasSubstr("--shape c="));
 }
 
+TEST_F(Import, SuggestsTheDimensionThatAShapeMisspells) {
+  EXPECT_THAT(inputs_of(kTwoInputs, {.shapes = {{"bach", {2}}}}),
+              HasSubstr("unknown input or dimension 'bach'; did you mean 'batch'?"));
+}
+
 TEST_F(Import, BindsUnnamedExamplesInOrderAndSkipsDefaults) {
   const Tensor a = Tensor::zeros(DType::f32, {2, 3});
   const Tensor b = Tensor::zeros(DType::f32, {2});
