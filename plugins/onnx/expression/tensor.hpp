@@ -30,6 +30,9 @@ class Builder {
 
   Tensor add(std::string_view op, const Tensors& inputs, const Attributes& attributes = {});
 
+  // Binds no input: throws `unsupported` if the tensor depends on one that is not bound yet.
+  Tensor evaluate(Tensor tensor) { return {graph_.evaluate(tensor), *this}; }
+
   // Numbers saturate where they do not fit the type.
   Tensor constant(DType dtype, const Dims& dims, const std::vector<double>& numbers);
   Tensor scalar(DType dtype, double number);

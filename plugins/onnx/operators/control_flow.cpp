@@ -10,10 +10,21 @@ bool holds(Op& op, Tensor condition) {
   return op.known(condition).to_vector<int>()[0] != 0;
 }
 
+// Unlike a loop's, this condition decides no shape, so no input is bound to its value for it.
+Tensor constant_condition(Op& op) {
+  if (op.input(0).is_constant()) return op.input(0);
+  try {
+    return op.builder().evaluate(op.input(0));
+  } catch (const Error& error) {
+    if (error.code() != GRAFT_UNSUPPORTED) throw;
+    throw unsupported("the condition depends on an input, and has to be known when compiling");
+  }
+}
+
 Objects lower_if(Op& op) {
   const Body& then_branch = op.get_graph("then_branch");
   const Body& else_branch = op.get_graph("else_branch");
-  return op.run(holds(op, op.input(0)) ? then_branch : else_branch, {});
+  return op.run(holds(op, constant_condition(op)) ? then_branch : else_branch, {});
 }
 
 // What a loop carries from step to step, and what it collects of each.

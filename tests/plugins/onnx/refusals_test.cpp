@@ -54,6 +54,11 @@ std::vector<Refusal> unsupported_models() {
             y = If <then_branch = g () => (float r) { r = Unique(a) },
                     else_branch = h () => (float a) {}> (yes) })",
        "Unique (1 node, 'r'"},
+      {"ABranchOnAnInput", kCode,
+       R"({ sum = ReduceSum <keepdims = 0> (a) yes = Equal(sum, sum)
+            y = If <then_branch = g () => (float r) { r = Neg(a) },
+                    else_branch = h () => (float a) {}> (yes) })",
+       "(If): the condition depends on an input"},
       {"ANewerOpset", kCode, "{ y = Relu(a) }", "opset 28", 28},
       {"AnOlderDefinition", kCode, "{ y = Relu(a) }", "from opset 6", 5},
       {"AnUnknownAttribute", kCode, "{ y = Relu <leak = 0.5> (a) }",
