@@ -152,7 +152,8 @@ Tensor resize(Tensor x, std::vector<Stretch> stretches, const Method& method) {
            stretch.roi_end == 1;
   });
   // Shrinking first keeps the steps between small.
-  std::ranges::stable_sort(stretches, {}, &Stretch::scale);
+  std::ranges::sort(stretches, {},
+                    [](const Stretch& each) { return std::pair(each.scale, each.axis); });
   const bool interpolates = method.mode != "nearest" && !stretches.empty();
   const bool rounds = interpolates && !is_float(x.dtype());
   Tensor y = interpolates ? widen(x) : x;
