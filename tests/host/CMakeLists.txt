@@ -22,5 +22,7 @@ graft_add_test(thread_pool_test SOURCES thread_pool_test.cpp LIBRARIES graft_hos
 
 graft_add_test(deployment_test SOURCES deployment_test.cpp LIBRARIES graft_test_support)
 add_dependencies(deployment_test graft-cli)
-target_compile_definitions(deployment_test PRIVATE
-  GRAFT_COMMAND="$<TARGET_FILE:graft-cli>" $<$<BOOL:${GRAFT_SANITIZE}>:GRAFT_SANITIZED>)
+target_compile_definitions(deployment_test PRIVATE GRAFT_COMMAND="$<TARGET_FILE:graft-cli>")
+if(GRAFT_SANITIZE)
+  target_compile_definitions(deployment_test PRIVATE GRAFT_SANITIZED)
+endif()
