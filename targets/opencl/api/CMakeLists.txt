@@ -1,0 +1,5 @@
+# What any backend on the shared OpenCL device builds against.
+find_package(OpenCL REQUIRED)
+add_library(graft_opencl_api INTERFACE)
+target_include_directories(graft_opencl_api INTERFACE ../..)
+target_link_libraries(graft_opencl_api INTERFACE Graft::sdk OpenCL::OpenCL)

@@ -1,0 +1,149 @@
+// OpenCL in C++: handles that release themselves, and errors as exceptions.
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <string>
+#include <type_traits>
+
+#include "graft/runtime.hpp"
+#include "opencl/api/queue.h"
+
+namespace graft::opencl {
+
+template <class Handle, cl_int (*Release)(Handle)>
+struct Releaser {
+  void operator()(Handle handle) const { Release(handle); }
+};
+template <class Handle, cl_int (*Release)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<Handle, Release>>;
+
+using OwnedContext = Owned<cl_context, clReleaseContext>;
+using OwnedQueue = Owned<cl_command_queue, clReleaseCommandQueue>;
+using OwnedMemory = Owned<cl_mem, clReleaseMemObject>;
+using OwnedProgram = Owned<cl_program, clReleaseProgram>;
+using OwnedKernel = Owned<cl_kernel, clReleaseKernel>;
+using OwnedEvent = Owned<cl_event, clReleaseEvent>;
+
+inline std::string error_name(cl_int status) {
+#define GRAFT_NAME(code) \
+  case code: return #code
+  switch (status) {
+    GRAFT_NAME(CL_DEVICE_NOT_FOUND);
+    GRAFT_NAME(CL_DEVICE_NOT_AVAILABLE);
+    GRAFT_NAME(CL_COMPILER_NOT_AVAILABLE);
+    GRAFT_NAME(CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    GRAFT_NAME(CL_OUT_OF_RESOURCES);
+    GRAFT_NAME(CL_OUT_OF_HOST_MEMORY);
+    GRAFT_NAME(CL_PROFILING_INFO_NOT_AVAILABLE);
+    GRAFT_NAME(CL_IMAGE_FORMAT_NOT_SUPPORTED);
+    GRAFT_NAME(CL_BUILD_PROGRAM_FAILURE);
+    GRAFT_NAME(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    GRAFT_NAME(CL_INVALID_VALUE);
+    GRAFT_NAME(CL_INVALID_DEVICE);
+    GRAFT_NAME(CL_INVALID_CONTEXT);
+    GRAFT_NAME(CL_INVALID_COMMAND_QUEUE);
+    GRAFT_NAME(CL_INVALID_MEM_OBJECT);
+    GRAFT_NAME(CL_INVALID_IMAGE_SIZE);
+    GRAFT_NAME(CL_INVALID_BINARY);
+    GRAFT_NAME(CL_INVALID_BUILD_OPTIONS);
+    GRAFT_NAME(CL_INVALID_PROGRAM_EXECUTABLE);
+    GRAFT_NAME(CL_INVALID_KERNEL_NAME);
+    GRAFT_NAME(CL_INVALID_ARG_INDEX);
+    GRAFT_NAME(CL_INVALID_ARG_VALUE);
+    GRAFT_NAME(CL_INVALID_ARG_SIZE);
+    GRAFT_NAME(CL_INVALID_KERNEL_ARGS);
+    GRAFT_NAME(CL_INVALID_WORK_GROUP_SIZE);
+    GRAFT_NAME(CL_INVALID_WORK_ITEM_SIZE);
+    GRAFT_NAME(CL_INVALID_OPERATION);
+    GRAFT_NAME(CL_INVALID_BUFFER_SIZE);
+    GRAFT_NAME(CL_INVALID_GLOBAL_WORK_SIZE);
+    default: return concat("OpenCL error ", status);
+  }
+#undef GRAFT_NAME
+}
+
+// `what` says what was being done, and is put together only if that failed.
+template <class... Parts>
+void check(cl_int status, const Parts&... what) {
+  if (status != CL_SUCCESS)
+    throw Error(GRAFT_DEVICE_ERROR, concat(what..., " failed with ", error_name(status)));
+}
+
+// A property from one of the clGet...Info functions: `query<size_t>(clGetDeviceInfo, device,
+// name)`.
+template <class T, class Function, class... Keys>
+T query(Function function, Keys... keys) {
+  T value{};
+  if constexpr (std::is_class_v<T>) {
+    constexpr size_t kElement = sizeof(typename T::value_type);  // NOLINT(bugprone-sizeof-*)
+    size_t bytes = 0;
+    check(function(keys..., 0, nullptr, &bytes), "asking the OpenCL driver for a property");
+    value.resize(bytes / kElement);
+    if (bytes > 0)
+      check(function(keys..., bytes, value.data(), nullptr),
+            "asking the OpenCL driver for a property");
+    if constexpr (std::is_same_v<T, std::string>) value.resize(std::strlen(value.c_str()));
+  } else {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): some properties are handles.
+    check(function(keys..., sizeof value, &value, nullptr),
+          "asking the OpenCL driver for a property");
+  }
+  return value;
+}
+
+template <class T>
+T device_info(cl_device_id device, cl_device_info name) {
+  return query<T>(clGetDeviceInfo, device, name);
+}
+
+template <class T>
+void set_argument(cl_kernel kernel, cl_uint index, const T& value) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer is passed as its handle.
+  check(clSetKernelArg(kernel, index, sizeof(T), &value), "setting a kernel's argument ", index);
+}
+
+// A runtime's view of the shared device.
+class Queue {
+ public:
+  explicit Queue(const graft_opencl_queue* shared) : shared_(shared) {}
+  explicit Queue(const Payload& payload)
+      : shared_(payload.device_interface<graft_opencl_queue>(GRAFT_OPENCL_QUEUE_INTERFACE)) {
+    if (!shared_) throw unsupported("the device does not offer " GRAFT_OPENCL_QUEUE_INTERFACE);
+  }
+
+  cl_device_id device() const { return shared_->device; }
+  cl_context context() const { return shared_->context; }
+  cl_command_queue get() const { return shared_->queue; }
+
+  OwnedProgram build(std::string_view source, std::string_view options,
+                     const Context& context) const {
+    cl_program program = nullptr;
+    std::string cause;
+    if (const graft_code code = shared_->build_program(shared_, context.call(), borrow(source),
+                                                       borrow(options), &program, writer_to(cause)))
+      throw Error(code, cause);
+    return OwnedProgram(program);
+  }
+
+  OwnedMemory allocate(size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE,
+                       const void* content = nullptr) const {
+    cl_int status = CL_SUCCESS;
+    OwnedMemory buffer(
+        clCreateBuffer(context(), flags, bytes, const_cast<void*>(content), &status));
+    check(status, "allocating ", bytes, " bytes on the OpenCL device");
+    return buffer;
+  }
+
+ private:
+  const graft_opencl_queue* shared_;
+};
+
+inline OwnedKernel create_kernel(cl_program program, const std::string& name) {
+  cl_int status = CL_SUCCESS;
+  OwnedKernel kernel(clCreateKernel(program, name.c_str(), &status));
+  check(status, "creating the kernel ", name);
+  return kernel;
+}
+
+}  // namespace graft::opencl

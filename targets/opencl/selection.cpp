@@ -1,0 +1,93 @@
+#include "opencl/selection.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+
+namespace graft::opencl {
+namespace {
+
+constexpr cl_int kNoPlatform = -1001;  // CL_PLATFORM_NOT_FOUND_KHR, from the loader.
+
+std::string platform_text(cl_device_id device, cl_platform_info name) {
+  return query<std::string>(clGetPlatformInfo,
+                            device_info<cl_platform_id>(device, CL_DEVICE_PLATFORM), name);
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return text;
+}
+
+std::vector<cl_platform_id> list_platforms() {
+  cl_uint count = 0;
+  const cl_int status = clGetPlatformIDs(0, nullptr, &count);
+  if (status == kNoPlatform || (status == CL_SUCCESS && count == 0)) return {};
+  check(status, "listing the OpenCL platforms");
+  std::vector<cl_platform_id> platforms(count);
+  check(clGetPlatformIDs(count, platforms.data(), nullptr), "listing the OpenCL platforms");
+  return platforms;
+}
+
+}  // namespace
+
+std::vector<cl_device_id> list_devices() {
+  std::vector<cl_device_id> devices;
+  for (cl_platform_id platform : list_platforms()) {
+    // A driver without its hardware, or a broken one, should not hide the others.
+    cl_uint count = 0;
+    if (clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 0, nullptr, &count) != CL_SUCCESS ||
+        count == 0)
+      continue;
+    devices.resize(devices.size() + count);
+    check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, count, &devices.end()[-int64_t{count}],
+                         nullptr),
+          "listing the OpenCL devices");
+  }
+  if (devices.empty()) {
+    throw Error(GRAFT_DEVICE_ERROR,
+                "there is no OpenCL device; install your GPU's OpenCL driver, or PoCL for the "
+                "processor (Debian: pocl-opencl-icd)");
+  }
+  return devices;
+}
+
+cl_device_id select_device(const Context& context) {
+  const std::vector<cl_device_id> devices = list_devices();
+  const std::string wanted = context.get_string("opencl.device");
+  if (wanted.empty()) {
+    const auto gpu = std::ranges::find_if(devices, [](cl_device_id device) {
+      return (device_info<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
+    });
+    return gpu == devices.end() ? devices[0] : *gpu;
+  }
+
+  size_t number = 0;
+  const auto [end, error] = std::from_chars(wanted.data(), wanted.data() + wanted.size(), number);
+  if (error == std::errc() && end == wanted.data() + wanted.size() && number < devices.size())
+    return devices[number];
+  std::string known;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const std::string name = display_name(devices[i]);
+    // One digit is meant as a number, though many a name contains it.
+    if (wanted.size() > 1 && lower_case(name).find(lower_case(wanted)) != std::string::npos)
+      return devices[i];
+    known += concat(i ? "; " : "", i, ": ", name);
+  }
+  throw Error(GRAFT_INVALID_USAGE,
+              concat("opencl.device is '", wanted, "', but the devices are ", known));
+}
+
+std::string display_name(cl_device_id device) {
+  return concat(device_info<std::string>(device, CL_DEVICE_NAME), " (",
+                platform_text(device, CL_PLATFORM_NAME), ")");
+}
+
+std::string identity(cl_device_id device) {
+  return concat(display_name(device), "\n", platform_text(device, CL_PLATFORM_VERSION), "\n",
+                device_info<std::string>(device, CL_DEVICE_VERSION), "\n",
+                device_info<std::string>(device, CL_DRIVER_VERSION));
+}
+
+}  // namespace graft::opencl
