@@ -13,7 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-TIDY = "clang-tidy-19"
+# Earlier versions also search the system's headers, which takes three times as long.
+TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graft-dev/tidy"
 KEEP_SECONDS = 30 * 24 * 3600
