@@ -59,6 +59,14 @@ typedef struct graft_codegen {
    * declines the partition, which is no failure: the next backend is offered its nodes. */
   graft_code (*compile)(void* instance, const graft_call* call, const graft_graph* partition,
                         graft_payload_builder* builder);
+
+  /* Optional. Like `compile`, but for a whole model of static shapes whose nodes it has all
+   * claimed, and into a library that runs without Graft. Each section becomes a file of that name,
+   * which has no '/'. `name` is a C identifier, and starts the library's symbols. An input may be
+   * unused, and an output may have no elements. */
+  graft_code (*export_library)(void* instance, const graft_call* call, const graft_graph* model,
+                               graft_str name, const graft_str* output_names,
+                               graft_payload_builder* builder);
 } graft_codegen;
 
 #endif

@@ -5,6 +5,8 @@
 //   void claim(graft::Offer&, const graft::Context&);
 //   void compile(const graft::Graph&, graft::PayloadBuilder&, const graft::Context&);
 //   std::string fingerprint(const graft::Context&);  // optional
+//   void export_library(const graft::Export&, graft::PayloadBuilder&,
+//                       const graft::Context&);      // optional
 #pragma once
 
 #include <algorithm>
@@ -63,6 +65,34 @@ class PayloadBuilder {
   graft_payload_builder* builder_;
 };
 
+// A model that is to become a library.
+struct Export {
+  Graph graph;
+  std::string_view name;
+  std::span<const graft_str> output_names;
+};
+
+namespace detail {
+
+template <class Codegen>
+constexpr decltype(graft_codegen::export_library) exporter() {
+  if constexpr (requires { &Codegen::export_library; }) {
+    return [](void* self, const graft_call* call, const graft_graph* model, graft_str name,
+              const graft_str* output_names, graft_payload_builder* handle) {
+      return guard(call, [&] {
+        const Graph graph(call, model);
+        PayloadBuilder builder(handle);
+        static_cast<Codegen*>(self)->export_library(
+            Export{graph, view(name), {output_names, graph.outputs().size()}}, builder,
+            Context(call));
+      });
+    };
+  }
+  return nullptr;
+}
+
+}  // namespace detail
+
 template <class Codegen>
 Provided codegen(std::string_view name) {
   static constexpr graft_codegen kTable{
@@ -94,7 +124,8 @@ Provided codegen(std::string_view name) {
               PayloadBuilder builder(handle);
               static_cast<Codegen*>(self)->compile(Graph(call, partition), builder, Context(call));
             });
-          }};
+          },
+      .export_library = detail::exporter<Codegen>()};
   return {GRAFT_CODEGEN_INTERFACE, name, &kTable};
 }
 

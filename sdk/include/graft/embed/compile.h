@@ -73,4 +73,17 @@ GRAFT_API graft_code graft_source_optimize(graft_source* source,
                                            const graft_str* passes, uint64_t pass_count,
                                            uint64_t element_limit, graft_writer text);
 
+/* Writes the same graph in Graphviz's DOT language, with each node in the colour of the backend
+ * that claims it. Compiles nothing. */
+GRAFT_API graft_code graft_source_draw(graft_source* source, const graft_compile_options* options,
+                                       const graft_str* passes, uint64_t pass_count,
+                                       graft_writer dot);
+
+/* Compiles the source into a library that runs without Graft, and then calls `take` for each of its
+ * files. `name` is a C identifier, and starts the library's symbols. GRAFT_UNSUPPORTED if a
+ * dimension is open, or a node goes to a backend that cannot export. */
+GRAFT_API graft_code
+graft_source_export(graft_source* source, const graft_compile_options* options, graft_str name,
+                    void (*take)(void* self, graft_str file_name, graft_bytes content), void* self);
+
 #endif

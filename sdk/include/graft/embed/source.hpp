@@ -35,6 +35,11 @@ struct CompileOptions {
   std::string* report = nullptr;  // Gets the report as JSON, also when the call throws.
 };
 
+struct ExportedFile {
+  std::string name;
+  std::string content;
+};
+
 namespace detail {
 
 // Borrows from the options.
@@ -89,15 +94,32 @@ class Source {
         detail::yield<graft_model*>(graft_source_compile, get(), detail::COptions(options).get()));
   }
 
+  std::vector<ExportedFile> export_library(std::string_view name,
+                                           const CompileOptions& options = {}) const {
+    const auto add = [](void* self, graft_str file_name, graft_bytes content) noexcept {
+      static_cast<std::vector<ExportedFile>*>(self)->push_back(
+          {std::string(view(file_name)),
+           std::string(static_cast<const char*>(content.data), content.length)});
+    };
+    std::vector<ExportedFile> files;
+    detail::check(
+        graft_source_export(get(), detail::COptions(options).get(), borrow(name), add, &files));
+    return files;
+  }
+
+  // What `optimize` prints, as a picture for Graphviz.
+  std::string draw(const CompileOptions& options = {},
+                   const std::optional<std::vector<std::string>>& passes = std::nullopt) const {
+    const std::vector<graft_str> names = borrow_passes(passes);
+    return detail::collect(graft_source_draw, get(), detail::COptions(options).get(),
+                           passes ? names.data() : nullptr, passes ? passes->size() : 0);
+  }
+
   // The graph's text after the target's passes, or after just `passes`.
   std::string optimize(const CompileOptions& options = {},
                        const std::optional<std::vector<std::string>>& passes = std::nullopt,
                        uint64_t element_limit = UINT64_MAX) const {
-    std::vector<graft_str> names;
-    if (passes) {
-      names = detail::borrow_all(*passes);
-      names.emplace_back();  // Keeps an empty list from being NULL.
-    }
+    const std::vector<graft_str> names = borrow_passes(passes);
     return detail::collect(graft_source_optimize, get(), detail::COptions(options).get(),
                            passes ? names.data() : nullptr, passes ? passes->size() : 0,
                            element_limit);
@@ -106,6 +128,13 @@ class Source {
   graft_source* get() const { return handle_.get(); }
 
  private:
+  static std::vector<graft_str> borrow_passes(
+      const std::optional<std::vector<std::string>>& passes) {
+    std::vector<graft_str> names = passes ? detail::borrow_all(*passes) : std::vector<graft_str>();
+    names.emplace_back();  // Keeps an empty list from being NULL.
+    return names;
+  }
+
   detail::Handle<graft_source, graft_source_release> handle_;
 };
 
