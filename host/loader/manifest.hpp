@@ -9,9 +9,9 @@
 
 namespace graft::host {
 
-enum class Kind { importer, pass, instrument, codegen, runtime, device };
-inline constexpr std::array<std::string_view, 6> kKindNames{"importer", "pass",    "instrument",
-                                                            "codegen",  "runtime", "device"};
+enum class Kind { importer, pass, instrument, codegen, runtime, device, search, runner };
+inline constexpr std::array<std::string_view, 8> kKindNames{
+    "importer", "pass", "instrument", "codegen", "runtime", "device", "search", "runner"};
 inline std::string_view to_string(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 
 enum class Phase { canonicalize, optimize, lower, cleanup };

@@ -1,5 +1,7 @@
 #include "loader/plugin.hpp"
 
+#include "graft/runner.h"
+#include "graft/search.h"
 #include "loader/elf.hpp"
 #include "loader/library.hpp"
 #include "support/growable.hpp"
@@ -9,7 +11,8 @@ namespace {
 
 constexpr std::array<std::string_view, kKindNames.size()> kInterfaceNames{
     GRAFT_IMPORTER_INTERFACE, GRAFT_PASS_INTERFACE,    GRAFT_INSTRUMENT_INTERFACE,
-    GRAFT_CODEGEN_INTERFACE,  GRAFT_RUNTIME_INTERFACE, GRAFT_DEVICE_INTERFACE};
+    GRAFT_CODEGEN_INTERFACE,  GRAFT_RUNTIME_INTERFACE, GRAFT_DEVICE_INTERFACE,
+    GRAFT_SEARCH_INTERFACE,   GRAFT_RUNNER_INTERFACE};
 
 bool is_complete(const graft_importer& table) { return table.recognizes && table.read; }
 bool is_complete(const graft_pass& table) { return table.run != nullptr; }
@@ -19,6 +22,12 @@ bool is_complete(const graft_runtime& table) { return table.load && table.run; }
 bool is_complete(const graft_device& table) {
   return table.open && table.close && table.find_interface && table.allocate && table.release &&
          table.upload && table.download && table.finish;
+}
+bool is_complete(const graft_search& table) {
+  return table.create && table.destroy && table.propose && table.observe;
+}
+bool is_complete(const graft_runner& table) {
+  return table.create && table.destroy && table.submit && table.collect;
 }
 
 Manifest read_manifest(std::string_view json) {
@@ -69,6 +78,8 @@ template graft_instrument Extension::table() const;
 template graft_codegen Extension::table() const;
 template graft_runtime Extension::table() const;
 template graft_device Extension::table() const;
+template graft_search Extension::table() const;
+template graft_runner Extension::table() const;
 
 void Extension::check_table() const {
   switch (*provision_->kind) {
@@ -78,6 +89,8 @@ void Extension::check_table() const {
     case Kind::codegen: table<graft_codegen>(); break;
     case Kind::runtime: table<graft_runtime>(); break;
     case Kind::device: table<graft_device>(); break;
+    case Kind::search: table<graft_search>(); break;
+    case Kind::runner: table<graft_runner>(); break;
   }
 }
 

@@ -6,12 +6,15 @@
 
 namespace graft::host {
 
+class Chooser;
+
 struct Compilation {
   PassContext context;  // With the target's settings below the caller's.
   Target target;
   graft_cancellation cancellation;
   ErrorPolicy policy;
   Report report;
+  Chooser* chooser = nullptr;  // Sets the knobs of tunable tasks. Null keeps their defaults.
 
   template <class Body>
   void call(const Extension& callee, const Body& body) const {

@@ -34,6 +34,9 @@ struct graft_payload_builder {
    * time. Fails the call if the name is taken or memory runs out. */
   graft_code (*add_section)(graft_payload_builder* builder, graft_str name, uint64_t length,
                             void** bytes);
+
+  /* For a codegen with tunable tasks: see tuning.h. NULL if all are to keep their defaults. */
+  struct graft_tuning* tuning;
 };
 
 typedef struct graft_codegen {

@@ -61,6 +61,11 @@ class PayloadBuilder {
     add_section(name, std::as_bytes(std::span(text)));
   }
 
+  // For graft::Tuning, of tuning.hpp. May be null.
+  graft_tuning* tuning() const {
+    return GRAFT_HAS(graft_payload_builder, builder_, tuning) ? builder_->tuning : nullptr;
+  }
+
  private:
   graft_payload_builder* builder_;
 };

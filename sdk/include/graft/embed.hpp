@@ -9,3 +9,4 @@
 #include "graft/embed/pass_context.hpp"
 #include "graft/embed/session.hpp"
 #include "graft/embed/source.hpp"
+#include "graft/embed/tune.hpp"

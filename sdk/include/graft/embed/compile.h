@@ -52,6 +52,9 @@ typedef struct graft_compile_options {
   /* If it has a function, it gets the report as JSON, also when the call fails. Bypasses the cache.
    */
   graft_writer report;
+
+  /* The path of a tuning database to apply, or empty. GRAFT_INVALID_INPUT if it is no such file. */
+  graft_str database;
 } graft_compile_options;
 
 /* Calls `visit` for each input as the model declares it, in order, without compiling. Of the

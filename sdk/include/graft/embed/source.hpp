@@ -33,6 +33,7 @@ struct CompileOptions {
   std::vector<std::string> outputs;
   const std::atomic<bool>* cancelled = nullptr;
   std::string* report = nullptr;  // Gets the report as JSON, also when the call throws.
+  std::string database;
 };
 
 struct ExportedFile {
@@ -52,6 +53,7 @@ class COptions {
     options_ = {
         sizeof options_,  shapes_.data(),  shapes_.size(),  examples_.data(),
         examples_.size(), outputs_.data(), outputs_.size(), cancellation_of(options.cancelled)};
+    options_.database = borrow(options.database);
     if (options.report) {
       options.report->clear();
       options_.report = writer_to(*options.report);
