@@ -17,6 +17,8 @@ add_library(graft_kernelgen STATIC
   schedules/attention.cpp
   schedules/contraction.cpp
   schedules/cost_model.cpp
+  schedules/gpu/contraction.cpp
+  schedules/gpu/knobs.cpp
   schedules/map.cpp
   schedules/reduce.cpp
   schedules/reduction.cpp

@@ -63,8 +63,9 @@ class Lowering {
       : program_(program), storage_(partition, program) {}
 
   void lower_all(const Graph& partition) {
+    const auto takes_epilogue = [](Node node) { return rules().at(node.op()).takes_epilogue; };
     for (const Group& group :
-         group_nodes(partition, [](Node node) { return rules().at(node.op()).takes_epilogue; })) {
+         group_nodes(partition, program_.machine().most_fused_nodes, takes_epilogue)) {
       program_.set_sources(group.sources());
       if (group.result().element_count() == 0) {
         skip(group);
@@ -227,9 +228,11 @@ class Lowering {
   ConvolutionLowering convolutions_{program_, storage_};
 };
 
-}  // namespace
-
-std::optional<std::string> reason_to_decline(Node node, int opt_level) {
+std::optional<std::string> reason_to_decline(Node node, const Machine& machine, int opt_level) {
+  const auto is_f64 = [](Value value) { return value.dtype() == DType::f64; };
+  if (!machine.has_f64 &&
+      (std::ranges::any_of(node.inputs(), is_f64) || std::ranges::any_of(node.outputs(), is_f64)))
+    return "the device has no f64";
   if (!is_elementwise(node) && !Lowering::rules().contains(node.op()))
     return "it has no schedule of its own";
   if (node.is("batch_norm")) {
@@ -240,6 +243,7 @@ std::optional<std::string> reason_to_decline(Node node, int opt_level) {
   }
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
+    if (machine.is_gpu()) return "on a GPU, attention is two products and a softmax";
     const auto is_plain = [](Value value) {
       return value.dtype() == DType::f32 && value.element_count() > 0;
     };
@@ -247,6 +251,18 @@ std::optional<std::string> reason_to_decline(Node node, int opt_level) {
       return "fused attention takes f32 tensors that are not empty";
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+void claim_nodes(Offer& offer, const Machine& machine, int opt_level) {
+  for (const Node node : offer.nodes()) {
+    if (const auto reason = reason_to_decline(node, machine, opt_level)) {
+      offer.decline(node, *reason);
+    } else {
+      offer.claim({node});
+    }
+  }
 }
 
 void lower(const Graph& partition, Program& program) {

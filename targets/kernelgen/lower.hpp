@@ -1,16 +1,13 @@
 // kernelgen's entry: turns a partition into fused kernels.
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "graft/cxx/graph.hpp"
+#include "graft/codegen.hpp"
 #include "kernelgen/program/program.hpp"
 
 namespace graft::kernelgen {
 
-// Why `lower` cannot take the node. It takes every core op, and the composites that gain from it.
-std::optional<std::string> reason_to_decline(Node node, int opt_level);
+// Claims what `lower` takes: every core op, and the composites that gain from it.
+void claim_nodes(Offer& offer, const Machine& machine, int opt_level);
 
 // Adds the partition's kernels to `program`, and plans its memory.
 void lower(const Graph& partition, Program& program);

@@ -10,6 +10,12 @@ namespace graft::kernelgen {
 
 inline constexpr int64_t kCacheLine = 64;
 
+enum class Style : uint8_t {
+  cpu,          // A few threads, each with wide vectors and caches of its own.
+  mobile_gpu,   // Thousands of threads with short vectors, and no fast shared memory.
+  desktop_gpu,  // The same, in groups that share fast memory.
+};
+
 struct Machine {
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
@@ -18,8 +24,19 @@ struct Machine {
   int64_t l2_bytes = 512 << 10;
   int64_t threads = 1;  // Schedules suit this many, and are right for any number.
 
+  Style style = Style::cpu;
+  bool has_dear_launches = false;  // Each kernel goes through a driver.
+  bool has_f64 = true;
+  int64_t most_lanes = 64;
+  int64_t most_fused_nodes = 48;  // Bounds a kernel's arguments, and the time to compile it.
+  int64_t most_workers = 1;       // That can share a task.
+  int64_t shared_bytes = 0;       // For the workers of one task.
+  int64_t most_image_pixels = 0;  // Of four floats each.
+  bool stores_halves = false;     // Large f32 tensors are kept as f16.
+
+  bool is_gpu() const { return style != Style::cpu; }
   int64_t lanes(DType dtype) const {
-    return std::max<int64_t>(1, vector_bytes / byte_width(dtype));
+    return std::clamp<int64_t>(vector_bytes / byte_width(dtype), 1, most_lanes);
   }
 };
 

@@ -94,6 +94,20 @@ TEST(RandomGraphs, CpuAgreesWithReference) {
   });
 }
 
+TEST(RandomGraphs, OpenclAgreesWithReference) {
+  check_on_random_graphs([](const Sample& sample, uint64_t seed) -> Fault {
+    Random random(~seed);
+    const std::string family = random.pick({"cpu", "mobile", "desktop"});
+    const std::string lanes = random.pick({"4", "8", "16"});
+    const Fault fault = differs_from_reference(
+        sample, {.target = "opencl",
+                 .opt_level = 3,
+                 .config = {{"opencl.family", family}, {"opencl.lanes", lanes}}});
+    return fault ? concat("opencl.family=", family, " opencl.lanes=", lanes, ": ", *fault)
+                 : Fault();
+  });
+}
+
 TEST(RandomGraphs, TheTextFormRoundTrips) {
   check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) -> Fault {
     const std::string printed = host::to_text(host::parse_graph(sample.text()));

@@ -82,14 +82,8 @@ class Codegen {
                   " threads=", processor_.machine.threads);
   }
 
-  static void claim(Offer& offer, const Context& context) {
-    for (const Node node : offer.nodes()) {
-      if (const auto reason = kernelgen::reason_to_decline(node, context.opt_level())) {
-        offer.decline(node, *reason);
-      } else {
-        offer.claim({node});
-      }
-    }
+  void claim(Offer& offer, const Context& context) const {
+    kernelgen::claim_nodes(offer, processor_.machine, context.opt_level());
   }
 
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {

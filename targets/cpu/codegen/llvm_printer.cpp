@@ -33,7 +33,8 @@ class KernelPrinter {
     std::string parameters;
     std::string fetches;
     for (size_t i = 0; i < kernel_.memories.size(); ++i) {
-      const auto [kind, place] = kernel_.memories[i];
+      const Memory::Kind kind = kernel_.memories[i].kind;
+      const int64_t place = kernel_.memories[i].place;
       if (kind == Memory::Kind::local) {
         stack_ += concat("  %m", i, " = alloca [", place, " x i8], align 64\n");
         continue;

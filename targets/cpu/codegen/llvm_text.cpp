@@ -83,12 +83,6 @@ LlvmValue LlvmValue::constant(Type type, int64_t bits) {
                                 : concat("splat (", llvm_type({type.dtype, 1}), " ", scalar, ")")};
 }
 
-LlvmValue LlvmValue::real(Type type, double number) {
-  return constant(type, type.dtype == DType::f64
-                            ? std::bit_cast<int64_t>(number)
-                            : std::bit_cast<uint32_t>(static_cast<float>(number)));
-}
-
 std::string to_string(const LlvmValue& value) {
   return concat(llvm_type(value.type), " ", value.name);
 }
@@ -123,28 +117,13 @@ LlvmValue LlvmBody::convert(const LlvmValue& x, DType to) {
   if (to == DType::boolean)
     return value(type, is_float(from) ? "fcmp une " : "icmp ne ", x, ", ",
                  LlvmValue::constant(x.type, 0).name);
-  if (is_float(from) && !is_float(to)) return float_to_integer(x, to);
+  if (is_float(from) && !is_float(to)) return change_type(is_signed_integer(to) ? "fptosi" : "fptoui", x, to);
   if (is_float(to) && !is_float(from))
     return change_type(is_signed_integer(from) ? "sitofp" : "uitofp", x, to);
   if (register_width(to) == register_width(from)) return {type, x.name};
   if (register_width(to) < register_width(from))
     return change_type(is_float(to) ? "fptrunc" : "trunc", x, to);
   return change_type(by_kind(from, "fpext", "sext", "zext"), x, to);
-}
-
-// LLVM's saturating intrinsics do this too, but lane by lane.
-LlvmValue LlvmBody::float_to_integer(const LlvmValue& x, DType to) {
-  const bool is_signed = is_signed_integer(to);
-  const int value_bits = bit_width(to) - (is_signed ? 1 : 0);
-  const double limit = std::ldexp(1.0, value_bits);
-  const LlvmValue lowest = LlvmValue::real(x.type, is_signed ? -limit : 0);
-  const LlvmValue raised = select(compare(Op::less, x, lowest), lowest, x);
-  const LlvmValue number = select(compare(Op::equal, x, x), raised, LlvmValue::real(x.type, 0));
-  // This is poison past the limit, where the last select passes it over.
-  const LlvmValue truncated = change_type(is_signed ? "fptosi" : "fptoui", number, to);
-  const LlvmValue highest =
-      LlvmValue::constant(truncated.type, static_cast<int64_t>(UINT64_MAX >> (64 - value_bits)));
-  return select(compare(Op::less, number, LlvmValue::real(x.type, limit)), truncated, highest);
 }
 
 LlvmValue LlvmBody::call(Type result, const std::string& function,

@@ -20,7 +20,6 @@ struct LlvmValue {
   std::string name;
 
   static LlvmValue constant(Type type, int64_t bits);
-  static LlvmValue real(Type type, double number);
 };
 
 // With its type, as an operand is written.
@@ -64,7 +63,6 @@ class LlvmBody {
  private:
   LlvmValue change_type(std::string_view instruction, const LlvmValue& x, DType to);
   LlvmValue call(Type result, const std::string& function, std::span<const LlvmValue> operands);
-  LlvmValue float_to_integer(const LlvmValue& x, DType to);
 
   std::set<std::string>& declarations_;
   std::string text_;

@@ -84,6 +84,7 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
 }
 
 void Epilogue::prefetch(KernelWriter& k, const Place& place) const {
+  if (k.machine().is_gpu()) return;
   for (const Tensor& tensor : tensors()) {
     if (place.lane_stride(tensor) != 1 ||
         tensor.bytes() <= k.machine().threads * k.machine().l1_bytes)

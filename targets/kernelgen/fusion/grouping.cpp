@@ -9,8 +9,7 @@
 namespace graft::kernelgen {
 namespace {
 
-// Bounds the size of a kernel, and so the time to compile it.
-constexpr size_t kMostFusedNodes = 48;
+
 
 using GroupNumbers = std::unordered_map<Node, size_t>;
 
@@ -51,7 +50,7 @@ std::string Group::sources() const {
   return joined;
 }
 
-std::vector<Group> group_nodes(const Graph& graph, bool (*takes_epilogue)(Node)) {
+std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes, bool (*takes_epilogue)(Node)) {
   std::vector<Group> groups;
   GroupNumbers numbers;
   // Going backwards, the leader that a group meets first is the one that runs last.
@@ -62,7 +61,7 @@ std::vector<Group> group_nodes(const Graph& graph, bool (*takes_epilogue)(Node))
       const Value result = group.elementwise.front().output();
       // Work that is broadcast afterwards would be done many times over.
       if (!is_leader)
-        return group.elementwise.size() < kMostFusedNodes &&
+        return std::ssize(group.elementwise) < most_fused_nodes &&
                node.output().element_count() == result.element_count();
       return !group.leader && takes_epilogue(node) && node.output().dims() == result.dims();
     };

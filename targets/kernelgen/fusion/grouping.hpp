@@ -19,6 +19,6 @@ struct Group {
 };
 
 // Each group comes after those that it reads from. Nodes that nothing reads are left out.
-std::vector<Group> group_nodes(const Graph& graph, bool (*takes_epilogue)(Node));
+std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes, bool (*takes_epilogue)(Node));
 
 }  // namespace graft::kernelgen

@@ -86,6 +86,10 @@ Pointer Builder::local(DType dtype, int64_t count) {
   return add_memory({Memory::Kind::local, count * byte_width(dtype)}, dtype);
 }
 
+Pointer Builder::shared(DType dtype, int64_t count) {
+  return add_memory({Memory::Kind::shared, count * byte_width(dtype)}, dtype);
+}
+
 void Builder::loop(const Expr& begin, const Expr& end, const LoopBody& body) {
   if (begin.ref() == end.ref() && end.number() - begin.number() <= 1) {
     if (end.number() > begin.number()) body(begin);

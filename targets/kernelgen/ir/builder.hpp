@@ -51,6 +51,11 @@ class Builder {
   Builder& operator=(const Builder&) = delete;
 
   Expr task() { return emit({.op = Op::task}); }
+  int64_t workers() const { return kernel_.workers; }
+  Expr worker() { return workers() == 1 ? Expr(0) : emit({.op = Op::worker}); }
+  void set_workers(int64_t count) { kernel_.workers = count; }
+  void barrier() { emit({.op = Op::barrier}); }
+
   Expr constant(Type type, const Expr& literal) { return {this, materialize(literal, type), type}; }
   Expr constant_bits(DType dtype, int64_t bits) {
     return emit({.op = Op::constant, .type = {dtype, 1}, .number = bits});
@@ -60,6 +65,7 @@ class Builder {
 
   Pointer scratch(DType dtype, int64_t count);
   Pointer local(DType dtype, int64_t count);
+  Pointer shared(DType dtype, int64_t count);
 
   // A loop that is known to run once or never leaves no loop behind, and its index is known.
   void loop(const Expr& begin, const Expr& end, const LoopBody& body);

@@ -1,6 +1,7 @@
 #include "kernelgen/ir/expr.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 #include <numeric>
 #include <optional>
@@ -62,6 +63,17 @@ int64_t wrapping_mul(int64_t a, int64_t b) {
 }
 
 bool is_condition(const Expr& value) { return value.dtype() == DType::boolean; }
+
+// Saturates, with NaN as 0.
+Expr float_to_integer(const Expr& x, DType to) {
+  const bool is_signed = is_signed_integer(to);
+  const int value_bits = bit_width(to) - (is_signed ? 1 : 0);
+  const double limit = std::ldexp(1.0, value_bits);
+  const Expr raised = at_least(x, is_signed ? -limit : 0.0);
+  const Expr number = select(equal(x, x), raised, 0);
+  const Expr truncated = retype(Op::convert, number, {to, x.lanes()});
+  return select(number < limit, truncated, UINT64_MAX >> (64 - value_bits));
+}
 
 }  // namespace
 
@@ -150,6 +162,8 @@ Expr cast(const Expr& value, DType to) {
     const Expr to_nearest_even = (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
     return bitcast(cast(select(is_nan(value), 0x7fc0, to_nearest_even), DType::u16), to);
   }
+  if (is_float(value.dtype()) && !is_float(to) && to != DType::boolean)
+    return float_to_integer(value, to);
   return retype(Op::convert, value, {to, value.lanes()});
 }
 

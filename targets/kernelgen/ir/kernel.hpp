@@ -21,6 +21,7 @@ struct Type {
 enum class Op : uint8_t {
   constant,  // All lanes have the bits `number`.
   task,      // The index of the task that is running.
+  worker,    // The index of the worker, among those that share the task.
 
   // Lane by lane, on operands of one type. Integers wrap; their `div` and `rem` need a divisor that
   // cannot trap, and shifts a count below the width.
@@ -40,7 +41,9 @@ enum class Op : uint8_t {
   less,
   less_equal,
   select,
-  convert,  // As the graph's `cast`; f16 only to and from f32, and never bf16.
+  // As the graph's `cast`, but a float outside an integer's range gives any value. f16 goes only to
+  // and from f32, and bf16 nowhere.
+  convert,
   bitcast,
   call,  // The C maths function `name`.
 
@@ -60,6 +63,7 @@ enum class Op : uint8_t {
   when,  // The scalar condition a.
   end,   // Of the innermost loop or when.
   fail,  // The run ends with "index out of range", after this kernel has gone on to its end.
+  barrier,  // All workers get here, and then see what the others stored in shared memory.
 };
 
 // An instruction's index in its kernel, which stands for its result.
@@ -83,9 +87,12 @@ struct Memory {
     argument,  // The launch's argument number `place`. What one writes, no other touches.
     scratch,   // The thread's scratch space, from byte `place`. Keeps nothing between tasks.
     local,     // `place` bytes on the stack.
+    shared,    // `place` bytes that the task's workers have in common.
+    image,     // An argument that is only read, four f32 at a time from a multiple of four.
   };
   Kind kind;
   int64_t place;
+  bool holds_halves = false;  // Its f32 elements are stored as f16.
   auto operator<=>(const Memory&) const = default;
 };
 
@@ -94,6 +101,7 @@ struct Kernel {
   std::vector<Instruction> body;
   std::vector<Memory> memories;
   int64_t scratch_bytes = 0;
+  int64_t workers = 1;  // Threads that run each task together. Such a task has no scratch space.
   auto operator<=>(const Kernel&) const = default;
 };
 

@@ -88,7 +88,7 @@ bool ConvolutionLowering::feeds_window(const Group& group) const {
     return false;
   // It pays if the image would not stay in the cache, and the weights, read for each line, do.
   const Machine& machine = program_.machine();
-  return image.element_count() * 4 / machine.threads > machine.l2_bytes / 2 &&
+  return !machine.is_gpu() && image.element_count() * 4 / machine.threads > machine.l2_bytes / 2 &&
          group.leader.input(1).element_count() * 4 <= machine.l2_bytes / 4;
 }
 

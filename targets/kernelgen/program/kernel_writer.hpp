@@ -24,7 +24,11 @@ class KernelWriter : public Builder {
   // item. Call it once.
   void parallel(int64_t items, int64_t item_cost, const LoopBody& body);
 
-  // Covers `extent` elements with vectors of at most `lanes`; the last may overlap the one before.
+  // A loop whose rounds are dealt out among the task's workers.
+  void shared_loop(int64_t count, const LoopBody& body);
+
+  // A shared loop over `extent` elements in vectors of at most `lanes`. The last may overlap the
+  // one before.
   void vector_loop(int64_t extent, int64_t lanes,
                    const std::function<void(const Expr& first, int64_t lanes)>& body);
 

@@ -1,14 +1,44 @@
 #include "kernelgen/program/program.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "kernelgen/program/arena.hpp"
 
 namespace graft::kernelgen {
 
+namespace {
+
+// Smaller tensors cost little, and are often what needs the precision: scales, sums and indices.
+constexpr int64_t kLeastHalvedElements = 4096;
+
+std::vector<float> floats_of(const Buffer& weights, int64_t count) {
+  std::vector<float> elements(count);
+  weights.fill(reinterpret_cast<std::byte*>(elements.data()));
+  return elements;
+}
+
+// Weights that would overflow stay as they are.
+void try_to_halve(Buffer& buffer, int64_t count) {
+  if (buffer.space == Space::weights) {
+    const auto overflows = [](float x) { return std::isfinite(x) && std::abs(x) > 65504; };
+    if (std::ranges::any_of(floats_of(buffer, count), overflows)) return;
+    buffer.fill = [whole = buffer, count](std::byte* halves) {
+      const std::vector<float> elements = floats_of(whole, count);
+      for (int64_t i = 0; i < count; ++i) store_element(DType::f16, halves, i, elements[i]);
+    };
+  }
+  buffer.holds_halves = buffer.space == Space::weights || buffer.space == Space::arena;
+}
+
+}  // namespace
+
 Tensor Program::add_dense(Buffer buffer, DType dtype, const Dims& dims) {
-  buffer.bytes = round_up(element_count(dims) * byte_width(dtype), kCacheLine);
+  const int64_t count = element_count(dims);
+  if (machine_.stores_halves && dtype == DType::f32 && count >= kLeastHalvedElements)
+    try_to_halve(buffer, count);
+  buffer.bytes = round_up(count * buffer.stored_width(dtype), kCacheLine);
   buffers_.push_back(std::move(buffer));
   return Tensor::dense(static_cast<BufferId>(buffers_.size() - 1), dtype, dims,
                        axis_range(0, std::ssize(dims)));
@@ -26,6 +56,13 @@ Tensor Program::add_constant(DType dtype, const Dims& dims, std::span<const std:
 
 Tensor Program::add_weights(DType dtype, const Dims& dims, std::function<void(std::byte*)> fill) {
   return add_dense({.space = Space::weights, .fill = std::move(fill)}, dtype, dims);
+}
+
+void Program::prefer_image(const Tensor& tensor) {
+  Buffer& buffer = buffers_[tensor.buffer];
+  const int64_t pixels = buffer.bytes / (4 * buffer.stored_width(tensor.dtype));
+  buffer.is_image = buffer.space == Space::weights && tensor.dtype == DType::f32 && pixels > 0 &&
+                    pixels <= machine_.most_image_pixels;
 }
 
 const std::byte* Program::constant_data(const Tensor& tensor) const {

@@ -26,6 +26,10 @@ struct Buffer {
   // Weights that are a constant of the graph as it is.
   const std::byte* constant = nullptr;
   bool is_used = false;
+  bool holds_halves = false;  // Its f32 elements are stored as f16, which `bytes` allows for.
+  bool is_image = false;
+
+  int64_t stored_width(DType dtype) const { return holds_halves ? 2 : byte_width(dtype); }
 };
 
 struct Argument {
@@ -65,6 +69,10 @@ class Program {
   }
   Tensor add_constant(DType dtype, const Dims& dims, std::span<const std::byte> elements);
   Tensor add_weights(DType dtype, const Dims& dims, std::function<void(std::byte*)> fill);
+
+  // Has f32 weights read through the texture cache, if the machine has one that they fit. All loads
+  // from them then have to suit `Memory::Kind::image`.
+  void prefer_image(const Tensor& tensor);
 
   // The tensor's first element, if its contents are known now; otherwise null.
   const std::byte* constant_data(const Tensor& tensor) const;

@@ -55,9 +55,13 @@ ContractionSchedule::ContractionSchedule(Program& program, Contraction contracti
       knobs_(choose_contraction(program.machine(), size_)),
       pitch_(knobs_.tile.pitch()),
       panels_(ceil_div(size_.columns, panel_width())),
-      packed_(work_.depth_scale ? scaled(pack()) : pack()) {}
+      packed_(work_.depth_scale ? scaled(pack()) : pack()) {
+  if (program.machine().style == Style::mobile_gpu && knobs_.tile.lanes == 4 && !work_.depth_scale)
+    program.prefer_image(packed_);
+}
 
 void ContractionSchedule::emit() const {
+  if (program_.machine().is_gpu()) return emit_for_gpu();
   const int64_t tiles = ceil_div(size_.rows, knobs_.tile.rows);
   const int64_t blocks = ceil_div(tiles, knobs_.tiles_per_block);
   const int64_t vectors = knobs_.tiles_per_block * knobs_.tile.rows * knobs_.tile.vectors();
@@ -175,15 +179,20 @@ std::vector<Pointer> ContractionSchedule::row_pointers(const Pointer& left,
   return pointers;
 }
 
+Tile::Initial ContractionSchedule::bias_from(KernelWriter& k, const Expr& batch,
+                                             const Expr& first) const {
+  if (!work_.bias) return nullptr;
+  return [&k, batch, first, this](int64_t column, int64_t lanes) {
+    const Place place{
+        {{batch_axes_, batch}, {{work_.batch_rank}, first + column}}, work_.batch_rank, lanes};
+    return splat(promote(place.load(k, *work_.bias)), lanes);
+  };
+}
+
 void ContractionSchedule::compute_tile(KernelWriter& k, const TileAt& at,
                                        const Lookahead* lookahead, const Sink& sink) const {
   const Expr first_row = overlapped_start(at.number, knobs_.tile.rows, size_.rows);
   const Expr first = first_column(at.panel);
-  const auto load_bias = [&](int64_t column, int64_t lanes) {
-    const Place place{
-        {{batch_axes_, at.batch}, {{work_.batch_rank}, first + column}}, work_.batch_rank, lanes};
-    return splat(promote(place.load(k, *work_.bias)), lanes);
-  };
   // A tile touches a short piece of each row, a pattern that the hardware does not foresee.
   for (int64_t row = 0; row < knobs_.tile.rows && !sink; ++row) {
     work_.epilogue.prefetch(
@@ -191,7 +200,7 @@ void ContractionSchedule::compute_tile(KernelWriter& k, const TileAt& at,
             column_axis_,
             panel_width()});
   }
-  Tile tile(k, size_.dtype, knobs_.tile, work_.bias ? std::function(load_bias) : nullptr);
+  Tile tile(k, size_.dtype, knobs_.tile, bias_from(k, at.batch, first));
   tile.multiply(row_pointers(Place{{{batch_axes_, at.batch}}}.in(k, work_.left), first_row), depth_,
                 panel_at(k, at.batch, at.panel), lookahead);
 
@@ -206,7 +215,7 @@ void ContractionSchedule::compute_tile(KernelWriter& k, const TileAt& at,
       work_.epilogue.store(k, place, sums);
     }
   };
-  if (work_.epilogue.cost() <= kMostUnrolledEpilogue) return tile.for_each(finish);
+  if (work_.epilogue.cost() <= kMostUnrolledEpilogue || k.machine().is_gpu()) return tile.for_each(finish);
 
   const Pointer staged = k.local(size_.dtype, knobs_.tile.rows * pitch_);
   tile.for_each([&](int64_t row, int64_t column, const Expr& sums) {

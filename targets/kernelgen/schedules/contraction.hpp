@@ -58,6 +58,12 @@ class ContractionSchedule {
   Pointer panel_at(KernelWriter& k, const Expr& batch, const Expr& panel) const;
   std::vector<Pointer> row_pointers(const Pointer& left, const Expr& first_row) const;
 
+  Tile::Initial bias_from(KernelWriter& k, const Expr& batch, const Expr& first_column) const;
+
+  // These are in gpu/contraction.cpp.
+  void emit_for_gpu() const;
+  void compute_staged_tile(KernelWriter& k, const TileAt& at) const;
+
   // Without a sink, the results go to the epilogue's output.
   void compute_tile(KernelWriter& k, const TileAt& at, const Lookahead* lookahead,
                     const Sink& sink) const;

@@ -5,6 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "kernelgen/schedules/gpu/knobs.hpp"
+
 namespace graft::kernelgen {
 namespace {
 
@@ -124,6 +126,7 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
 }  // namespace
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size) {
+  if (machine.is_gpu()) return choose_gpu_contraction(machine, size);
   const TileShape tile = cheapest_tile(machine, size).knobs.value();
   const int64_t row_bytes = std::max<int64_t>(1, size.depth) * byte_width(size.dtype);
   const int64_t tiles = ceil_div(size.rows, tile.rows);
@@ -213,6 +216,7 @@ int64_t choose_row_pitch(int64_t extent, DType dtype) {
 }
 
 int64_t choose_window_run(const Machine& machine, int64_t width, int64_t taps) {
+  if (machine.is_gpu()) return choose_gpu_window_run(width);
   const int64_t most = std::clamp<int64_t>(machine.vector_registers - taps - 3, 1, 14);
   return ceil_div(width, ceil_div(width, most));
 }

@@ -19,10 +19,18 @@ struct ProductSize {
   int64_t row_run = 0;
 };
 
+// The workers of a task share its tile, and bring both operands through shared memory.
+struct Staging {
+  int64_t rows;     // Of each worker's part of the tile. They divide the tile's.
+  int64_t vectors;  // Likewise.
+  int64_t depth;    // Of the slices that are staged.
+};
+
 struct ContractionKnobs {
   TileShape tile;
   int64_t tiles_per_block;  // Of rows, that go through one panel before the next.
   bool streams_weights;     // Or else they all stay in the cache.
+  std::optional<Staging> staging;
 };
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size);

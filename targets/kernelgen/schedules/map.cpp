@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 namespace graft::kernelgen {
 namespace {
@@ -37,6 +38,46 @@ Epilogue flattened(const Epilogue& work) {
     std::swap(order.back(), order.end()[-2]);
   return ordered.viewed(
       [&](const Tensor& tensor) { return tensor.reshaped(dims).value().transposed(order); });
+}
+
+// Line by line, in the order of `to`'s memory. `from` has elements.
+void emit_pad_as_one(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
+                     const Tensor& to) {
+  Axes outer = to.layout();
+  const int64_t last = outer.back();
+  outer.pop_back();
+  const int64_t extent = to.dims[last];
+  // Vectors go along an axis only if they lie wholly inside or outside.
+  const bool is_padded = extent != from.dims[last];
+  const int64_t widest = program.machine().lanes(DType::f32);
+  const int64_t lanes = is_padded ? 1 : std::min(extent, widest);
+  const int64_t vectors = ceil_div(extent, lanes);
+  const int64_t per_item = program.machine().is_gpu() ? 1 : vectors;
+
+  KernelWriter k(program);
+  k.parallel(to.count() / extent * vectors / per_item, per_item + 8, [&](const Expr& item) {
+    const Expr line = item / (vectors / per_item);
+    Expr rest = line;
+    Expr inside = 1;
+    Pointer source = k.pointer(from);
+    for (const int64_t axis : outer | std::views::reverse) {
+      const Expr cell = rest % to.dims[axis] - before[axis];
+      rest = rest / to.dims[axis];
+      if (to.dims[axis] != from.dims[axis]) inside = inside & is_inside(cell, from.dims[axis]);
+      source = source + cell * from.strides[axis];
+    }
+    const Expr filler = splat(k.pointer(fill).load(), lanes);
+    k.loop(per_item, [&](const Expr& step) {
+      const Expr at = overlapped_start(item % (vectors / per_item) + step, lanes, extent);
+      const Expr cell = at - before[last];
+      const Variable value = k.variable(filler);
+      k.when(is_padded ? inside & is_inside(cell, from.dims[last]) : inside, [&] {
+        value.set((source + cell * from.strides[last]).load(lanes, from.strides[last]));
+      });
+      Place{{{outer, line}, {{last}, at}}}.in(k, to).store(value.get(), to.strides[last]);
+    });
+  });
+  k.launch(concat("copy padded ", shape_name(to.dims)));
 }
 
 template <class Bits>
@@ -80,7 +121,7 @@ void emit_map(Program& program, const Epilogue& work, const std::string& name) {
   const int64_t extent = flat.output().dims[last];
   const int64_t lanes = std::min(extent, program.machine().lanes(DType::f32));
   const int64_t vectors = ceil_div(extent, lanes);
-  const int64_t pieces = ceil_div(vectors, kVectorsPerItem);
+  const int64_t pieces = program.machine().is_gpu() ? vectors : ceil_div(vectors, kVectorsPerItem);
   const int64_t per_piece = ceil_div(vectors, pieces);
 
   KernelWriter k(program);
@@ -107,6 +148,8 @@ void emit_copy(Program& program, const Tensor& from, const Tensor& to) {
 
 void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
               const Tensor& to) {
+  if (program.machine().has_dear_launches && from.count() > 0 && to.rank() > 0)
+    return emit_pad_as_one(program, from, fill, before, to);
   Tensor inside = to;
   for (int64_t axis = 0; axis < to.rank(); ++axis) {
     const int64_t end = before[axis] + from.dims[axis];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernelgen/schedules/gpu/knobs.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/reduction.hpp"
 
@@ -25,15 +26,24 @@ Expr reduce_walk(KernelWriter& k, const Reduction& reduction, const Pointer& fir
   walk = simplified(walk);
   const Step line = walk.empty() ? Step{1, 1} : walk.back();
   if (!walk.empty()) walk.pop_back();
-  const Variable total = k.variable({reduction.dtype, 1}, reduction.identity);
-  k.loop(length(walk), [&](const Expr& number) {
+  const auto along_line = [&](const Expr& number) {
     const Pointer start = first + offset_at(walk, number);
-    const Expr part = reduction.along(k, line.extent, [&](const Expr& i, int64_t lanes) {
+    return reduction.along(k, line.extent, [&](const Expr& i, int64_t lanes) {
       return term(promote((start + i * line.stride).load(lanes, line.stride)));
     });
+  };
+  if (!k.machine().has_f64) return reduction.across(k, length(walk), 1, along_line);
+  const Variable total = k.variable({reduction.dtype, 1}, reduction.identity);
+  k.loop(length(walk), [&](const Expr& number) {
+    const Expr part = along_line(number);
     total.set(reduction.combine(total.get(), part));
   });
   return total.get();
+}
+
+int64_t line_length(const Walk& walk) {
+  const Walk steps = simplified(walk);
+  return steps.empty() ? 1 : steps.back().extent;
 }
 
 Expr unchanged(const Expr& x) { return x; }
@@ -45,16 +55,18 @@ void emit_reduce(Program& program, const std::string& kind, const Tensor& x, con
   Axes kept = in_memory_order(x, axes, false);
   const Walk reduced = x.walk(in_memory_order(x, axes, true));
   const int64_t terms = length(reduced);
-  const Reduction reduction = Reduction::of(kind, x.dtype, terms);
+  const Reduction reduction = Reduction::of(kind, x.dtype, terms, program.machine());
   const int64_t widest = program.machine().lanes(DType::f32);
   const auto finish = [&](const Expr& total) { return kind == "mean" ? total / mean_of : total; };
 
   KernelWriter k(program);
   if (kept.empty() || kept.back() != x.layout().back()) {
-    k.parallel(epilogue.output().count(), ceil_div(terms, widest) + 16, [&](const Expr& item) {
+    const int64_t results = epilogue.output().count();
+    k.set_workers(choose_line_workers(program.machine(), results, line_length(reduced)));
+    k.parallel(results, ceil_div(terms, widest) + 16, [&](const Expr& item) {
       const Place place{{{kept, item}}};
-      epilogue.store(k, place,
-                     finish(reduce_walk(k, reduction, place.in(k, x), reduced, unchanged)));
+      const Expr total = reduce_walk(k, reduction, place.in(k, x), reduced, unchanged);
+      k.shared_loop(1, [&](const Expr&) { epilogue.store(k, place, finish(total)); });
     });
   } else {
     // Neighbours in memory go to different results, so each lane has a reduction of its own.
@@ -86,9 +98,13 @@ void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logar
   const DType dtype = computed_as(x.dtype);
   const int64_t widest = program.machine().lanes(dtype);
   const VectorMath math{program.may_approximate()};
+  const Reduction sum = Reduction::of("sum", dtype, extent / widest, program.machine());
 
   KernelWriter k(program);
-  const Pointer powers = k.scratch(dtype, extent);
+  k.set_workers(choose_line_workers(program.machine(), x.count() / extent, extent));
+  // A GPU computes a power again faster than it fetches one.
+  const bool keeps_powers = !is_logarithmic && !program.machine().is_gpu();
+  const Pointer powers = keeps_powers ? k.scratch(dtype, extent) : Pointer();
   k.parallel(x.count() / extent, ceil_div(extent, widest) * (20 + epilogue.cost()) + 32,
              [&](const Expr& item) {
                const Pointer line = Place{{{others, item}}}.in(k, input);
@@ -96,20 +112,22 @@ void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logar
                  return promote((line + i).load(lanes));
                };
                const Expr highest = Reduction::of("max", dtype).along(k, extent, load);
-               const Expr total = cast(Reduction::of("sum", dtype, extent / widest)
-                                           .along(k, extent,
-                                                  [&](const Expr& i, int64_t lanes) {
-                                                    const Expr power = math.exp_of_nonpositive(
-                                                        load(i, lanes) - highest);
-                                                    if (!is_logarithmic) (powers + i).store(power);
-                                                    return power;
-                                                  }),
-                                       dtype);
+               const auto power_at = [&](const Expr& i, int64_t lanes) {
+                 return math.exp_of_nonpositive(load(i, lanes) - highest);
+               };
+               const auto term = [&](const Expr& i, int64_t lanes) {
+                 const Expr power = power_at(i, lanes);
+                 if (keeps_powers) (powers + i).store(power);
+                 return power;
+               };
+               const Expr total = cast(sum.along(k, extent, term), dtype);
                const Expr factor = is_logarithmic ? call("log", total) : 1 / total;
+               const auto result_at = [&](const Expr& i, int64_t lanes) {
+                 if (is_logarithmic) return load(i, lanes) - highest - factor;
+                 return (keeps_powers ? (powers + i).load(lanes) : power_at(i, lanes)) * factor;
+               };
                k.vector_loop(extent, widest, [&](const Expr& i, int64_t lanes) {
-                 const Expr result = is_logarithmic ? load(i, lanes) - highest - factor
-                                                    : (powers + i).load(lanes) * factor;
-                 epilogue.store(k, {{{others, item}, {{axis}, i}}, axis, lanes}, result);
+                 epilogue.store(k, {{{others, item}, {{axis}, i}}, axis, lanes}, result_at(i, lanes));
                });
              });
   k.launch(concat(is_logarithmic ? "log_softmax " : "softmax ", shape_name(x.dims)));
@@ -124,9 +142,10 @@ void emit_norm(Program& program, const Norm& norm, const Epilogue& epilogue) {
   const int64_t count = length(row);
   const DType dtype = computed_as(x.dtype);
   const int64_t widest = program.machine().lanes(dtype);
-  const Reduction sum = Reduction::of("sum", dtype, count / std::min(widest, x.dims[last]));
+  const Reduction sum = Reduction::of("sum", dtype, count / std::min(widest, x.dims[last]), program.machine());
 
   KernelWriter k(program);
+  k.set_workers(choose_line_workers(program.machine(), x.count() / count, line_length(row)));
   k.parallel(x.count() / count, ceil_div(count, widest) * (6 + epilogue.cost()) + 32,
              [&](const Expr& item) {
                const Pointer first = Place{{{outer, item}}}.in(k, x);

@@ -20,18 +20,33 @@ Expr extreme(DType dtype, bool highest) {
 
 }  // namespace
 
-Reduction Reduction::of(std::string_view kind, DType dtype, int64_t terms) {
+Reduction Reduction::of(std::string_view kind, DType dtype) {
   dtype = computed_as(dtype);
   if (kind == "min") return {dtype, extreme(dtype, true), minimum};
   if (kind == "max") return {dtype, extreme(dtype, false), maximum};
-  if (dtype == DType::f32 && terms > kMostSinglePrecisionTerms) dtype = DType::f64;
   if (kind == "prod" || kind == "mul") return {dtype, 1, operator* };
   return {dtype, 0, operator+ };
 }
 
+Reduction Reduction::of(std::string_view kind, DType dtype, int64_t terms, const Machine& machine) {
+  const bool widens = computed_as(dtype) == DType::f32 && kind != "min" && kind != "max" &&
+                      terms > kMostSinglePrecisionTerms && machine.has_f64;
+  return of(kind, widens ? DType::f64 : dtype);
+}
+
 Expr Reduction::across(KernelWriter& k, int64_t count, int64_t lanes,
                        const std::function<Expr(const Expr&)>& term) const {
-  const int64_t width = count >= 2 * kChains ? kChains : 1;
+  if (count > kMostSinglePrecisionTerms && dtype == DType::f32 && !k.machine().has_f64) {
+    // Summing block by block keeps the precision instead.
+    constexpr int64_t kBlock = 1024;
+    const auto block_from = [&](const Expr& first, int64_t size) {
+      return across(k, size, lanes, [&](const Expr& i) { return term(first + i); });
+    };
+    const Expr blocks = across(k, count / kBlock, lanes,
+                               [&](const Expr& i) { return block_from(i * kBlock, kBlock); });
+    return combine(blocks, block_from(count - count % kBlock, count % kBlock));
+  }
+  const int64_t width = count >= 2 * kChains && !k.machine().is_gpu() ? kChains : 1;
   std::vector<Variable> chains;
   chains.reserve(width);
   for (int64_t i = 0; i < width; ++i) chains.push_back(k.variable({dtype, lanes}, identity));
@@ -50,13 +65,46 @@ Expr Reduction::across(KernelWriter& k, int64_t count, int64_t lanes,
 Expr Reduction::along(KernelWriter& k, int64_t extent,
                       const std::function<Expr(const Expr&, int64_t)>& term) const {
   const int64_t lanes = std::clamp<int64_t>(extent, 1, k.machine().lanes(DType::f32));
-  Expr total = across(k, extent / lanes, lanes,
-                      [&](const Expr& vector) { return term(vector * lanes, lanes); });
-  if (const int64_t rest = extent % lanes; rest > 0) {
-    total =
-        combine(total, widen(splat(cast(term(extent - rest, rest), dtype), rest), lanes, identity));
+  const int64_t vectors = extent / lanes;
+  const int64_t workers = k.workers();
+  const Expr worker = k.worker();
+  Expr total = across(k, vectors / workers, lanes, [&](const Expr& round) {
+    return term((round * workers + worker) * lanes, lanes);
+  });
+  // The workers below `takers` have one more term.
+  const auto add_last = [&](int64_t takers, const Expr& first, int64_t count) {
+    const Variable last = k.variable({dtype, lanes}, identity);
+    k.when(worker < takers, [&] {
+      last.set(widen(splat(cast(term(first, count), dtype), count), lanes, identity));
+    });
+    total = combine(total, last.get());
+  };
+  if (const int64_t rest = vectors % workers; rest > 0)
+    add_last(rest, (worker + (vectors - rest)) * lanes, lanes);
+  if (const int64_t rest = extent % lanes; rest > 0) add_last(1, extent - rest, rest);
+  return among_workers(k, fold_lanes(total, combine));
+}
+
+Expr Reduction::among_workers(KernelWriter& k, const Expr& own) const {
+  if (k.workers() == 1) return own;
+  const Pointer all = k.shared(dtype, k.workers());
+  const Expr worker = k.worker();
+  (all + worker).store(own);
+  k.barrier();
+  // Each round folds four parts into one.
+  for (int64_t count = k.workers(); count > 1;) {
+    const int64_t parts = std::min<int64_t>(4, count);
+    count /= parts;
+    k.when(worker < count, [&] {
+      Expr total = (all + worker).load();
+      for (int64_t i = 1; i < parts; ++i) total = combine(total, (all + worker + i * count).load());
+      (all + worker).store(total);
+    });
+    k.barrier();
   }
-  return fold_lanes(total, combine);
+  const Expr total = all.load();
+  k.barrier();  // This may be in a loop, whose next round stores again.
+  return total;
 }
 
 }  // namespace graft::kernelgen

@@ -87,7 +87,7 @@ void emit_iota(Program& program, const Tensor& output) {
 void emit_scan(Program& program, const std::string& kind, const Tensor& x, int64_t axis,
                const Tensor& output) {
   const int64_t extent = x.dims[axis];
-  const Reduction reduction = Reduction::of(kind, x.dtype, extent);
+  const Reduction reduction = Reduction::of(kind, x.dtype, extent, program.machine());
   KernelWriter k(program);
   k.parallel(x.count() / extent, 4 * extent, [&](const Expr& number) {
     const Line from(k, x, axis, number);

@@ -18,7 +18,7 @@ int64_t unroll_factor(int64_t extent, int64_t work_per_step) {
 }  // namespace
 
 Tile::Tile(KernelWriter& k, DType dtype, TileShape shape,
-           const std::function<Expr(int64_t, int64_t)>& initial)
+           const Initial& initial)
     : k_(k), shape_(shape), sums_(shape.rows) {
   for (int64_t first = 0; first < shape.columns; first += shape.lanes) {
     const Expr start = initial ? widen(initial(first, std::min(shape.lanes, shape.columns - first)),
@@ -28,21 +28,35 @@ Tile::Tile(KernelWriter& k, DType dtype, TileShape shape,
   }
 }
 
-void Tile::step(const std::vector<Pointer>& rows, const Expr& offset, const Pointer& panel_row) {
+void Tile::step(const std::function<Expr(size_t)>& left_of, const Pointer& panel_row) {
   std::vector<Expr> right(shape_.vectors());
   for (int64_t i = 0; i < shape_.vectors(); ++i)
     right[i] = (panel_row + i * shape_.lanes).load(shape_.lanes);
-  for (size_t row = 0; row < rows.size(); ++row) {
-    const Expr left = splat(promote((rows[row] + offset).load()), shape_.lanes);
+  for (size_t row = 0; row < sums_.size(); ++row) {
+    const Expr left = splat(left_of(row), shape_.lanes);
     for (size_t i = 0; i < right.size(); ++i)
       sums_[row][i].set(multiply_add(left, right[i], sums_[row][i].get()));
   }
 }
 
+void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, Step run,
+                 const Pointer& panel) {
+  // A processor broadcasts from memory for free. A GPU fetches four elements as fast as one.
+  const int64_t width = k_.machine().is_gpu() && run.stride == 1 && run.extent % 4 == 0 ? 4 : 1;
+  std::vector<Expr> loaded(rows.size());
+  for (int64_t i = 0; i < run.extent; ++i) {
+    const auto left_of = [&](size_t row) {
+      if (i % width == 0) loaded[row] = promote((rows[row] + (first + i * run.stride)).load(width));
+      return take_lanes(loaded[row], i % width, 1);
+    };
+    step(left_of, panel + i * shape_.pitch());
+  }
+}
+
 void Tile::multiply(const std::vector<Pointer>& rows, const Walk& depth, const Pointer& panel,
                     const Lookahead* lookahead) {
-  const int64_t steps = length(depth);
-  if (steps == 0) return;
+  const int64_t step_count = length(depth);
+  if (step_count == 0) return;
   Walk outer = simplified(depth);
   const Step run = outer.empty() ? Step{1, 0} : outer.back();
   if (!outer.empty()) outer.pop_back();
@@ -63,13 +77,12 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Walk& depth, const P
           if (lookahead) {
             const int64_t share = ceil_div(unroll * pitch, lookahead->sharers);
             const Pointer ahead =
-                lookahead->next_panel + (lookahead->sharer * (steps / unroll) + pass) * share;
+                lookahead->next_panel + (lookahead->sharer * (step_count / unroll) + pass) * share;
             for (int64_t at = 0; at < share; at += line) (ahead + at).prefetch();
           }
           const Expr first = offset + i * (unroll * run.stride);
           const Pointer panel_rows = panel + pass * (unroll * pitch);
-          for (int64_t u = 0; u < unroll; ++u)
-            step(rows, first + u * run.stride, panel_rows + u * pitch);
+          steps(rows, first, {unroll, run.stride}, panel_rows);
         });
       };
   nest(0, 0, 0);

@@ -31,9 +31,10 @@ struct Lookahead {
 
 class Tile {
  public:
-  // The sums start at `initial(first column, lanes)`, or at zero.
-  Tile(KernelWriter& k, DType dtype, TileShape shape,
-       const std::function<Expr(int64_t, int64_t)>& initial = {});
+  using Initial = std::function<Expr(int64_t first_column, int64_t lanes)>;
+
+  // The sums start at `initial`, or at zero.
+  Tile(KernelWriter& k, DType dtype, TileShape shape, const Initial& initial = {});
 
   // Adds the product of a block of rows and a panel. `depth` walks along each of `rows`; the panel
   // has one row for each step of it, the shape's pitch apart.
@@ -45,7 +46,8 @@ class Tile {
       const std::function<void(int64_t row, int64_t column, const Expr& sums)>& use) const;
 
  private:
-  void step(const std::vector<Pointer>& rows, const Expr& offset, const Pointer& panel_row);
+  void step(const std::function<Expr(size_t row)>& left_of, const Pointer& panel_row);
+  void steps(const std::vector<Pointer>& rows, const Expr& first, Step run, const Pointer& panel);
 
   KernelWriter& k_;
   TileShape shape_;

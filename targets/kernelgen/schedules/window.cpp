@@ -43,7 +43,7 @@ class WindowSchedule {
         output_(epilogue_.output().dims),
         bias_(work.bias),
         reduction_(
-            Reduction::of(kind_, input_.dtype, work.weights ? 0 : element_count(window_.taps))),
+            Reduction::of(kind_, input_.dtype, work.weights ? 0 : element_count(window_.taps), program.machine())),
         unrolled_taps_(window_.taps[2] <= kMostUnrolledTaps ? window_.taps[2] : 1),
         run_(choose_window_run(program.machine(), output_[kWidthAxis], unrolled_taps_)),
         runs_(ceil_div(output_[kWidthAxis], run_)) {
@@ -73,13 +73,14 @@ class WindowSchedule {
       k.launch(concat(producer_->name(), " + ", name), producer_->flops() + flops);
       return sums_;
     }
-    k.parallel(output_[0] * rows, row_cost, [&](const Expr& item) {
-      const Expr image = item / rows;
-      const auto line = [&](const Expr& z, const Expr& y) {
-        return Place{{{{0}, image}, {{2}, z}, {{3}, y}}}.in(k, input_);
-      };
-      compute_row(k, image, item % rows, {line, input_.strides[kWidthAxis], 0, output_[1]});
-    });
+    if (k.machine().is_gpu()) {
+      compute_run_by_run(k);
+    } else {
+      k.parallel(output_[0] * rows, row_cost, [&](const Expr& item) {
+        const Expr image = item / rows;
+        compute_row(k, image, item % rows, input_of(k, image));
+      });
+    }
     k.launch(name, flops);
     return sums_;
   }
@@ -99,6 +100,34 @@ class WindowSchedule {
     int64_t cells, lanes;
     bool checks_edges;
   };
+
+  Source input_of(KernelWriter& k, const Expr& image) const {
+    const auto line = [&k, image, this](const Expr& z, const Expr& y) {
+      return Place{{{{0}, image}, {{2}, z}, {{3}, y}}}.in(k, input_);
+    };
+    return {line, input_.strides[kWidthAxis], 0, output_[1]};
+  }
+
+  // Each thread of a GPU has one vector of one run, and its neighbours the next channels.
+  void compute_run_by_run(KernelWriter& k) const {
+    const int64_t rows = output_[2] * output_[3];
+    const int64_t lanes = std::min(output_[1], k.machine().lanes(reduction_.dtype));
+    const int64_t vectors = ceil_div(output_[1], lanes);
+    const int64_t rest = output_[kWidthAxis] % run_;
+    k.parallel(output_[0] * rows * runs_ * vectors, 1, [&](const Expr& item) {
+      const Expr channel = overlapped_start(item % vectors, lanes, output_[1]);
+      const Expr number = item / vectors % runs_;
+      const Expr row = item / (vectors * runs_) % rows;
+      const Expr image = item / (vectors * runs_ * rows);
+      const Source from = input_of(k, image);
+      const auto compute_if = [&](const Expr& condition, int64_t cells) {
+        k.when(condition,
+               [&] { compute_run(k, {from, image, row, number, channel, cells, lanes, true}); });
+      };
+      compute_if(rest == 0 ? Expr(1) : number < runs_ - 1, run_);
+      if (rest > 0) compute_if(equal(number, runs_ - 1), rest);
+    });
+  }
 
   // The producer's latest lines are kept in a ring, one panel of channels at a time.
   void compute_with_producer(KernelWriter& k, int64_t row_cost) const {

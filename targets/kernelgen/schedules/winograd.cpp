@@ -311,6 +311,8 @@ bool has_moderate_constants(const Program& program, const Tensor& weights) {
 bool try_emit_winograd(Program& program, const Convolution& convolution) {
   const Window& window = convolution.window;
   const Dims ones{1, 1};
+  // Its blocks need a large cache for each thread, and f16 would lose too much of its weights.
+  if (program.machine().is_gpu() || program.machine().stores_halves) return false;
   if (!program.may_approximate() || convolution.input.dtype != DType::f32 ||
       convolution.groups != 1 || convolution.input.count() == 0 ||
       window.taps != Dims{kTaps, kTaps} || window.strides != ones || window.dilations != ones) {

@@ -97,6 +97,11 @@ T device_info(cl_device_id device, cl_device_info name) {
   return query<T>(clGetDeviceInfo, device, name);
 }
 
+inline bool has_extension(cl_device_id device, std::string_view name) {
+  return concat(" ", device_info<std::string>(device, CL_DEVICE_EXTENSIONS), " ")
+             .find(concat(" ", name, " ")) != std::string::npos;
+}
+
 template <class T>
 void set_argument(cl_kernel kernel, cl_uint index, const T& value) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer is passed as its handle.

@@ -3,9 +3,9 @@
 
 #include <thread>
 
-#include "graphs.hpp"
 #include "support/compare.hpp"
 #include "support/system.hpp"
+#include "targets/graphs.hpp"
 
 namespace graft::test {
 namespace {

@@ -31,7 +31,12 @@ std::vector<Backend> backends() {
   return {{"reference", {.target = "reference", .opt_level = 0}},
           {"reference_optimised", {.target = "reference", .opt_level = 3}, true},
           {"cpu", {.target = "cpu", .opt_level = 0}},
-          {"cpu_optimised", {.target = "cpu", .opt_level = 3}, true}};
+          {"cpu_optimised", {.target = "cpu", .opt_level = 3}, true},
+          {"opencl_cpu",
+           {.target = "opencl", .opt_level = 3, .config = {{"opencl.family", "cpu"}}},
+           true},
+          {"opencl_gpu",
+           {.target = "opencl", .opt_level = 0, .config = {{"opencl.family", "desktop"}}}}};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Graphs with seeded weights, and what the cpu backend makes of them.
+// Graphs with seeded weights, and what the backends make of them.
 #pragma once
 
 #include <cmath>

@@ -1,0 +1,156 @@
+#include "opencl/codegen/payload.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "opencl/codegen/printer.hpp"
+#include "opencl/codegen/ranges.hpp"
+#include "opencl/plan.hpp"
+
+namespace graft::opencl {
+namespace {
+
+using kernelgen::Buffer;
+using kernelgen::Kernel;
+using kernelgen::Launch;
+using kernelgen::Program;
+using kernelgen::round_up;
+using kernelgen::Space;
+
+// The largest allocation that every device has to allow.
+constexpr int64_t kBlockBytes = 128 << 20;
+constexpr int64_t kGroupSize = 64;
+constexpr int64_t kScratchBudget = 64 << 20;
+
+bool is_weights(const Buffer& buffer) { return buffer.is_used && buffer.space == Space::weights; }
+
+Block::Kind kind_of(const Buffer& buffer) {
+  if (!buffer.is_image) return Block::Kind::buffer;
+  return buffer.holds_halves ? Block::Kind::half_image : Block::Kind::float_image;
+}
+
+// Where each of the program's buffers lies.
+struct Layout {
+  std::vector<Block> blocks;
+  std::vector<Address> addresses;
+  int64_t weight_bytes = 0;
+
+  explicit Layout(const Program& program) {
+    size_t open_block = SIZE_MAX;
+    for (const Buffer& buffer : program.buffers()) {
+      if (is_weights(buffer)) {
+        addresses.push_back(buffer.is_image ? add_image(buffer) : add_weights(buffer, open_block));
+      } else if (buffer.space == Space::arena) {
+        addresses.push_back({Address::Space::arena, 0, buffer.place});
+      } else {
+        const bool is_input = buffer.space == Space::input;
+        addresses.push_back({is_input ? Address::Space::input : Address::Space::output, buffer.place});
+      }
+    }
+    for (Block& block : blocks)
+      block.offset = std::exchange(weight_bytes, weight_bytes + block.bytes);
+  }
+
+ private:
+  Address add_image(const Buffer& buffer) {
+    Block& image = blocks.emplace_back(Block{kind_of(buffer)});
+    image.bytes = round_up(buffer.bytes, image.row_bytes());
+    return {Address::Space::weights, std::ssize(blocks) - 1};
+  }
+
+  Address add_weights(const Buffer& buffer, size_t& open_block) {
+    if (open_block == SIZE_MAX || blocks[open_block].bytes + buffer.bytes > kBlockBytes) {
+      open_block = blocks.size();
+      blocks.emplace_back();
+    }
+    int64_t& end = blocks[open_block].bytes;
+    return {Address::Space::weights, static_cast<int64_t>(open_block),
+            std::exchange(end, end + buffer.bytes)};
+  }
+};
+
+std::vector<KernelUse> uses_of(const Program& program) {
+  std::vector<KernelUse> uses(program.kernels().size());
+  for (const Launch& launch : program.launches()) {
+    KernelUse& use = uses[launch.kernel];
+    use.most_tasks = std::max(use.most_tasks, launch.tasks);
+    use.alignments.resize(launch.arguments.size(), kLargestMultiple);
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      const auto [buffer, offset] = launch.arguments[i];
+      const Space space = program.buffers()[buffer].space;
+      // The caller's tensors are aligned only for their elements.
+      const bool is_ours = space == Space::arena || space == Space::weights;
+      use.alignments[i] = std::min(use.alignments[i], is_ours ? multiple_in(offset) : 1);
+    }
+  }
+  return uses;
+}
+
+void size_grid(Step& step, const Kernel& kernel, const Hardware& hardware) {
+  const bool is_gpu = hardware.machine.is_gpu();
+  step.has_fixed_group = kernel.workers > 1 || !is_gpu;
+  step.group_size = step.has_fixed_group
+                        ? kernel.workers
+                        : std::bit_floor<uint64_t>(std::min(kGroupSize, hardware.largest_group));
+  step.work_items = round_up(step.tasks * kernel.workers, step.group_size);
+  if (!has_global_scratch(kernel, hardware)) return;
+  // Each work-item has scratch space, so a few of them take the tasks in turns.
+  const int64_t affordable = std::max<int64_t>(1, kScratchBudget / kernel.scratch_bytes);
+  const int64_t items = std::min({step.tasks, affordable, hardware.machine.threads});
+  step.group_size = std::min<int64_t>(step.group_size, std::bit_floor<uint64_t>(items));
+  step.work_items = items / step.group_size * step.group_size;
+  step.scratch_bytes = step.work_items * kernel.scratch_bytes;
+}
+
+bool needs_f64(const Program& program) {
+  return std::ranges::any_of(program.kernels(), [](const Kernel* kernel) { return uses_f64(*kernel); });
+}
+
+Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardware) {
+  Plan plan{needs_f64(program), program.arena_bytes(), layout.blocks};
+  for (const Launch& launch : program.launches()) {
+    const Kernel& kernel = *program.kernels()[launch.kernel];
+    Step& step = plan.steps.emplace_back(Step{.name = launch.name,
+                                              .sources = launch.sources,
+                                              .kernel = launch.kernel,
+                                              .tasks = launch.tasks,
+                                              .may_fail = may_fail(kernel),
+                                              .flops = launch.flops,
+                                              .bytes = launch.bytes});
+    size_grid(step, kernel, hardware);
+    for (const auto [buffer, offset] : launch.arguments)
+      step.arguments.emplace_back(layout.addresses[buffer]).offset += offset;
+  }
+  return plan;
+}
+
+}  // namespace
+
+std::string print_source(const Program& program, const Hardware& hardware) {
+  const std::vector<KernelUse> uses = uses_of(program);
+  std::vector<std::string_view> titles(uses.size());
+  for (const Launch& launch : program.launches()) titles[launch.kernel] = launch.name;
+  std::string source = print_preamble(needs_f64(program));
+  for (int64_t i = 0; i < std::ssize(uses); ++i)
+    source += concat("\n// ", titles[i], "\n",
+                     print_kernel(*program.kernels()[i], kernel_name(i), uses[i], hardware));
+  return source;
+}
+
+void write_payload(const Program& program, const Hardware& hardware, PayloadBuilder& payload,
+                   const Context& context) {
+  const Layout layout(program);
+  std::byte* weights = payload.allocate_section("weights", layout.weight_bytes).data();
+  for (size_t i = 0; i < program.buffers().size(); ++i) {
+    if (!is_weights(program.buffers()[i])) continue;
+    context.throw_if_cancelled();
+    const Address& address = layout.addresses[i];
+    program.buffers()[i].fill(weights + layout.blocks[address.index].offset + address.offset);
+  }
+  payload.add_section("source", print_source(program, hardware));
+  const std::vector<uint8_t> plan = encode(plan_of(program, layout, hardware));
+  payload.add_section("plan", std::as_bytes(std::span(plan)));
+}
+
+}  // namespace graft::opencl

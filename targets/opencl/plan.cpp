@@ -1,0 +1,26 @@
+#include "opencl/plan.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "graft/cxx/error.hpp"
+
+namespace graft::opencl {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, kind, offset, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, index, offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, tasks, work_items,
+                                   group_size, has_fixed_group, scratch_bytes, may_fail, flops, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, needs_f64, arena_bytes, blocks, steps)
+
+std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
+
+Plan decode_plan(std::span<const std::byte> bytes) {
+  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
+  try {
+    return nlohmann::json::from_cbor(first, first + bytes.size()).get<Plan>();
+  } catch (const nlohmann::json::exception& error) {
+    throw invalid_input("the opencl partition's plan is damaged: ", error.what());
+  }
+}
+
+}  // namespace graft::opencl

@@ -1,0 +1,67 @@
+// The payload that the opencl codegen writes and the opencl runtime reads.
+//
+// Section "source" is the OpenCL C, "weights" holds the blocks, and "plan" is the Plan as CBOR.
+//
+// A kernel's parameters are: for each argument a memory object and a ulong offset in bytes; the
+// ulong number of tasks; the scratch buffer, if the step has one; and the status buffer and the
+// step's int number, if it may fail. A kernel that fails lowers the status to that number.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace graft::opencl {
+
+inline constexpr uint64_t kPayloadVersion = 1;
+// In pixels of four channels. Every device with images allows twice this.
+inline constexpr int64_t kImageWidth = 1024;
+
+inline std::string kernel_name(int64_t number) { return "graft_" + std::to_string(number); }
+
+// A part of the weights that becomes one memory object.
+struct Block {
+  enum class Kind : uint8_t { buffer, float_image, half_image };
+  Kind kind = Kind::buffer;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  int64_t row_bytes() const { return kImageWidth * 4 * (kind == Kind::half_image ? 2 : 4); }
+};
+
+struct Address {
+  enum class Space : uint8_t { arena, weights, input, output };
+  Space space = Space::arena;
+  int64_t index = 0;   // Which block, input or output.
+  int64_t offset = 0;  // In bytes.
+};
+
+struct Step {
+  std::string name;
+  std::string sources;
+  int64_t kernel = 0;
+  std::vector<Address> arguments;
+  int64_t tasks = 1;
+  int64_t work_items = 1;
+  // It divides `work_items`. Unless it is fixed, it is a power of two that the runtime may lower.
+  int64_t group_size = 1;
+  bool has_fixed_group = false;
+  int64_t scratch_bytes = 0;
+  bool may_fail = false;
+  int64_t flops = 0;
+  int64_t bytes = 0;
+};
+
+struct Plan {
+  bool needs_f64 = false;
+  int64_t arena_bytes = 0;
+  std::vector<Block> blocks;
+  std::vector<Step> steps;
+};
+
+std::vector<uint8_t> encode(const Plan& plan);
+Plan decode_plan(std::span<const std::byte> bytes);
+
+}  // namespace graft::opencl

@@ -1,0 +1,236 @@
+// The opencl runtime: enqueues a partition's kernels on the shared queue, and never waits for them.
+#include "graft/runtime.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "opencl/api/opencl.hpp"
+#include "opencl/plan.hpp"
+#include "opencl/runtime/peak.hpp"
+
+namespace graft::opencl {
+namespace {
+
+constexpr cl_int kNoFailure = INT32_MAX;
+
+uint64_t now_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+Plan read_plan(const Payload& payload, cl_device_id device) {
+  if (payload.version() != kPayloadVersion) {
+    throw unsupported("the opencl partition has payload version ", payload.version(),
+                      ", and this runtime reads version ", kPayloadVersion, "; update Graft");
+  }
+  Plan plan = decode_plan(payload.section("plan"));
+  const auto lacks = [&](std::string_view what) {
+    return unsupported("the model was compiled for a device with ", what, ", which ",
+                       device_info<std::string>(device, CL_DEVICE_NAME),
+                       " lacks; compile it again for this one");
+  };
+  if (plan.needs_f64 && !has_extension(device, "cl_khr_fp64")) throw lacks("f64");
+  const auto is_image = [](const Block& block) { return block.kind != Block::Kind::buffer; };
+  if (std::ranges::any_of(plan.blocks, is_image) &&
+      device_info<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) == CL_FALSE)
+    throw lacks("images");
+  return plan;
+}
+
+std::string build_options(cl_device_id device) {
+  const auto floats = device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
+  const bool rounds = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return concat("-cl-std=CL1.2 -w", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+}
+
+OwnedMemory upload(const Queue& queue, const Block& block, std::span<const std::byte> weights) {
+  if (block.offset < 0 || block.bytes < 0 || block.bytes > std::ssize(weights) - block.offset)
+    throw invalid_input("the opencl partition's weights are cut short");
+  if (block.bytes == 0) return nullptr;
+  const std::byte* content = weights.data() + block.offset;
+  if (block.kind == Block::Kind::buffer) {
+    // A processor reads them where they lie, in the artifact's pages.
+    const bool is_cpu = device_info<cl_device_type>(queue.device(), CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU;
+    return queue.allocate(block.bytes,
+                          CL_MEM_READ_ONLY | (is_cpu ? CL_MEM_USE_HOST_PTR : CL_MEM_COPY_HOST_PTR),
+                          content);
+  }
+  const cl_image_format format{
+      CL_RGBA, static_cast<cl_channel_type>(block.kind == Block::Kind::half_image ? CL_HALF_FLOAT : CL_FLOAT)};
+  const cl_image_desc shape{.image_type = CL_MEM_OBJECT_IMAGE2D,
+                            .image_width = kImageWidth,
+                            .image_height = static_cast<size_t>(block.bytes / block.row_bytes())};
+  cl_int status = CL_SUCCESS;
+  OwnedMemory image(clCreateImage(queue.context(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, &format,
+                                  &shape, const_cast<std::byte*>(content), &status));
+  check(status, "allocating an image of ", block.bytes, " bytes on the OpenCL device");
+  return image;
+}
+
+class Partition {
+ public:
+  // A kernel object holds its arguments, so each step of each concurrent run has its own.
+  struct Launch {
+    OwnedKernel kernel;
+    size_t group_size;
+    OwnedEvent event;  // Of the last step; of all in a profile.
+  };
+
+  struct State {
+    OwnedMemory arena;
+    OwnedMemory scratch;
+    OwnedMemory status;
+    std::unique_ptr<cl_int> failed_step = std::make_unique<cl_int>(kNoFailure);
+    std::vector<Launch> launches;
+    uint64_t start_ns = 0;
+  };
+
+  Partition(const Payload& payload, const Context& context)
+      : queue_(payload), plan_(read_plan(payload, queue_.device())) {
+    if (plan_.steps.empty()) return;
+    program_ = queue_.build(payload.text_section("source"), build_options(queue_.device()), context);
+    for (const Block& block : plan_.blocks)
+      weights_.push_back(upload(queue_, block, payload.section("weights")));
+  }
+
+  State create_state(const Context& /*context*/) const {
+    State state;
+    int64_t scratch_bytes = 0;
+    for (const Step& step : plan_.steps) scratch_bytes = std::max(scratch_bytes, step.scratch_bytes);
+    if (plan_.arena_bytes > 0) state.arena = queue_.allocate(plan_.arena_bytes);
+    if (scratch_bytes > 0) state.scratch = queue_.allocate(scratch_bytes);
+    if (std::ranges::any_of(plan_.steps, &Step::may_fail)) state.status = queue_.allocate(sizeof(cl_int));
+    for (const Step& step : plan_.steps) state.launches.push_back(prepare(step, state));
+    return state;
+  }
+
+  void run(State& state, const Run& run, const Context& context) const {
+    if (state.status) {
+      check(clEnqueueWriteBuffer(queue_.get(), state.status.get(), CL_FALSE, 0, sizeof kNoFailure,
+                                 &kNoFailure, 0, nullptr, nullptr),
+            "resetting the kernels' status");
+    }
+    state.start_ns = now_ns();
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      context.throw_if_cancelled();
+      enqueue(plan_.steps[i], state.launches[i], run,
+              run.is_profiled() || i + 1 == plan_.steps.size());
+    }
+    if (state.status) {
+      check(clEnqueueReadBuffer(queue_.get(), state.status.get(), CL_FALSE, 0, sizeof(cl_int),
+                                state.failed_step.get(), 0, nullptr, nullptr),
+            "reading the kernels' status");
+    }
+  }
+
+  void conclude(State& state, const Run& run, const Context& /*context*/) const {
+    if (plan_.steps.empty()) return;
+    // Waiting for the queue need not report a command that ended abnormally.
+    const auto outcome = query<cl_int>(clGetEventInfo, state.launches.back().event.get(),
+                                       CL_EVENT_COMMAND_EXECUTION_STATUS);
+    check(std::min(outcome, CL_COMPLETE), "running the kernels");
+    if (*state.failed_step != kNoFailure) {
+      const std::string& sources = plan_.steps.at(*state.failed_step).sources;
+      throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
+                          "an index is out of range");
+    }
+    if (run.is_profiled()) report(state, run);
+  }
+
+  double measure_peak(const Threads& /*threads*/) const { return measure_peak_gflops(queue_); }
+
+ private:
+  static void bind(cl_kernel kernel, size_t argument, cl_mem memory, cl_ulong offset) {
+    set_argument(kernel, 2 * argument, memory);
+    set_argument(kernel, 2 * argument + 1, offset);
+  }
+
+  // Sets all arguments but the caller's tensors.
+  Launch prepare(const Step& step, const State& state) const {
+    OwnedKernel owned = create_kernel(program_.get(), kernel_name(step.kernel));
+    cl_kernel kernel = owned.get();
+    for (size_t i = 0; i < step.arguments.size(); ++i) {
+      const auto [space, index, offset] = step.arguments[i];
+      if (space == Address::Space::arena) bind(kernel, i, state.arena.get(), offset);
+      if (space == Address::Space::weights) bind(kernel, i, weights_.at(index).get(), offset);
+    }
+    cl_uint next = 2 * step.arguments.size();
+    set_argument(kernel, next++, static_cast<cl_ulong>(step.tasks));
+    if (step.scratch_bytes > 0) set_argument(kernel, next++, state.scratch.get());
+    if (step.may_fail) {
+      set_argument(kernel, next++, state.status.get());
+      set_argument(kernel, next, static_cast<cl_int>(&step - plan_.steps.data()));
+    }
+    return {std::move(owned), group_size_for(step, kernel)};
+  }
+
+  size_t group_size_for(const Step& step, cl_kernel kernel) const {
+    cl_device_id device = queue_.device();
+    const size_t limit = std::min(
+        query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE),
+        device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0));
+    size_t size = step.group_size;
+    while (size > std::max<size_t>(1, limit) && !step.has_fixed_group) size /= 2;
+    if (size > limit) {
+      throw unsupported("the kernel '", step.name, "' has work-groups of ", size,
+                        ", and the device runs it with at most ", limit,
+                        "; compile the model with --config opencl.max_work_group=", limit);
+    }
+    const auto local_bytes =
+        query<cl_ulong>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_LOCAL_MEM_SIZE);
+    if (local_bytes > device_info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)) {
+      throw unsupported("the kernel '", step.name, "' needs ", local_bytes,
+                        " bytes of local memory, more than the device has; compile the model "
+                        "again for this one");
+    }
+    return size;
+  }
+
+  void enqueue(const Step& step, Launch& launch, const Run& run, bool keeps_event) const {
+    for (size_t i = 0; i < step.arguments.size(); ++i) {
+      const auto [space, index, offset] = step.arguments[i];
+      if (space != Address::Space::input && space != Address::Space::output) continue;
+      const graft_tensor& tensor = (space == Address::Space::input ? run.inputs() : run.outputs())[index];
+      bind(launch.kernel.get(), i, static_cast<cl_mem>(tensor.data), tensor.byte_offset + offset);
+    }
+    const size_t work_items = step.work_items;
+    cl_event event = nullptr;
+    check(clEnqueueNDRangeKernel(queue_.get(), launch.kernel.get(), 1, nullptr, &work_items,
+                                 &launch.group_size, 0, nullptr, keeps_event ? &event : nullptr),
+          "launching the kernel '", step.name, "'");
+    launch.event.reset(event);
+  }
+
+  void report(const State& state, const Run& run) const {
+    // The device's clock has an origin of its own.
+    const cl_ulong origin = time_of(state.launches[0].event.get(), CL_PROFILING_COMMAND_QUEUED);
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
+      cl_event event = state.launches[i].event.get();
+      const cl_ulong start = time_of(event, CL_PROFILING_COMMAND_START);
+      run.record_kernel({.name = borrow(step.name),
+                         .sources = borrow(step.sources),
+                         .start_ns = state.start_ns + (start - origin),
+                         .duration_ns = time_of(event, CL_PROFILING_COMMAND_END) - start,
+                         .flops = static_cast<uint64_t>(step.flops),
+                         .bytes = static_cast<uint64_t>(step.bytes)});
+    }
+  }
+
+  Queue queue_;
+  Plan plan_;
+  OwnedProgram program_;
+  std::vector<OwnedMemory> weights_;
+};
+
+}  // namespace
+}  // namespace graft::opencl
+
+GRAFT_PLUGIN(R"json({
+  "name": "opencl-runtime",
+  "version": "0.1.0",
+  "abi": [1, 1],
+  "op_set": 1,
+  "description": "Runs the kernels that the opencl codegen generates",
+  "provides": [{"kind": "runtime", "name": "opencl", "device": "opencl", "own_threads": true}]
+})json",
+             graft::runtime<graft::opencl::Partition>("opencl"))

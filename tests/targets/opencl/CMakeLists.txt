@@ -1,0 +1,1 @@
+graft_add_test(opencl_test SOURCES opencl_test.cpp LIBRARIES graft_test_support)
