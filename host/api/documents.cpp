@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "pipeline/target.hpp"
+#include "runtime/device.hpp"
+#include "support/growable.hpp"
 #include "support/json.hpp"
 
 namespace graft::host {
@@ -22,14 +24,17 @@ Json describe(const ConfigKey& key) {
           {"plugin", key.plugin.empty() ? "host" : key.plugin}};
 }
 
-Json describe(const Target& target, const std::string& status) {
-  return {{"name", target.name},
-          {"description", target.description},
-          {"backends", target.backends},
-          {"pipeline", target.pipeline},
-          {"config", describe(target.config)},
-          {"path", target.path},
-          {"status", status}};
+Json describe(const Registry& registry, const Target& target, const std::string& status) {
+  Names devices;
+  for (const std::string& backend : target.backends) {
+    const Extension* runtime = registry.find(Kind::runtime, backend);
+    const std::string device = runtime ? runtime->provision().device : "";
+    if (!device.empty() && !contains(devices, device)) devices.push_back(device);
+  }
+  return {{"name", target.name},         {"description", target.description},
+          {"backends", target.backends}, {"devices", devices},
+          {"pipeline", target.pipeline}, {"config", describe(target.config)},
+          {"path", target.path},         {"status", status}};
 }
 
 Json describe(const Provision& provision, const std::string& status) {
@@ -83,8 +88,28 @@ Json describe(const Registry& registry, const Registry::Finding& finding) {
     entry["provides"].push_back(describe(manifest.provides[i], finding.provision_statuses[i]));
   for (const ConfigKey& key : manifest.config) entry["config"].push_back(describe(key));
   for (const Target& target : manifest.targets)
-    entry["targets"].push_back(describe(target, status_of(registry, target)));
+    entry["targets"].push_back(describe(registry, target, status_of(registry, target)));
   return entry;
+}
+
+Json list_hardware(const PassContext& context, const Extension& device) {
+  Json found = Json::array();
+  const auto table = device.table<graft_device>();
+  if (!table.list_hardware) {
+    const Device trial(context, device);  // Throws the reason why there is none.
+    return found;
+  }
+  const auto add = [](void* self, const graft_hardware* given) {
+    const graft_hardware hardware = read_growable(given);
+    static_cast<Json*>(self)->push_back({{"name", view(hardware.name)},
+                                         {"details", view(hardware.details)},
+                                         {"setting", view(hardware.setting)},
+                                         {"chosen", hardware.is_chosen != 0}});
+  };
+  Call(context, device, {}).invoke([&](const graft_call* call) {
+    return table.list_hardware(table.data, call, add, &found);
+  });
+  return found;
 }
 
 Json row(const std::string& name, std::string_view kind, std::string_view version,
@@ -130,10 +155,24 @@ std::string plugin_json(const Registry& registry, std::string_view name) {
 std::string targets_json(const Registry& registry) {
   Json targets = Json::array();
   for (const auto& [name, target] : registry.targets())
-    targets.push_back(describe(target, status_of(registry, target)));
+    targets.push_back(describe(registry, target, status_of(registry, target)));
   for (const auto& [target, status] : registry.shadowed_targets())
-    targets.push_back(describe(target, status));
+    targets.push_back(describe(registry, target, status));
   return dump(targets);
+}
+
+std::string devices_json(const PassContext& context) {
+  Json devices = Json::array();
+  for (const auto& [name, device] : context.registry->all(Kind::device)) {
+    Json entry{{"name", name}, {"status", "ok"}, {"hardware", Json::array()}};
+    try {
+      entry["hardware"] = list_hardware(context, device);
+    } catch (const Error& error) {
+      entry["status"] = concat("unavailable: ", error.what());
+    }
+    devices.push_back(std::move(entry));
+  }
+  return dump(devices);
 }
 
 std::string config_json(const Registry& registry) {

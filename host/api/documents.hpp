@@ -9,6 +9,7 @@ std::string plugins_json(const Registry& registry);
 // Throws GRAFT_INVALID_USAGE if nothing has that name or path.
 std::string plugin_json(const Registry& registry, std::string_view name);
 std::string targets_json(const Registry& registry);
+std::string devices_json(const PassContext& context);
 std::string config_json(const Registry& registry);
 std::string settings_json(const Settings& settings);
 

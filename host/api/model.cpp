@@ -55,9 +55,10 @@ graft_code describe(const graft_model* model, std::vector<Port> Program::* side,
 Executor& loaded(graft_model& model) {
   const std::lock_guard lock(model.mutex);
   if (!model.executor) {
-    const auto& [context, program] = model.compiled;
+    auto& [context, program, devices] = model.compiled;
     const int64_t threads = context.get<int64_t>("threads");
-    model.executor.emplace(context, *program, threads > 0 ? threads : usable_cpu_count());
+    model.executor.emplace(context, *program, threads > 0 ? threads : usable_cpu_count(),
+                           std::exchange(devices, {}));
   }
   return *model.executor;
 }

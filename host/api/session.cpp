@@ -105,6 +105,11 @@ graft_code graft_session_list_targets(graft_session* session, graft_writer json)
   return list(session, targets_json, json);
 }
 
+graft_code graft_session_list_devices(graft_session* session, graft_writer json) {
+  return api_call(
+      [&] { write_text(json, devices_json(current_context(*required(session).session))); });
+}
+
 graft_code graft_session_list_config(graft_session* session, graft_writer json) {
   return list(session, config_json, json);
 }

@@ -295,7 +295,7 @@ void add_listing_commands(CLI::App& app, Options& options) {
               "A plugin, or something that it provides", options);
   add_subject(add_listing(plugins, {"load", "Load a file to see that it works", load_plugin}),
               "PATH", "A plugin's shared object", options);
-  add_listing(app, {"targets", "List the targets and their backends", list_targets});
+  add_listing(app, {"targets", "List the targets, their backends and the devices", list_targets});
 }
 
 }  // namespace

@@ -87,7 +87,8 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
   embed::CompileOptions compile{.shapes = options_.shapes,
                                 .outputs = options_.cut,
                                 .cancelled = &cancelled_,
-                                .report = options_.report_file.empty() ? nullptr : &report_};
+                                .report = options_.report_file.empty() ? nullptr : &report_,
+                                .is_for_deployment = !options_.artifact_file.empty()};
   for (const auto& [name, array] : inputs) {
     compile.examples.push_back(
         {name, embed::tensor_view(array.dtype, array.shape, array.bytes.data())});

@@ -51,6 +51,25 @@ void print_listing(const Job& job, const Json& rows, const Columns& columns) {
   print(job.options().json ? to_text(rows) : tabulate(rows, columns));
 }
 
+std::string tabulate_devices(const Json& devices) {
+  Json rows = Json::array();
+  std::string others;
+  for (const Json& device : devices) {
+    for (const Json& hardware : device["hardware"]) {
+      const bool is_chosen = hardware["chosen"];
+      rows.push_back({{"device", device["name"]},
+                      {"hardware", hardware["name"]},
+                      {"config", plain(hardware["setting"]) + (is_chosen ? " (default)" : "")},
+                      {"details", hardware["details"]}});
+    }
+    if (!device["hardware"].empty()) continue;
+    others += printable(concat("device ", plain(device["name"]), ": ", plain(device["status"])));
+    others += '\n';
+  }
+  return (rows.empty() ? "" : '\n' + tabulate(rows, {"device", "hardware", "config", "details"})) +
+         (others.empty() ? "" : '\n' + others);
+}
+
 const Columns& plugin_columns() {
   static const Columns columns{"name", "kind", "version", "status", "path"};
   return columns;
@@ -108,8 +127,22 @@ void load_plugin(Job& job) {
 }
 
 void list_targets(Job& job) {
-  print_listing(job, Json::parse(job.session().targets_json()),
-                {"name", "backends", "status", "description"});
+  Json targets = Json::parse(job.session().targets_json());
+  const Json devices = Json::parse(job.session().devices_json());
+  if (!job.options().json) {
+    return print(tabulate(targets, {"name", "backends", "status", "description"}) +
+                 tabulate_devices(devices));
+  }
+  for (Json& target : targets) {
+    for (Json& used : target["devices"]) {
+      const auto found = std::ranges::find(devices, used, [](const Json& d) { return d["name"]; });
+      used = found != devices.end() ? *found
+                                    : Json{{"name", used},
+                                           {"status", "unavailable: its plugin is not installed"},
+                                           {"hardware", Json::array()}};
+    }
+  }
+  print(to_text(targets));
 }
 
 }  // namespace graft::cli

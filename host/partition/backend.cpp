@@ -74,11 +74,34 @@ bool is_allowed(const Compilation& compilation, const std::string& backend) {
          runtime->provision().device == registry.get(Kind::runtime, first).provision().device;
 }
 
-void open_backend(Compilation& compilation, const std::string& name, std::list<Backend>& backends) {
+// Null if it cannot be opened, which is reported once however many backends need it.
+const Device* open_device(Compilation& compilation, const std::string& name, OpenDevices& devices) {
+  const auto [entry, is_new] = devices.try_emplace(name);
+  if (!is_new) return entry->second.get();
+  const Extension& device = compilation.context.registry->get(Kind::device, name);
+  try {
+    entry->second = std::make_shared<const Device>(compilation.context, device);
+  } catch (const Error& error) {
+    if (error.code() == GRAFT_INVALID_USAGE || !compilation.context.get<bool>("fallback"))
+      compilation.policy.failed_fatally(device.plugin_name(), error);
+    compilation.policy.failed(device.plugin_name(), error,
+                              "its nodes go to the next backend that does not need it");
+  }
+  return entry->second.get();
+}
+
+void open_backend(Compilation& compilation, const std::string& name, OpenDevices* devices,
+                  std::list<Backend>& backends) {
   const Registry& registry = *compilation.context.registry;
   const Extension* culprit = &registry.get(Kind::runtime, name);
+  const Device* device = nullptr;
+  if (const std::string& needed = culprit->provision().device; devices && !needed.empty()) {
+    device = open_device(compilation, needed, *devices);
+    if (!device) return;
+  }
   try {
     culprit->check_table();
+    if (devices) probe(compilation.context, *culprit, device);
     culprit = &registry.get(Kind::codegen, name);
     backends.emplace_back(compilation, *culprit);
   } catch (const Error& error) {
@@ -120,9 +143,11 @@ std::string Backend::fingerprint() const {
   return text;
 }
 
-Claims Backend::offer(const Graph& graph, const Nodes& nodes, Clusters& clusters) const {
+Claims Backend::offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
+                      bool is_expansion) const {
   const ReadOnlyLoan loan(graph);
   Offer offer(graph, nodes, clusters);
+  offer.is_expansion = is_expansion;
   compilation_.call(codegen_,
                     [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
   return std::move(offer.claims);
@@ -139,14 +164,14 @@ Partition Backend::compile(const Graph& partition) const {
   return compiled;
 }
 
-std::list<Backend> open_backends(Compilation& compilation) {
+std::list<Backend> open_backends(Compilation& compilation, OpenDevices* devices) {
   const PassContext& context = compilation.context;
   std::list<Backend> backends;
   for (const std::string& name : compilation.target.backends) {
     if (!is_allowed(compilation, name)) continue;
     const std::string missing = missing_part(*context.registry, name);
     if (missing.empty()) {
-      open_backend(compilation, name, backends);
+      open_backend(compilation, name, devices, backends);
       continue;
     }
     const std::string message =

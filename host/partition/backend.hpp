@@ -6,6 +6,7 @@
 
 #include "partition/clusters.hpp"
 #include "pipeline/compilation.hpp"
+#include "runtime/device.hpp"
 
 namespace graft::host {
 
@@ -29,7 +30,8 @@ class Backend {
 
   std::string fingerprint() const;
   // Each group that it claims is merged in `clusters`.
-  Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters) const;
+  Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
+               bool is_expansion = false) const;
   // Leaves the partition's inputs and outputs to the caller.
   Partition compile(const Graph& partition) const;
 
@@ -40,8 +42,9 @@ class Backend {
   void* instance_;
 };
 
-// Those of the target's backends that are usable and that the context allows, in order.
-std::list<Backend> open_backends(Compilation& compilation);
+// Those of the target's backends that are usable and that the context allows, in order. With
+// `devices`, which gets those that are opened, a backend also has to be able to run here.
+std::list<Backend> open_backends(Compilation& compilation, OpenDevices* devices);
 
 // Hands a codegen's failure to the error policy. Without fallback there is no recovery.
 void report_codegen_failure(Compilation& compilation, const Extension& culprit, const Error& error);

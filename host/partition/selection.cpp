@@ -38,7 +38,7 @@ void offer_expansions(const Backend& backend, const Graph& graph, const Nodes& c
   Nodes parts = trial.nodes();
   std::erase_if(parts, [&](graft_node node) { return !composite_of.contains(node); });
   Clusters groups(trial, {});
-  const Claims claims = backend.offer(trial, parts, groups);
+  const Claims claims = backend.offer(trial, parts, groups, /*is_expansion=*/true);
 
   Bundles bundles(composites.size());
   for (const graft_node part : parts)

@@ -52,7 +52,8 @@ class Driver {
     prepare();
     const std::vector<ScheduledPass> schedule =
         schedule_passes(compilation_.context, compilation_.target);
-    const std::list<Backend> backends = open_backends(compilation_);
+    const std::list<Backend> backends =
+        open_backends(compilation_, options_.is_for_deployment ? nullptr : &devices_);
     std::optional<CachedCompile> cached;
     if (!options_.report.write)
       cached = CachedCompile::open(compilation_, backends, source_, request, inputs);
@@ -90,7 +91,7 @@ class Driver {
     print_graph(model.graph, element_limit, text);
   }
 
-  CompiledModel result() const { return {compilation_.context, program_}; }
+  CompiledModel result() const { return {compilation_.context, program_, devices_}; }
 
  private:
   Driver(const PassContext& context, Instruments instruments, const Source& source,
@@ -152,6 +153,7 @@ class Driver {
   Log log_;
   Compilation compilation_;
   std::shared_ptr<const Program> program_;
+  OpenDevices devices_;
 };
 
 }  // namespace

@@ -3,12 +3,14 @@
 
 #include "context/stack.hpp"
 #include "import/source.hpp"
+#include "runtime/device.hpp"
 
 namespace graft::host {
 
 struct CompiledModel {
   PassContext context;
   std::shared_ptr<const Program> program;
+  OpenDevices devices;
 };
 
 // Both work under the thread's context, and write the report if the options ask for it.

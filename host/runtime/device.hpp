@@ -1,4 +1,4 @@
-// An open device. device.h states what each function does; here they throw.
+// Open devices. device.h states what each function does; here they throw.
 #pragma once
 
 #include "context/call.hpp"
@@ -10,8 +10,10 @@ using Loan = std::shared_ptr<void>;
 
 class Device {
  public:
-  Device(const PassContext& context, const Extension& extension)
-      : context_(context), extension_(extension), table_(extension.table<graft_device>()) {
+  Device(PassContext context, Extension extension)
+      : context_(std::move(context)),
+        extension_(std::move(extension)),
+        table_(extension_.table<graft_device>()) {
     call(table_.open, table_.data, &instance_);
   }
   Device(const Device&) = delete;
@@ -35,6 +37,15 @@ class Device {
   }
   void finish() const { call(table_.finish, instance_); }
 
+  // For the way out of a failure, which a second one must not hide.
+  void drain() const {
+    try {
+      finish();
+    } catch (const Error& error) {
+      context_.log.write(GRAFT_LOG_DEBUG, error.what());
+    }
+  }
+
  private:
   template <class Function, class... Arguments>
   void call(Function function, void* self, Arguments... arguments) const {
@@ -47,10 +58,23 @@ class Device {
     }
   }
 
-  const PassContext& context_;
-  const Extension& extension_;
+  PassContext context_;
+  Extension extension_;
   graft_device table_;
   void* instance_ = nullptr;
 };
+
+// By name. A compile that has opened some hands them on to its model.
+using OpenDevices = std::map<std::string, std::shared_ptr<const Device>, std::less<>>;
+
+// Throws unless the runtime can work here. `device` is null for one in the host's memory.
+inline void probe(const PassContext& context, const Extension& runtime, const Device* device) {
+  const auto table = runtime.table<graft_runtime>();
+  if (!table.probe) return;
+  Call(context, runtime, {}).invoke([&](const graft_call* call) {
+    return table.probe(table.data, call, device ? &device->table() : nullptr,
+                       device ? device->instance() : nullptr);
+  });
+}
 
 }  // namespace graft::host

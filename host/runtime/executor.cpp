@@ -41,7 +41,8 @@ void check_tensor(const graft_tensor& given, const Port& port, const Tensor& exp
 // All that one run writes, apart from the caller's outputs.
 class Executor::Frame {
  public:
-  explicit Frame(const Executor& executor) : executor_(executor) {
+  explicit Frame(const Executor& executor)
+      : executor_(executor), is_busy_(executor.devices_.size()) {
     for (const auto& [device, size] : executor.plan_.buffers) {
       std::byte* bytes = nullptr;
       buffers_.push_back(device == kHostMemory ? std::const_pointer_cast<void>(
@@ -49,11 +50,16 @@ class Executor::Frame {
                                                : executor.devices_[device]->allocate(size));
       addresses_.push_back(bytes ? bytes : buffers_.back().get());
     }
-    auto partition = executor.program_.partitions.begin();
-    for (const LoadedPartition& loaded : executor.partitions_) {
-      stages_.push_back({&loaded, loaded.create_state(), describe(partition->inputs),
-                         describe(partition->outputs)});
-      ++partition;
+    try {
+      auto partition = executor.program_.partitions.begin();
+      for (const LoadedPartition& loaded : executor.partitions_) {
+        stages_.push_back({&loaded, loaded.create_state(), describe(partition->inputs),
+                           describe(partition->outputs)});
+        ++partition;
+      }
+    } catch (...) {
+      executor.drain_devices();
+      throw;
     }
   }
 
@@ -61,10 +67,12 @@ class Executor::Frame {
     options_ = &options;
     try {
       for (size_t i = 0; i < stages_.size(); ++i) run_stage(stages_[i], executor_.plan_.steps[i]);
-      for (const Transfer& transfer : executor_.plan_.final_transfers) copy(transfer);
-      for (const auto& device : executor_.devices_) device->finish();
+      copy(executor_.plan_.final_transfers);
+      for (DeviceId device = 0; device < std::ssize(is_busy_); ++device) wait_for(device);
     } catch (...) {
-      drain_devices();
+      // Queued work must not touch the caller's memory after the run has returned.
+      executor_.drain_devices();
+      for (Stage& stage : stages_) stage.is_in_flight = false;
       throw;
     }
   }
@@ -75,6 +83,7 @@ class Executor::Frame {
     Loan state;
     std::vector<graft_tensor> inputs;
     std::vector<graft_tensor> outputs;
+    bool is_in_flight = false;
   };
 
   std::vector<graft_tensor> describe(const std::vector<TensorId>& ids) const {
@@ -91,10 +100,28 @@ class Executor::Frame {
 
   void run_stage(Stage& stage, const Step& step) {
     throw_if_requested(options_->cancellation);
-    for (const Transfer& transfer : step.transfers) copy(transfer);
+    copy(step.transfers);
     locate(stage.inputs, step.inputs);
     locate(stage.outputs, step.outputs);
     stage.partition->run(stage.state.get(), stage.inputs, stage.outputs, *options_);
+    if (step.device == kHostMemory) return conclude(stage);
+    is_busy_[step.device] = true;
+    stage.is_in_flight = true;
+  }
+
+  void conclude(Stage& stage) {
+    stage.is_in_flight = false;
+    stage.partition->conclude(stage.state.get(), stage.inputs, stage.outputs, *options_);
+  }
+
+  void wait_for(DeviceId device) {
+    if (!is_busy_[device]) return;
+    executor_.devices_[device]->finish();
+    is_busy_[device] = false;
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (stages_[i].is_in_flight && executor_.plan_.steps[i].device == device)
+        conclude(stages_[i]);
+    }
   }
 
   void locate(std::vector<graft_tensor>& tensors, const std::vector<Place>& places) const {
@@ -118,59 +145,84 @@ class Executor::Frame {
     return place.device == kHostMemory ? &nothing : nullptr;
   }
 
-  void copy(const Transfer& transfer) const {
-    const auto& [from, to, size] = transfer;
-    if (from.device != kHostMemory) {
+  // All downloads come first, so that they share one wait for each device.
+  void copy(const std::vector<Transfer>& transfers) {
+    for (const auto& [from, to, size] : transfers) {
+      if (from.device == kHostMemory) continue;
       executor_.devices_[from.device]->download(address(from), address(to), size);
-    } else if (to.device != kHostMemory) {
-      executor_.devices_[to.device]->upload(address(to), address(from), size);
-    } else {
-      std::memcpy(address(to), address(from), size);
+      is_busy_[from.device] = true;
     }
-  }
-
-  // Queued work must not touch the caller's memory after the run has returned.
-  void drain_devices() const {
-    for (const auto& device : executor_.devices_) {
-      try {
-        device->finish();
-      } catch (const Error& error) {
-        executor_.context_.log.write(GRAFT_LOG_DEBUG, error.what());
+    for (const Transfer& transfer : transfers) {
+      if (transfer.from.device != kHostMemory) wait_for(transfer.from.device);
+    }
+    for (const auto& [from, to, size] : transfers) {
+      if (to.device != kHostMemory) {
+        executor_.devices_[to.device]->upload(address(to), address(from), size);
+      } else if (from.device == kHostMemory) {
+        std::memcpy(address(to), address(from), size);
       }
     }
   }
 
   const Executor& executor_;
   const graft_run_options* options_ = nullptr;
+  std::vector<bool>
+      is_busy_;  // By device: whether this run has enqueued work since it last waited.
   std::vector<Loan> buffers_;
   std::vector<void*> addresses_;
   std::vector<Stage> stages_;
 };
 
-Executor::Executor(const PassContext& context, const Program& program, size_t thread_count)
+Executor::Executor(const PassContext& context, const Program& program, size_t thread_count,
+                   const OpenDevices& opened)
     : context_(context), program_(program), threads_(thread_count) {
+  std::map<const Extension*, DeviceId> prepared;
   std::vector<DeviceId> devices;
-  for (const Partition& partition : program.partitions) {
-    const Extension& runtime =
-        find_for_program(*context.registry, Kind::runtime, partition.backend);
-    const DeviceId device = devices.emplace_back(open_device(runtime));
-    partitions_.emplace_back(context, runtime, partition, threads_,
-                             device == kHostMemory ? nullptr : devices_[device].get());
+  try {
+    for (const Partition& partition : program.partitions) {
+      const Extension& runtime =
+          find_for_program(*context.registry, Kind::runtime, partition.backend);
+      if (!prepared.contains(&runtime)) prepared[&runtime] = prepare(runtime, opened);
+      const DeviceId device = devices.emplace_back(prepared[&runtime]);
+      partitions_.emplace_back(context, runtime, partition, threads_,
+                               device == kHostMemory ? nullptr : devices_[device].get());
+    }
+    plan_ = plan_memory(program, devices);
+  } catch (...) {
+    drain_devices();
+    throw;
   }
-  plan_ = plan_memory(program, devices);
 }
 
-Executor::~Executor() = default;
+// A load may have left uploads in the queue.
+Executor::~Executor() { drain_devices(); }
 
-DeviceId Executor::open_device(const Extension& runtime) {
-  const std::string& name = runtime.provision().device;
-  if (name.empty()) return kHostMemory;
+DeviceId Executor::prepare(const Extension& runtime, const OpenDevices& opened) {
+  try {
+    const std::string& name = runtime.provision().device;
+    const DeviceId device = name.empty() ? kHostMemory : open_device(name, opened);
+    probe(context_, runtime, device == kHostMemory ? nullptr : devices_[device].get());
+    return device;
+  } catch (const Error& error) {
+    throw Error(error.code(), concat("the model was compiled for the backend '", runtime.name(),
+                                     "', which cannot run here: ", error.what()));
+  }
+}
+
+DeviceId Executor::open_device(const std::string& name, const OpenDevices& opened) {
   for (DeviceId id = 0; id < std::ssize(devices_); ++id) {
     if (devices_[id]->name() == name) return id;
   }
-  devices_.push_back(
-      std::make_unique<Device>(context_, find_for_program(*context_.registry, Kind::device, name)));
+  const auto found = opened.find(name);
+  devices_.push_back(found != opened.end() && found->second
+                         ? found->second
+                         : std::make_shared<const Device>(
+                               context_, find_for_program(*context_.registry, Kind::device, name)));
   return static_cast<DeviceId>(devices_.size()) - 1;
+}
+
+void Executor::drain_devices() const {
+  for (const auto& device : devices_) device->drain();
 }
 
 void Executor::run(const graft_run_options& options) {

@@ -10,8 +10,10 @@ namespace graft::host {
 
 class Executor {
  public:
-  // Opens the devices and loads the partitions. `context` and `program` outlive it.
-  Executor(const PassContext& context, const Program& program, size_t thread_count);
+  // Loads the partitions, and opens the devices that are not among `opened`. `context` and
+  // `program` outlive it.
+  Executor(const PassContext& context, const Program& program, size_t thread_count,
+           const OpenDevices& opened = {});
   ~Executor();
 
   void run(const graft_run_options& options);
@@ -20,14 +22,16 @@ class Executor {
  private:
   class Frame;
 
-  DeviceId open_device(const Extension& runtime);
+  DeviceId prepare(const Extension& runtime, const OpenDevices& opened);
+  DeviceId open_device(const std::string& name, const OpenDevices& opened);
+  void drain_devices() const;
   void check_arguments(const graft_run_options& options) const;
 
   const PassContext& context_;
   const Program& program_;
   TeamSource threads_;
   // Each of these has to go before the one above it.
-  std::vector<std::unique_ptr<Device>> devices_;
+  std::vector<std::shared_ptr<const Device>> devices_;
   std::list<LoadedPartition> partitions_;
   std::list<Frame> idle_frames_;
 

@@ -66,13 +66,26 @@ Loan LoadedPartition::create_state() const {
 void LoadedPartition::run(void* state, std::span<const graft_tensor> inputs,
                           std::span<const graft_tensor> outputs,
                           const graft_run_options& options) const {
+  if (runtime_.provision().has_own_threads) park_idle_workers();
+  call_with_run(table_.run, state, inputs, outputs, options);
+}
+
+void LoadedPartition::conclude(void* state, std::span<const graft_tensor> inputs,
+                               std::span<const graft_tensor> outputs,
+                               const graft_run_options& options) const {
+  if (table_.conclude) call_with_run(table_.conclude, state, inputs, outputs, options);
+}
+
+void LoadedPartition::call_with_run(decltype(graft_runtime::run) function, void* state,
+                                    std::span<const graft_tensor> inputs,
+                                    std::span<const graft_tensor> outputs,
+                                    const graft_run_options& options) const {
   const Run run{{sizeof(graft_run), nullptr, inputs.data(), inputs.size(), outputs.data(),
                  outputs.size(), &threads_, options.profiler.record ? record_kernel : nullptr},
                 options.profiler,
                 backend()};
-  if (runtime_.provision().has_own_threads) park_idle_workers();
   call(options.cancellation,
-       [&](const graft_call* handle) { return table_.run(handle_, state, handle, &run); });
+       [&](const graft_call* handle) { return function(handle_, state, handle, &run); });
 }
 
 double LoadedPartition::measure_peak() const {

@@ -22,11 +22,16 @@ class LoadedPartition {
   Loan create_state() const;
   void run(void* state, std::span<const graft_tensor> inputs, std::span<const graft_tensor> outputs,
            const graft_run_options& options) const;
+  void conclude(void* state, std::span<const graft_tensor> inputs,
+                std::span<const graft_tensor> outputs, const graft_run_options& options) const;
   double measure_peak() const;
 
  private:
   template <class Body>
   void call(graft_cancellation cancellation, const Body& body) const;
+  void call_with_run(decltype(graft_runtime::run) function, void* state,
+                     std::span<const graft_tensor> inputs, std::span<const graft_tensor> outputs,
+                     const graft_run_options& options) const;
 
   const PassContext& context_;
   const Extension& runtime_;

@@ -44,7 +44,7 @@ class Planner {
 
   void add_step(size_t index, DeviceId device) {
     const Partition& partition = program_.partitions[index];
-    Step& step = plan_.steps.emplace_back();
+    Step& step = plan_.steps.emplace_back(Step{device});
     for (const TensorId id : partition.inputs)
       step.inputs.push_back(bring(tensors_[id], device, step.transfers));
     for (const TensorId id : partition.outputs) step.outputs.push_back(place(tensors_[id], device));

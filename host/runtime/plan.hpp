@@ -26,6 +26,7 @@ struct Transfer {
 };
 
 struct Step {
+  DeviceId device = kHostMemory;
   std::vector<Transfer> transfers;  // They come first.
   std::vector<Place> inputs;
   std::vector<Place> outputs;

@@ -165,10 +165,10 @@ TEST_F(Partitioning, ComputesTheSameForRandomGraphsClaimsAndDevices) {
 
 class Devices : public Partitioning {
  protected:
-  embed::Model compile_chain(const Config& config) {
+  embed::Model compile_chain(const Config& config, const embed::CompileOptions& options = {}) {
     return compile(
         "graft 1\ninput %x: f32[2]\n%a = neg(%x)\n%b = abs(%a)\n%c = add(%b, %x)\noutput y = %c\n",
-        config);
+        config, options);
   }
   static void expect_result(const embed::Model& model) {
     EXPECT_THAT(run_model(model, {f32({2}, {1, -2})}), ElementsAre(f32({2}, {2, 0})));
@@ -181,17 +181,90 @@ class Devices : public Partitioning {
 TEST_F(Devices, KeepTensorsBetweenRuntimesThatShareThem) {
   {
     const embed::Model model = compile_chain(on_one_device);
-    EXPECT_EQ(device_counts.opened, 0);
     expect_result(model);
     const int allocations = device_counts.allocations;
     expect_result(model);
     EXPECT_EQ(device_counts.opened, 1);
     EXPECT_EQ(device_counts.uploads, 2);
     EXPECT_EQ(device_counts.downloads, 2);
+    EXPECT_EQ(device_counts.waits, 2);
     EXPECT_EQ(device_counts.allocations, allocations);
     EXPECT_EQ(allocations, 3);  // The result takes the place of the first temporary.
   }
   EXPECT_EQ(device_counts.live_buffers, 0);
+}
+
+TEST_F(Devices, AreWaitedForOnceHoweverManyOutputsThereAre) {
+  const embed::Model model = compile(
+      "graft 1\ninput %x: f32[1]\n%a = neg(%x)\n%b = abs(%a)\n"
+      "output a = %a\noutput again = %a\noutput b = %b\n",
+      on_one_device);
+  EXPECT_THAT(run_model(model, {f32({1}, {3})}),
+              ElementsAre(f32({1}, {-3}), f32({1}, {-3}), f32({1}, {3})));
+  EXPECT_EQ(device_counts.waits, 1);
+}
+
+TEST_F(Devices, AreNotWaitedForAgainAfterTheHostsLastPartition) {
+  const embed::Model model =
+      compile_chain({{"target", "left,a"}, {"left.ops", "neg abs"}, {"a.ops", "add"}});
+  expect_result(model);
+  EXPECT_EQ(device_counts.waits, 1);
+}
+
+TEST_F(Devices, LetARuntimeFailOnceTheirWorkIsDone) {
+  const embed::Model model = compile_chain(on_one_device);
+  device_counts.fails_conclusion = true;
+  EXPECT_THAT(failure_of([&] { expect_result(model); }), HasSubstr("a flag is set"));
+  device_counts.fails_conclusion = false;
+  expect_result(model);
+}
+
+TEST_F(Devices, ThatAreMissingAreReportedOnceAndTheNextBackendTakesOver) {
+  device_counts.is_unplugged = true;
+  Config config = on_one_device;
+  config["target"] = "left,right,a";
+  config["a.ops"] = "neg abs add";
+  expect_result(compile_chain(config));
+  EXPECT_THAT(reported("partitions", {"backend"}), ElementsAre("a"));
+  EXPECT_THAT(reported("errors", {"source", "code"}), ElementsAre("toys device_error"));
+  EXPECT_THAT(warnings, ElementsAre("the device 'sim' of the plugin 'toys' failed: plug it in; its "
+                                    "nodes go to the next backend that does not need it"));
+  config["fallback"] = "false";
+  EXPECT_EQ(failure_of([&] { compile_chain(config); }),
+            "device_error: model: the device 'sim' of the plugin 'toys' failed: plug it in");
+}
+
+TEST_F(Devices, ServeTheNextBackendWhenARuntimeCannotWorkHere) {
+  device_counts.lacks_library = true;
+  Config config{{"target", "left,right"}, {"left.ops", "neg"}, {"right.ops", "neg abs add"}};
+  expect_result(compile_chain(config));
+  EXPECT_THAT(reported("partitions", {"backend"}), ElementsAre("right"));
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("install libleft; its nodes go to the next")));
+  config["fallback"] = "false";
+  EXPECT_THAT(failure_of([&] { compile_chain(config); }), HasSubstr("install libleft"));
+}
+
+TEST_F(Devices, AreNeededToLoadAModelForDeploymentAndNotToCompileIt) {
+  device_counts.is_unplugged = device_counts.lacks_library = true;
+  const embed::Model model = compile_chain(on_one_device, {.is_for_deployment = true});
+  EXPECT_THAT(warnings, IsEmpty());
+  const std::string refusal =
+      "device_error: model: the model was compiled for the backend 'left', which cannot run here: ";
+  EXPECT_EQ(failure_of([&] { model.load(); }),
+            refusal + "the device 'sim' of the plugin 'toys' failed: plug it in");
+  device_counts.is_unplugged = false;
+  EXPECT_EQ(failure_of([&] { model.load(); }), refusal + "install libleft");
+  device_counts.lacks_library = false;
+  expect_result(model);
+}
+
+TEST_F(Devices, ListTheirHardwareOrSayWhyThereIsNone) {
+  EXPECT_THAT(
+      rows(session.devices_json(), "", {"name", "status", "hardware"}),
+      Contains(R"(sim ok [{"chosen":true,"details":"1 KiB","name":"Card","setting":"slot=0"}])"));
+  device_counts.is_unplugged = true;
+  EXPECT_THAT(rows(session.devices_json(), "", {"name", "status", "hardware"}),
+              Contains("sim unavailable: plug it in []"));
 }
 
 TEST_F(Devices, ReachEachOtherByWayOfTheHost) {

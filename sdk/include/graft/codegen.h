@@ -22,6 +22,9 @@ struct graft_offer {
 
   /* Says why a node is left, for the report. Nodes that get neither call are left too. */
   void (*decline)(graft_offer* offer, graft_node node, graft_str reason);
+
+  /* Nonzero if the nodes are the expansions of composites that this codegen left. */
+  int32_t is_expansion;
 };
 
 /* Collects one partition's payload: named sections, which the runtime gets back as they are. */

@@ -26,6 +26,8 @@ class Offer {
     return detail::wrap<Node>(graph_.ref(), offer_->nodes, offer_->node_count);
   }
 
+  bool is_expansion() const { return offer_->is_expansion != 0; }
+
   bool claim(const std::vector<Node>& group) {
     std::vector<graft_node> ids;
     ids.reserve(group.size());

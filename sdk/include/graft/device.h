@@ -7,13 +7,24 @@
 
 #define GRAFT_DEVICE_INTERFACE "graft.device/1"
 
-/* A loaded model opens each device once. Concurrent runs share that instance, so all functions but
- * `open` and `close` must be safe to call from several threads at once. */
+/* A piece of hardware that a device can open. */
+typedef struct graft_hardware {
+  uint64_t size;
+  graft_str name;
+  graft_str details; /* Its kind, memory and driver, for people. */
+  graft_str setting; /* KEY=VALUE: the config that chooses it. Empty if there is no choice. */
+  int32_t is_chosen; /* Nonzero for the one that `open` takes under the call's context. */
+} graft_hardware;
+
+/* A model opens each device once: when it is compiled to run here, or else when it is loaded.
+ * Concurrent runs share that instance, so all functions that take it, but for `close`, must be safe
+ * to call from several threads at once. */
 typedef struct graft_device {
   uint64_t size;
-  void* data; /* Handed back to `open`. */
+  void* data; /* Handed back to `open` and `list_hardware`. */
 
-  /* GRAFT_DEVICE_ERROR if there is no such hardware or driver; the message says what to install. */
+  /* GRAFT_DEVICE_ERROR if there is no such hardware or driver; the message says what to install. A
+   * compile then goes on without the device's backends, unless the code is GRAFT_INVALID_USAGE. */
   graft_code (*open)(void* data, const graft_call* call, void** device);
   /* Follows the release of all buffers and the unloading of all partitions. */
   void (*close)(void* device);
@@ -26,16 +37,23 @@ typedef struct graft_device {
   graft_code (*allocate)(void* device, const graft_call* call, uint64_t length, void** buffer);
   void (*release)(void* device, void* buffer);
 
-  /* May only enqueue: `source` stays unchanged until a later `download` or `finish` returns. */
+  /* May only enqueue: `source` stays unchanged until a later `finish` returns. */
   graft_code (*upload)(void* device, const graft_call* call, void* buffer, uint64_t offset,
                        graft_bytes source);
 
-  /* Waits for all that was enqueued before, and for the copy. */
+  /* May only enqueue: the host reads `target` after a later `finish`. */
   graft_code (*download)(void* device, const graft_call* call, void* buffer, uint64_t offset,
                          void* target, uint64_t length);
 
-  /* Waits for all that was enqueued before, and reports its failures. */
+  /* Waits for all that was enqueued before, and reports its failures. Even if it fails, none of
+   * that work touches the host's memory afterwards. */
   graft_code (*finish)(void* device, const graft_call* call);
+
+  /* Optional. Calls `visit` for each piece of hardware, or fails as `open` would if there is none.
+   * It needs no open device, and may be called from several threads at once. */
+  graft_code (*list_hardware)(void* data, const graft_call* call,
+                              void (*visit)(void* self, const graft_hardware* hardware),
+                              void* self);
 } graft_device;
 
 #endif

@@ -47,17 +47,18 @@ struct graft_run {
   uint64_t output_count;
   const graft_threads* threads;
 
-  /* NULL unless the caller wants a profile. Call it in order, on the thread that called `run`. */
+  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
   void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
 };
 
 typedef struct graft_runtime {
   uint64_t size;
-  void* data; /* Handed back to `load`. */
+  void* data; /* Handed back to `load` and `probe`. */
 
   /* Makes a partition, which is immutable from then on: all runs share it, from any thread.
    * GRAFT_UNSUPPORTED if this runtime or machine cannot run the payload, GRAFT_INVALID_INPUT if it
-   * is damaged. `unload` follows the destruction of all its states. */
+   * is damaged. `unload` follows the destruction of all its states, and the host finishes the
+   * device's work before either. */
   graft_code (*load)(void* data, const graft_call* call, const graft_payload* payload,
                      void** partition);
   void (*unload)(void* partition);
@@ -67,12 +68,26 @@ typedef struct graft_runtime {
   graft_code (*create_state)(void* partition, const graft_call* call, void** state);
   void (*destroy_state)(void* state);
 
-  /* On a device it may only enqueue. GRAFT_INVALID_INPUT for an index that is out of range. */
+  /* On a device it may only enqueue. GRAFT_INVALID_INPUT for an index that is out of range, from
+   * here or from `conclude`. */
   graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
 
   /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
   graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
                              double* gflops);
+
+  /* Optional. Fails unless the runtime can work on this machine, with a message that says what is
+   * missing, such as a vendor's library. A compile that is meant to run here then passes over the
+   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`, and
+   * from several threads at once. The device is as in a payload. */
+  graft_code (*probe)(void* data, const graft_call* call, const graft_device* device,
+                      void* device_instance);
+
+  /* Optional. Follows `run`, with the same arguments, once the device has finished what that
+   * enqueued. It reports what the work has found and how long it took, so that `run` never has to
+   * wait. It enqueues nothing, and may be left out when the inference fails. */
+  graft_code (*conclude)(void* partition, void* state, const graft_call* call,
+                         const graft_run* run);
 } graft_runtime;
 
 #endif

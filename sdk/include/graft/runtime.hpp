@@ -3,7 +3,12 @@
 //   Partition(const graft::Payload&, const graft::Context&);
 //   State create_state(const graft::Context&) const;  // what one run writes; any type
 //   void run(State&, const graft::Run&, const graft::Context&) const;
-//   double measure_peak(const graft::Threads&) const;  // optional
+//
+// These are optional:
+//
+//   static void probe(const graft::Device&, const graft::Context&);
+//   void conclude(State&, const graft::Run&, const graft::Context&) const;
+//   double measure_peak(const graft::Threads&) const;
 #pragma once
 
 #include <cstddef>
@@ -15,6 +20,23 @@
 #include "graft/runtime.h"
 
 namespace graft {
+
+// The open device that the runtime's manifest names, if any.
+class Device {
+ public:
+  Device(const graft_device* table, void* instance) : table_(table), instance_(instance) {}
+
+  // What it offers under that name, or null.
+  template <class Interface>
+  const Interface* find_interface(std::string_view name) const {
+    if (!table_) return nullptr;
+    return static_cast<const Interface*>(table_->find_interface(instance_, borrow(name)));
+  }
+
+ private:
+  const graft_device* table_;
+  void* instance_;
+};
 
 // Valid while the partition is being made. The sections' bytes stay until it is destroyed.
 class Payload {
@@ -36,12 +58,10 @@ class Payload {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 
-  // What the runtime's device offers under that name, or null.
+  Device device() const { return {payload_->device, payload_->device_instance}; }
   template <class Interface>
   const Interface* device_interface(std::string_view name) const {
-    if (!payload_->device) return nullptr;
-    return static_cast<const Interface*>(
-        payload_->device->find_interface(payload_->device_instance, borrow(name)));
+    return device().find_interface<Interface>(name);
   }
 
  private:
@@ -137,7 +157,23 @@ Provided runtime(std::string_view name) {
               };
             }
             return function;
-          }()};
+          }(),
+      .probe =
+          [](void*, const graft_call* call, const graft_device* device, void* instance) {
+            return guard(call, [&] {
+              if constexpr (requires { &Partition::probe; })
+                Partition::probe(Device(device, instance), Context(call));
+            });
+          },
+      .conclude =
+          [](void* self, void* state, const graft_call* call, const graft_run* run) {
+            return guard(call, [&] {
+              if constexpr (requires { &Partition::conclude; }) {
+                static_cast<const Partition*>(self)->conclude(*static_cast<State*>(state), Run(run),
+                                                              Context(call));
+              }
+            });
+          }};
   return {GRAFT_RUNTIME_INTERFACE, name, &kTable};
 }
 

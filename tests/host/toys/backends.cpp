@@ -72,9 +72,14 @@ struct SimulatedDevice {
   std::deque<std::function<void()>> queue;
 };
 
+graft_code fail(const graft_call* call, const char* message) {
+  return call->host->fail(call, GRAFT_DEVICE_ERROR, graft_str_of(message));
+}
+
 constexpr graft_device kDevice{
     .size = sizeof(graft_device),
-    .open = [](void*, const graft_call*, void** device) -> graft_code {
+    .open = [](void*, const graft_call* call, void** device) -> graft_code {
+      if (device_counts.is_unplugged) return fail(call, "plug it in");
       ++device_counts.opened;
       *device = new SimulatedDevice;
       return GRAFT_OK;
@@ -98,15 +103,22 @@ constexpr graft_device kDevice{
     },
     .download = [](void* device, const graft_call* call, void* buffer, uint64_t offset,
                    void* target, uint64_t length) -> graft_code {
-      if (device_counts.fails_downloads)
-        return call->host->fail(call, GRAFT_DEVICE_ERROR, graft_str_of("the cable is loose"));
+      if (device_counts.fails_downloads) return fail(call, "the cable is loose");
       ++device_counts.downloads;
-      SimulatedDevice::of(device).drain();
-      std::memcpy(target, SimulatedDevice::of(device).memory(buffer) + offset, length);
+      const std::byte* source = SimulatedDevice::of(device).memory(buffer) + offset;
+      SimulatedDevice::of(device).enqueue([=] { std::memcpy(target, source, length); });
       return GRAFT_OK;
     },
     .finish = [](void* device, const graft_call*) -> graft_code {
+      ++device_counts.waits;
       SimulatedDevice::of(device).drain();
+      return GRAFT_OK;
+    },
+    .list_hardware = [](void*, const graft_call* call, void (*visit)(void*, const graft_hardware*),
+                        void* self) -> graft_code {
+      if (device_counts.is_unplugged) return fail(call, "plug it in");
+      const graft_hardware card{sizeof card, borrow("Card"), borrow("1 KiB"), borrow("slot=0"), 1};
+      visit(self, &card);
       return GRAFT_OK;
     }};
 
@@ -165,7 +177,15 @@ constexpr graft_runtime kDeviceRuntime{
                   reference_runtime().run(inner, state, &kLateCall, &later);
                 });
           });
-        }};
+        },
+    .probe = [](void* backend, const graft_call* call, const graft_device*, void*) -> graft_code {
+      const bool is_left = std::strcmp(static_cast<const char*>(backend), "left") == 0;
+      return is_left && device_counts.lacks_library ? fail(call, "install libleft") : GRAFT_OK;
+    },
+    .conclude = [](void* partition, void*, const graft_call* call, const graft_run*) -> graft_code {
+      if (!DevicePartition::of(partition).device->queue.empty()) return fail(call, "too early");
+      return device_counts.fails_conclusion ? fail(call, "a flag is set") : GRAFT_OK;
+    }};
 
 struct Toy {
   const char* name;
@@ -176,10 +196,15 @@ constexpr std::array<Toy, 5> kToys{
 
 const void* entry(graft_str interface_name, graft_str name) {
   static std::array<graft_codegen, kToys.size()> codegens;
+  static std::array<graft_runtime, kToys.size()> runtimes;
   for (size_t i = 0; i < kToys.size(); ++i) {
     if (view(name) != kToys[i].name) continue;
-    if (view(interface_name) == GRAFT_RUNTIME_INTERFACE)
-      return kToys[i].device.empty() ? &reference_runtime() : &kDeviceRuntime;
+    if (view(interface_name) == GRAFT_RUNTIME_INTERFACE) {
+      if (kToys[i].device.empty()) return &reference_runtime();
+      runtimes[i] = kDeviceRuntime;
+      runtimes[i].data = const_cast<char*>(kToys[i].name);
+      return &runtimes[i];
+    }
     codegens[i] = {.size = sizeof(graft_codegen),
                    .data = const_cast<char*>(kToys[i].name),
                    .payload_version = reference_codegen().payload_version,

@@ -23,9 +23,13 @@ struct DeviceCounts {
   int allocations = 0;
   int uploads = 0;
   int downloads = 0;
+  int waits = 0;
   int live_buffers = 0;
   int queued = 0;
   bool fails_downloads = false;
+  bool fails_conclusion = false;
+  bool is_unplugged = false;
+  bool lacks_library = false;  // For "left".
 };
 inline DeviceCounts device_counts;
 

@@ -55,6 +55,10 @@ typedef struct graft_compile_options {
 
   /* The path of a tuning database to apply, or empty. GRAFT_INVALID_INPUT if it is no such file. */
   graft_str database;
+
+  /* Zero: the model is meant to run here, so the compile opens the target's devices and passes over
+   * a backend that cannot run. Otherwise it is meant to be saved, and needs no device. */
+  int32_t is_for_deployment;
 } graft_compile_options;
 
 /* Calls `visit` for each input as the model declares it, in order, without compiling. Of the

@@ -37,8 +37,8 @@ GRAFT_API graft_code graft_model_describe_output(const graft_model* model, uint6
 /* Writes an artifact. Whatever happens, `path` holds either its old content or all of the new. */
 GRAFT_API graft_code graft_model_save(const graft_model* model, graft_str path);
 
-/* Loads the runtimes and opens the devices, which the first run does otherwise. Compiling and
- * saving need neither, so a model may be meant for another machine. */
+/* Loads the runtimes and opens the devices, which the first run does otherwise. Saving needs
+ * neither, so a model that is compiled for deployment may be meant for another machine. */
 GRAFT_API graft_code graft_model_load(graft_model* model);
 
 /* Gets each kernel's event in order, on the thread that runs the model. */

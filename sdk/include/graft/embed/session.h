@@ -66,9 +66,14 @@ GRAFT_API graft_code graft_session_list_plugins(graft_session* session, graft_wr
 GRAFT_API graft_code graft_session_describe_plugin(graft_session* session, graft_str name,
                                                    graft_writer json);
 
-/* A JSON list of {name, description, backends, path, status}. `status` is "ok", or says what is
- * missing or wrong. */
+/* A JSON list of {name, description, backends, devices, path, status}. `status` is "ok", or says
+ * what is missing or wrong among the plugins. */
 GRAFT_API graft_code graft_session_list_targets(graft_session* session, graft_writer json);
+
+/* A JSON list of {name, status, hardware}, one for each device, which it loads and asks under the
+ * calling thread's PassContext. `status` is "ok", or starts with "unavailable" and gives the
+ * reason. `hardware` is a list of {name, details, setting, chosen}, as in device.h. */
+GRAFT_API graft_code graft_session_list_devices(graft_session* session, graft_writer json);
 
 /* A JSON list of {key, type, default, help, plugin}: all config keys, the host's own included. */
 GRAFT_API graft_code graft_session_list_config(graft_session* session, graft_writer json);

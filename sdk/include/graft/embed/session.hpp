@@ -50,6 +50,7 @@ class Session {
     return detail::collect(graft_session_describe_plugin, get(), borrow(name));
   }
   std::string targets_json() const { return detail::collect(graft_session_list_targets, get()); }
+  std::string devices_json() const { return detail::collect(graft_session_list_devices, get()); }
   std::string config_json() const { return detail::collect(graft_session_list_config, get()); }
 
   // About the calling thread's stack of contexts.

@@ -34,6 +34,7 @@ struct CompileOptions {
   const std::atomic<bool>* cancelled = nullptr;
   std::string* report = nullptr;  // Gets the report as JSON, also when the call throws.
   std::string database;
+  bool is_for_deployment = false;
 };
 
 struct ExportedFile {
@@ -54,6 +55,7 @@ class COptions {
         sizeof options_,  shapes_.data(),  shapes_.size(),  examples_.data(),
         examples_.size(), outputs_.data(), outputs_.size(), cancellation_of(options.cancelled)};
     options_.database = borrow(options.database);
+    options_.is_for_deployment = options.is_for_deployment;
     if (options.report) {
       options.report->clear();
       options_.report = writer_to(*options.report);
