@@ -28,9 +28,34 @@ OwnedQueue create_queue(cl_context context, cl_device_id device) {
   return queue;
 }
 
-class Device {
+std::string details_of(cl_device_id device) {
+  const auto type = device_info<cl_device_type>(device, CL_DEVICE_TYPE);
+  const char* other = type & CL_DEVICE_TYPE_CPU ? "CPU" : "accelerator";
+  return concat(type & CL_DEVICE_TYPE_GPU ? "GPU" : other, ", ",
+                device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS), " compute units, ",
+                device_info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE) >> 20, " MiB, driver ",
+                device_info<std::string>(device, CL_DRIVER_VERSION));
+}
+
+graft_code list_hardware(void* /*data*/, const graft_call* call,
+                         void (*visit)(void*, const graft_hardware*), void* self) {
+  return guard(call, [&] {
+    const std::vector<cl_device_id> devices = list_devices();
+    cl_device_id chosen = select_device(Context(call));
+    for (size_t i = 0; i < devices.size(); ++i) {
+      const std::string name = display_name(devices[i]);
+      const std::string details = details_of(devices[i]);
+      const std::string setting = concat("opencl.device=", i);
+      const graft_hardware hardware{sizeof hardware, borrow(name), borrow(details), borrow(setting),
+                                    devices[i] == chosen};
+      visit(self, &hardware);
+    }
+  });
+}
+
+class SharedQueue {
  public:
-  explicit Device(const Context& context)
+  explicit SharedQueue(const Context& context)
       : device_(select_device(context)),
         context_(create_context(device_)),
         queue_(create_queue(context_.get(), device_)),
@@ -50,13 +75,20 @@ class Device {
   }
 
   void download(cl_mem buffer, uint64_t offset, void* target, uint64_t length) const {
-    check(clEnqueueReadBuffer(queue_.get(), buffer, CL_TRUE, offset, length, target, 0, nullptr,
+    check(clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, length, target, 0, nullptr,
                               nullptr),
           "copying ", length, " bytes from the OpenCL device");
   }
 
+  // clFinish need not report a command that ended abnormally, but a marker behind it does.
   void finish(const Context& context) {
+    cl_event marker = nullptr;
+    const cl_int marked = clEnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker);
+    const OwnedEvent owned(marker);
     check(clFinish(queue_.get()), "waiting for the OpenCL device");
+    check(marked, "waiting for the OpenCL device");
+    const auto outcome = query<cl_int>(clGetEventInfo, marker, CL_EVENT_COMMAND_EXECUTION_STATUS);
+    check(std::min(outcome, CL_COMPLETE), "work on the OpenCL device");
     programs_.store_binaries(context);
   }
 
@@ -65,7 +97,7 @@ class Device {
                                   graft_str source, graft_str options, cl_program* program,
                                   graft_writer cause) noexcept {
     try {
-      *program = static_cast<Device*>(queue->self)
+      *program = static_cast<SharedQueue*>(queue->self)
                      ->programs_.build(view(source), std::string(view(options)), Context(call))
                      .release();
       return GRAFT_OK;
@@ -83,12 +115,12 @@ class Device {
   graft_opencl_queue shared_;
 };
 
-Device& device_of(void* self) { return *static_cast<Device*>(self); }
+SharedQueue& device_of(void* self) { return *static_cast<SharedQueue*>(self); }
 
 constexpr graft_device kTable{
     .size = sizeof(graft_device),
-    .open = detail::create_instance<Device>,
-    .close = detail::destroy_instance<Device>,
+    .open = detail::create_instance<SharedQueue>,
+    .close = detail::destroy_instance<SharedQueue>,
     .find_interface = [](void* self,
                          graft_str name) { return device_of(self).find_interface(view(name)); },
     .allocate =
@@ -111,7 +143,8 @@ constexpr graft_device kTable{
     .finish =
         [](void* self, const graft_call* call) {
           return guard(call, [&] { device_of(self).finish(Context(call)); });
-        }};
+        },
+    .list_hardware = list_hardware};
 
 }  // namespace
 }  // namespace graft::opencl
