@@ -11,6 +11,7 @@ add_library(graft_kernelgen STATIC
   lowering/movement.cpp
   lowering/products.cpp
   lowering/storage.cpp
+  lowering/tasks.cpp
   program/kernel_writer.cpp
   program/program.cpp
   program/tensor.cpp
@@ -19,6 +20,7 @@ add_library(graft_kernelgen STATIC
   schedules/cost_model.cpp
   schedules/gpu/contraction.cpp
   schedules/gpu/knobs.cpp
+  schedules/knobs.cpp
   schedules/map.cpp
   schedules/reduce.cpp
   schedules/reduction.cpp

@@ -8,6 +8,7 @@
 #include "kernelgen/lowering/epilogues.hpp"
 #include "kernelgen/lowering/movement.hpp"
 #include "kernelgen/lowering/products.hpp"
+#include "kernelgen/lowering/tasks.hpp"
 #include "kernelgen/schedules/attention.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/reduce.hpp"
@@ -59,14 +60,23 @@ class Lowering {
     return kRules;
   }
 
-  Lowering(const Graph& partition, Program& program)
-      : program_(program), storage_(partition, program) {}
+  Lowering(const Graph& partition, Program& program, Tuning tuning, bool has_poor_knobs)
+      : program_(program),
+        storage_(partition, program),
+        tasks_(tuning, has_poor_knobs, program, storage_) {
+    tasks_.restore_setting(partition);
+    if (tuning.is_active() || has_poor_knobs) program.set_tasks(&tasks_);
+  }
+  Lowering(const Lowering&) = delete;
+  Lowering& operator=(const Lowering&) = delete;
+  ~Lowering() { program_.set_tasks(nullptr); }
 
   void lower_all(const Graph& partition) {
     const auto takes_epilogue = [](Node node) { return rules().at(node.op()).takes_epilogue; };
     for (const Group& group :
          group_nodes(partition, program_.machine().most_fused_nodes, takes_epilogue)) {
       program_.set_sources(group.sources());
+      tasks_.begin(group);
       if (group.result().element_count() == 0) {
         skip(group);
       } else if (group.leader) {
@@ -225,6 +235,7 @@ class Lowering {
 
   Program& program_;
   Storage storage_;
+  Tasks tasks_;
   ConvolutionLowering convolutions_{program_, storage_};
 };
 
@@ -265,8 +276,8 @@ void claim_nodes(Offer& offer, const Machine& machine, int opt_level) {
   }
 }
 
-void lower(const Graph& partition, Program& program) {
-  Lowering(partition, program).lower_all(partition);
+void lower(const Graph& partition, Program& program, Tuning tuning, bool has_poor_knobs) {
+  Lowering(partition, program, tuning, has_poor_knobs).lower_all(partition);
   program.plan_memory();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graft/codegen.hpp"
+#include "graft/tuning.hpp"
 #include "kernelgen/program/program.hpp"
 
 namespace graft::kernelgen {
@@ -9,7 +10,9 @@ namespace graft::kernelgen {
 // Claims what `lower` takes: every core op, and the composites that gain from it.
 void claim_nodes(Offer& offer, const Machine& machine, int opt_level);
 
-// Adds the partition's kernels to `program`, and plans its memory.
-void lower(const Graph& partition, Program& program);
+// Adds the partition's kernels to `program`, and plans its memory. `has_poor_knobs` stands for the
+// config key kernelgen.poor_knobs.
+void lower(const Graph& partition, Program& program, Tuning tuning = Tuning(),
+           bool has_poor_knobs = false);
 
 }  // namespace graft::kernelgen

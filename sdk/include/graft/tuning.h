@@ -60,6 +60,9 @@ typedef struct graft_task {
   graft_str setting;
 
   const graft_space* space;
+
+  /* If the setting makes it lossy on purpose: the error to allow, of the largest output. */
+  double tolerance;
 } graft_task;
 
 /* Comes with the payload builder, and lives as long. Use it from one thread at a time. */

@@ -52,6 +52,7 @@ struct Task {
   std::string setting;
   std::vector<Knob> knobs;
   Assessor assess;  // Optional.
+  double tolerance = 0;
 };
 
 inline Dims presets_of(const std::vector<Knob>& knobs) {
@@ -125,7 +126,8 @@ class Tuning {
                             task.assess ? detail::KeptSpace::assess : nullptr,
                             [](void* data) { delete static_cast<detail::KeptSpace*>(data); }};
     const graft_task stated{sizeof stated,  borrow(task.name), inputs.data(),        inputs.size(),
-                            outputs.data(), outputs.size(),    borrow(task.setting), &space};
+                            outputs.data(), outputs.size(),    borrow(task.setting), &space,
+                            task.tolerance};
     if (const graft_code code = tuning_->choose(tuning_, &stated, config.data()))
       throw Error(code, concat("the host refused the task '", task.name, "'"));
     return kept.values_at(config.data());

@@ -88,7 +88,9 @@ class Codegen {
 
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
     Program program(processor_.machine, context.opt_level() >= 3);
-    kernelgen::lower(partition, program);
+    const Tuning tuning(payload.tuning());
+    kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
+    if (!tuning.needs_payload()) return;
     dump(program, context);
 
     const auto modules = split_into_modules(program.kernels());
@@ -150,7 +152,9 @@ GRAFT_PLUGIN(R"json({
     {"key": "cpu.lanes", "type": "int", "default": 0,
      "help": "f32 lanes in a vector, whatever the processor has: 4, 8 or 16; 0 for its own"},
     {"key": "cpu.dump", "type": "string", "default": "",
-     "help": "Print the kernels: plan, llvm or asm"}
+     "help": "Print the kernels: plan, llvm or asm"},
+    {"key": "kernelgen.poor_knobs", "type": "bool", "default": false,
+     "help": "Start from each knob's lowest value instead of the cost model's, to try the tuner"}
   ]
 })json",
              graft::codegen<graft::cpu::Codegen>("cpu"))

@@ -4,6 +4,7 @@
 
 #include "kernelgen/lowering/epilogues.hpp"
 #include "kernelgen/lowering/products.hpp"
+#include "kernelgen/lowering/tasks.hpp"
 #include "kernelgen/schedules/winograd.hpp"
 
 namespace graft::kernelgen {
@@ -53,6 +54,7 @@ void ConvolutionLowering::conv(const Group& group) {
       program_, work, scaled ? std::optional(scaled.mapped().scale) : std::nullopt);
   if (!scaled && feeds_window(group)) {
     producers_[group.result().sole_user()] = {std::move(product), group.sources()};
+    if (program_.tasks()) program_.tasks()->defer(group);
   } else {
     ContractionSchedule(program_, std::move(product)).emit();
   }
@@ -76,6 +78,9 @@ void ConvolutionLowering::emit_window_of(const Group& group, WindowWork work) {
     if (!sources.empty()) program_.set_sources(concat(sources, ", ", group.sources()));
   }
   const bool is_pooled = std::ranges::any_of(group.result().users(), is_global_pool);
+  for (const Node user : group.result().users()) {
+    if (program_.tasks() && is_global_pool(user)) program_.tasks()->add_output(user.output());
+  }
   if (const auto sums = emit_window(program_, work, is_pooled))
     partial_sums_[group.result()] = *sums;
 }
@@ -115,6 +120,7 @@ bool ConvolutionLowering::defer_channel_scale(const Group& group) {
                             user.get_ints("pads_after") == none;
   if (!is_pointwise || weights.element_count() >= x.element_count() / x.dim(0)) return false;
   scaled_inputs_[user] = {storage_.of(x), storage_.of(mul.input(scale))};
+  if (program_.tasks()) program_.tasks()->defer(group);
   return true;
 }
 

@@ -14,6 +14,8 @@
 
 namespace graft::kernelgen {
 
+class Tasks;
+
 enum class Space : uint8_t { arena, weights, input, output };
 
 struct Buffer {
@@ -57,6 +59,10 @@ class Program {
   // Whether Winograd's algorithm and approximate functions are allowed.
   bool may_approximate() const { return may_approximate_; }
 
+  // Null if all knobs are the cost model's.
+  Tasks* tasks() const { return tasks_; }
+  void set_tasks(Tasks* tasks) { tasks_ = tasks; }
+
   Tensor add_input(int64_t index, DType dtype, const Dims& dims) {
     return add_dense({Space::input, 0, index}, dtype, dims);
   }
@@ -96,6 +102,7 @@ class Program {
 
   Machine machine_;
   bool may_approximate_;
+  Tasks* tasks_ = nullptr;
   std::string sources_;
   std::vector<Buffer> buffers_;
   std::map<Kernel, int32_t> kernel_numbers_;

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "kernelgen/schedules/cost_model.hpp"
+#include "kernelgen/schedules/knobs.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/reduction.hpp"
 #include "kernelgen/schedules/tile.hpp"
@@ -27,7 +27,7 @@ class AttentionSchedule {
         width_(values_.dims[last_]),
         lanes_(program.machine().lanes(DType::f32)),
         padded_length_(round_up(length_, lanes_)),
-        tiles_(choose_attention(program.machine(), {queries_, padded_length_, depth_, width_})),
+        tiles_(choose_tiles({queries_, padded_length_, depth_, width_})),
         value_pitch_(tiles_.values.pitch()),
         value_panels_(ceil_div(width_, tiles_.values.columns)) {
     if (work.mask) {
@@ -68,6 +68,10 @@ class AttentionSchedule {
   }
 
  private:
+  AttentionKnobs choose_tiles(const AttentionSize& size) const {
+    return tuned(program_, size, choose_attention(program_.machine(), size));
+  }
+
   Pointer row_of(KernelWriter& k, const Tensor& tensor, const Expr& head, const Expr& row) const {
     return Place{{{head_axes_, head}, {{last_ - 1}, row}}}.in(k, tensor);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernelgen/schedules/knobs.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/tile.hpp"
 
@@ -38,7 +39,8 @@ Contraction Contraction::with_longer_batch() const {
   return longer;
 }
 
-ContractionSchedule::ContractionSchedule(Program& program, Contraction contraction)
+ContractionSchedule::ContractionSchedule(Program& program, Contraction contraction,
+                                         const TileTuner& tune_tile)
     : program_(program),
       work_(std::move(contraction)),
       column_axis_(work_.epilogue.output().rank() - 1),
@@ -52,7 +54,7 @@ ContractionSchedule::ContractionSchedule(Program& program, Contraction contracti
             length(depth_),
             computed_as(work_.left.dtype),
             row_run()},
-      knobs_(choose_contraction(program.machine(), size_)),
+      knobs_(choose_knobs(tune_tile)),
       pitch_(knobs_.tile.pitch()),
       panels_(ceil_div(size_.columns, panel_width())),
       packed_(work_.depth_scale ? scaled(pack()) : pack()) {
@@ -91,9 +93,19 @@ void ContractionSchedule::compute_panel(KernelWriter& k, const Expr& batch, cons
 }
 
 std::string ContractionSchedule::name() const {
+  return concat(sized_name(), " tile ", shape_name({knobs_.tile.rows, panel_width()}));
+}
+
+std::string ContractionSchedule::sized_name() const {
   return concat(work_.name, " ", size_.batch > 1 ? concat(size_.batch, " of ") : "",
-                shape_name({size_.rows, size_.columns, size_.depth}), " tile ",
-                shape_name({knobs_.tile.rows, panel_width()}));
+                shape_name({size_.rows, size_.columns, size_.depth}));
+}
+
+ContractionKnobs ContractionSchedule::choose_knobs(const TileTuner& tune_tile) const {
+  ContractionKnobs knobs = choose_contraction(program_.machine(), size_);
+  if (!tune_tile) return tuned(program_, sized_name(), size_, knobs);
+  knobs.tile = tune_tile(size_, knobs.tile);
+  return knobs;
 }
 
 // The weights can be packed in any order, so the sum follows the left operand's memory.

@@ -29,8 +29,11 @@ class ContractionSchedule {
   // Takes each vector of results: its row, its column within the panel, and its value.
   using Sink = std::function<void(const Expr&, const Expr&, const Expr&)>;
 
+  // For a kernel that consumes the results itself, and tunes the tile along with its own knobs.
+  using TileTuner = std::function<TileShape(const ProductSize&, TileShape modelled)>;
+
   // Packs the right operand, which may take kernels of its own.
-  ContractionSchedule(Program& program, Contraction contraction);
+  ContractionSchedule(Program& program, Contraction contraction, const TileTuner& tune_tile = {});
 
   void emit() const;
 
@@ -50,6 +53,8 @@ class ContractionSchedule {
     Expr batch, panel, number;
   };
 
+  ContractionKnobs choose_knobs(const TileTuner& tune_tile) const;
+  std::string sized_name() const;
   Axes order_of_depth() const;
   int64_t row_run() const;
   bool has_inner_batch() const;

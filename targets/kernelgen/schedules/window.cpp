@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "kernelgen/schedules/cost_model.hpp"
+#include "kernelgen/schedules/knobs.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/reduction.hpp"
 
@@ -45,11 +45,19 @@ class WindowSchedule {
         reduction_(
             Reduction::of(kind_, input_.dtype, work.weights ? 0 : element_count(window_.taps), program.machine())),
         unrolled_taps_(window_.taps[2] <= kMostUnrolledTaps ? window_.taps[2] : 1),
-        run_(choose_window_run(program.machine(), output_[kWidthAxis], unrolled_taps_)),
-        runs_(ceil_div(output_[kWidthAxis], run_)) {
-    // Its batch becomes the images and lines.
-    if (work.producer)
-      producer_.emplace(program, work.producer->with_longer_batch().with_longer_batch());
+        run_(choose_window_run(program.machine(), output_[kWidthAxis], unrolled_taps_)) {
+    if (work.producer) {
+      // Its batch becomes the images and lines.
+      producer_.emplace(program, work.producer->with_longer_batch().with_longer_batch(),
+                        [&](const ProductSize& size, TileShape tile) {
+                          strips_ = choose_strips(program.machine(), output_[0], output_[3],
+                                                  ceil_div(size.columns, tile.columns));
+                          return tune(concat(work.producer->name, " + "), size, tile);
+                        });
+    } else {
+      tune("", std::nullopt, {});
+    }
+    runs_ = ceil_div(output_[kWidthAxis], run_);
     if (work.weights)
       weights_ = with_layout(program, as_volume(*work.weights), {1, 2, 3, 4, 0}, reduction_.dtype);
   }
@@ -63,8 +71,7 @@ class WindowSchedule {
     const int64_t row_cost = output_[kWidthAxis] *
                              ceil_div(output_[1], program_.machine().lanes(reduction_.dtype)) *
                              (taps + epilogue_.cost());
-    const std::string name = concat(kind_, " ", shape_name({window_.taps[1], window_.taps[2]}),
-                                    " to ", shape_name({rows, output_[kWidthAxis], output_[1]}));
+    const std::string name = own_name();
     const int64_t flops = weights_ ? 2 * element_count(output_) * taps : 0;
 
     KernelWriter k(program_);
@@ -129,6 +136,22 @@ class WindowSchedule {
     });
   }
 
+  std::string own_name() const {
+    return concat(kind_, " ", shape_name({window_.taps[1], window_.taps[2]}), " to ",
+                  shape_name({output_[2] * output_[3], output_[kWidthAxis], output_[1]}));
+  }
+
+  // Returns the producer's tile.
+  TileShape tune(const std::string& prefix, const std::optional<ProductSize>& producer,
+                 TileShape tile) {
+    const WindowKnobs knobs =
+        tuned(program_, prefix + own_name(),
+              {output_[3], output_[kWidthAxis], unrolled_taps_, producer}, {run_, strips_, tile});
+    run_ = knobs.run;
+    strips_ = knobs.strips;
+    return knobs.tile;
+  }
+
   // The producer's latest lines are kept in a ring, one panel of channels at a time.
   void compute_with_producer(KernelWriter& k, int64_t row_cost) const {
     const int64_t height = input_.dims[3];
@@ -138,15 +161,14 @@ class WindowSchedule {
     const Pointer ring = k.scratch(input_.dtype, span * line_size);
     const auto line = [&](const Expr&, const Expr& y) { return ring + y % span * line_size; };
     const int64_t panels = producer_->panels();
-    const int64_t strips = choose_strips(k.machine(), output_[0], output_[3], panels);
 
-    k.parallel(output_[0] * strips * panels, row_cost * output_[3] / (strips * panels),
+    k.parallel(output_[0] * strips_ * panels, row_cost * output_[3] / (strips_ * panels),
                [&](const Expr& item) {
-                 const Expr image = item / (strips * panels);
-                 const Expr strip = item / panels % strips;
+                 const Expr image = item / (strips_ * panels);
+                 const Expr strip = item / panels % strips_;
                  const Expr panel = item % panels;
                  const Variable lines_done = k.variable({}, 0);
-                 k.loop(strip * output_[3] / strips, (strip + 1) * output_[3] / strips,
+                 k.loop(strip * output_[3] / strips_, (strip + 1) * output_[3] / strips_,
                         [&](const Expr& row) {
                           const Expr top = source(1, row, 0);
                           k.loop(at_least(at_least(lines_done.get(), top), 0),
@@ -297,7 +319,8 @@ class WindowSchedule {
   Reduction reduction_;
   int64_t unrolled_taps_;
   int64_t run_;
-  int64_t runs_;
+  int64_t runs_ = 0;
+  int64_t strips_ = 1;
   std::optional<Tensor> weights_;
   std::optional<Tensor> sums_;
   std::optional<ContractionSchedule> producer_;

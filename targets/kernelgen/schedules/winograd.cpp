@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernelgen/schedules/cost_model.hpp"
+#include "kernelgen/schedules/knobs.hpp"
 #include "kernelgen/schedules/map.hpp"
 #include "kernelgen/schedules/tile.hpp"
 #include "kernelgen/schedules/winograd_transform.hpp"
@@ -322,7 +322,7 @@ bool try_emit_winograd(Program& program, const Convolution& convolution) {
   const WinogradSize size{output[0], output[2], output[3], convolution.input.dims[1], output[1]};
   const std::optional<WinogradKnobs> knobs = choose_winograd(program.machine(), size);
   if (!knobs || !has_moderate_constants(program, convolution.weights)) return false;
-  WinogradSchedule(program, convolution, size, *knobs).emit();
+  WinogradSchedule(program, convolution, size, tuned(program, size, *knobs)).emit();
   return true;
 }
 

@@ -25,7 +25,9 @@ class Codegen {
 
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
     kernelgen::Program program(hardware_.machine, context.opt_level() >= 3);
-    kernelgen::lower(partition, program);
+    const Tuning tuning(payload.tuning());
+    kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
+    if (!tuning.needs_payload()) return;
     if (context.get_bool("opencl.dump"))
       context.log(GRAFT_LOG_OUTPUT, print_source(program, hardware_));
     write_payload(program, hardware_, payload, context);
@@ -58,7 +60,9 @@ GRAFT_PLUGIN(R"json({
      "help": "The most work-items in a group, where the device allows more"},
     {"key": "opencl.lanes", "type": "int", "default": 0,
      "help": "f32 lanes in a vector of the cpu family: 4, 8 or 16; 0 for the device's own"},
-    {"key": "opencl.dump", "type": "bool", "default": false, "help": "Print the OpenCL C"}
+    {"key": "opencl.dump", "type": "bool", "default": false, "help": "Print the OpenCL C"},
+    {"key": "kernelgen.poor_knobs", "type": "bool", "default": false,
+     "help": "Start from each knob's lowest value instead of the cost model's, to try the tuner"}
   ]
 })json",
              graft::codegen<graft::opencl::Codegen>("opencl"))
