@@ -173,14 +173,33 @@ TEST(Picture, ComesOutUprightInEveryEncoding) {
   }
 }
 
-TEST(Picture, ShrinksAndCropsAsPillowDoes) {
-  for (const Filter filter : {Filter::bilinear, Filter::bicubic}) {
-    const Array expected =
-        parse_npy(sample(filter == Filter::bicubic ? "noise_bicubic.npy" : "noise_bilinear.npy"));
-    const Array actual =
-        picture("noise.png", DType::u8, {8, 8, 3}, {.resize = 12, .filter = filter});
-    EXPECT_THAT(numbers_of(actual), Pointwise(DoubleNear(1), numbers_of(expected)));
+TEST(Picture, IsResizedAndCroppedToExactlyPillowsPixels) {
+  constexpr Filter kBicubic = Filter::bicubic;
+  const std::vector<NpzEntry> pillows = unpack_npz(sample("resized.npz"));
+  for (const auto& [name, file, options] :
+       std::vector<std::tuple<std::string, std::string, ImageOptions>>{
+           {"bilinear", "noise.png", {.resize = 13}},
+           {"bicubic", "noise.png", {.resize = 15, .filter = kBicubic}},
+           {"enlarged", "noise.png", {.resize = 47, .filter = kBicubic}},
+           {"stretched", "noise.png", {.stretch = true}},
+           {"flattened", "noise.png", {.stretch = true, .filter = kBicubic}},
+           {"grey", "noise.png", {.stretch = true, .filter = kBicubic}},
+           {"jpeg", "noise.jpg", {.stretch = true, .filter = kBicubic}},
+           {"translucent", "translucent.png", {.stretch = true, .filter = kBicubic}},
+       }) {
+    const auto entry = std::ranges::find(pillows, name, &NpzEntry::name);
+    ASSERT_NE(entry, pillows.end()) << name;
+    const Array expected = parse_npy(entry->file);
+    EXPECT_EQ(numbers_of(picture(file, DType::u8, expected.shape, options)), numbers_of(expected))
+        << name;
   }
+}
+
+TEST(Picture, KeepsSixteenBitsForAFloatInput) {
+  const Image image{2, 1, {{100, 100, 100, 65535}, {104, 104, 104, 65535}}, 65535};
+  const Array mean =
+      image_to_array(image, DType::f64, {1, 1, 1}, {.stretch = true, .layout = Layout::nchw});
+  EXPECT_THAT(numbers_of(mean), ElementsAre(102.0 / 65535));
 }
 
 TEST(Picture, FillsChannelsAsTheInputAsks) {
@@ -236,6 +255,7 @@ TEST(Labels, AreTheSameHoweverTheyWereSaved) {
            "\xff\xfe"
            "c\0a\0f\0\xe9\0\n\0i\0c\0e\0 \0t\0e\0a\0"s,
            "\xef\xbb\xbf[\"café\",\r\n\"ice tea\"]"s,
+           "// Drinks\n[\"café\", \"ice tea\"]"s,
            R"({"id2label": {"1": "ice tea", "0": "café"}})"s,
            R"({"0": ["n1", "café"], "1": ["n2", "ice tea"]})"s,
        }) {
@@ -252,6 +272,7 @@ TEST(Labels, MustBeAsManyAsTheClasses) {
   EXPECT_THAT([] { parse_labels(R"({"1": "a", "2": "b"})", 2); }, fails_with("class 0"));
   EXPECT_THAT([] { parse_labels("{0: 'a',\n 1: 'b'}", 2); }, fails_with("not valid JSON"));
   EXPECT_THAT([] { parse_labels("[\"a\",\n\"b\",]", 2); }, fails_with("line 2"));
+  EXPECT_THAT([] { parse_labels("```\na\n```\n", 3); }, fails_with("code fence"));
 }
 
 using Staging = InScratchFolder;

@@ -48,6 +48,7 @@ Image turn_upright(Image stored, int orientation) {
 
   Image upright = transposed ? blank_image(stored.height, stored.width)
                              : blank_image(stored.width, stored.height);
+  upright.white = stored.white;
   for (int64_t row = 0; row < stored.height; ++row) {
     for (int64_t column = 0; column < stored.width; ++column) {
       int64_t x = mirrored ? stored.width - 1 - column : column;
@@ -70,6 +71,13 @@ Image decode_png(std::string_view file) {
   Image image = blank_image(header.width, header.height);
   check(spng_decode_image(png.get(), image.pixels.data(), image.pixels.size() * sizeof(Pixel),
                           SPNG_FMT_RGBA16, SPNG_DECODE_TRNS));
+  if (header.bit_depth == 16) {
+    image.white = UINT16_MAX;
+  } else {
+    for (Pixel& pixel : image.pixels) {
+      for (uint16_t& sample : pixel) sample >>= 8;
+    }
+  }
 
   spng_exif exif{};
   if (spng_get_exif(png.get(), &exif) != 0) return image;
@@ -102,10 +110,10 @@ Image decode_jpeg(std::string_view file) {
                       is_cmyk ? TJPF_CMYK : TJPF_RGBA, TJFLAG_LIMITSCANS));
   for (size_t i = 0; i < image.pixels.size(); ++i) {
     // CMYK is stored inverted, so the fourth sample is a brightness. For RGBA it is always 255.
-    const auto widen = [&](size_t channel) {
-      return static_cast<uint16_t>(samples[(4 * i) + channel] * 257 * samples[(4 * i) + 3] / 255);
+    const auto shade = [&](size_t channel) {
+      return scale_sample(samples[(4 * i) + channel], samples[(4 * i) + 3], UINT8_MAX);
     };
-    image.pixels[i] = {widen(0), widen(1), widen(2), UINT16_MAX};
+    image.pixels[i] = {shade(0), shade(1), shade(2), UINT8_MAX};
   }
   return turn_upright(std::move(image), exif_orientation(file));
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -14,13 +15,15 @@ struct Size {
   int64_t height;
 };
 
-// Interleaved channels, from 0 to 1.
+// Interleaved channels, from 0 to `white`.
 struct Samples {
   Size size;
   int64_t channels;
-  std::vector<float> values;
+  int64_t white;
+  std::vector<uint16_t> values;
 
-  Samples(Size size, int64_t channels) : size(size), channels(channels) {
+  Samples(Size size, int64_t channels, int64_t white)
+      : size(size), channels(channels), white(white) {
     if (size.width > kMaxImagePixels / size.height) {
       throw invalid_input("resized to ", size.width, "x", size.height,
                           " pixels, it is beyond the limit of ", kMaxImagePixels);
@@ -28,7 +31,7 @@ struct Samples {
     values.resize(size.width * size.height * channels);
   }
 
-  float at(int64_t y, int64_t x, int64_t channel) const {
+  int64_t at(int64_t y, int64_t x, int64_t channel) const {
     return values[(((y * size.width) + x) * channels) + channel];
   }
 };
@@ -48,21 +51,25 @@ bool has_channels_last(const Dims& shape, Layout layout) {
               "either of two axes could hold the channels; give --layout nchw or --layout nhwc");
 }
 
+// The weights of ITU-R BT.601, in 16 fractional bits. They add up to 1, so grey stays as it is.
+uint16_t luma(int64_t red, int64_t green, int64_t blue) {
+  return static_cast<uint16_t>(((19595 * red) + (38470 * green) + (7471 * blue) + 0x8000) >> 16);
+}
+
 Samples to_samples(const Image& image, int64_t channels, bool bgr) {
-  Samples samples({image.width, image.height}, channels);
-  float* next = samples.values.data();
-  for (const Pixel& pixel : image.pixels) {
-    std::array<float, 4> rgba{};
-    std::ranges::transform(pixel, rgba.begin(), [](float value) { return value / UINT16_MAX; });
+  Samples samples({image.width, image.height}, channels, image.white);
+  uint16_t* next = samples.values.data();
+  for (Pixel pixel : image.pixels) {
     // What is transparent has an arbitrary colour, so it is laid on white as a viewer would.
-    for (int i = 0; i < 3 && channels < 4; ++i) rgba[i] = (rgba[i] * rgba[3]) + (1 - rgba[3]);
-    if (channels == 1) {
-      // The luma of ITU-R BT.601, arranged to leave a grey value exactly as it is.
-      rgba[0] = rgba[1] + (0.299F * (rgba[0] - rgba[1])) + (0.114F * (rgba[2] - rgba[1]));
-    } else if (bgr) {
-      std::swap(rgba[0], rgba[2]);
+    for (int i = 0; i < 3 && channels < 4 && pixel[3] < image.white; ++i) {
+      pixel[i] = scale_sample(pixel[i], pixel[3], image.white) + image.white - pixel[3];
     }
-    next = std::copy_n(rgba.begin(), channels, next);
+    if (channels == 1) {
+      pixel[0] = luma(pixel[0], pixel[1], pixel[2]);
+    } else if (bgr) {
+      std::swap(pixel[0], pixel[2]);
+    }
+    next = std::copy_n(pixel.begin(), channels, next);
   }
   return samples;
 }
@@ -71,44 +78,88 @@ Samples to_samples(const Image& image, int64_t channels, bool bgr) {
 double filter_weight(Filter filter, double distance) {
   if (filter == Filter::bilinear) return std::max(0.0, 1 - distance);
   if (distance < 1) return (((1.5 * distance) - 2.5) * distance * distance) + 1;
-  return distance < 2 ? -0.5 * (distance - 1) * (distance - 2) * (distance - 2) : 0;
+  return distance < 2 ? -0.5 * (((((distance - 5) * distance) + 8) * distance) - 4) : 0;
 }
 
-// Resizes the rows to `width` and transposes, so that doing it twice resizes both ways. When
-// shrinking, the filter widens with the scale, which keeps aliasing out. Results are Pillow's.
-Samples resize_and_transpose(const Samples& from, int64_t width, Filter filter) {
-  Samples to({from.size.height, width}, from.channels);
-  const double scale = static_cast<double>(from.size.width) / static_cast<double>(width);
+// People compare with Pillow, and one level of one pixel can reorder a model's classes. So its
+// arithmetic is kept: weights of 22 fractional bits, and whole levels after each direction.
+constexpr int kWeightBits = 22;
+
+// The samples from `first` on that make up one resized sample.
+struct Taps {
+  int64_t first;
+  std::vector<int64_t> weights;
+};
+
+// When shrinking, the filter widens with the scale, which keeps aliasing out.
+Taps taps_of(int64_t position, int64_t old_length, int64_t new_length, Filter filter) {
+  const double scale = static_cast<double>(old_length) / static_cast<double>(new_length);
   const double spread = std::max(scale, 1.0);
   const double radius = (filter == Filter::bilinear ? 1 : 2) * spread;
-  float* next = to.values.data();
+  const double centre = (static_cast<double>(position) + 0.5) * scale;
+  Taps taps{.first = std::max<int64_t>(0, std::lround(centre - radius))};
+  const int64_t end = std::min<int64_t>(old_length, std::lround(centre + radius));
+
   std::vector<double> weights;
+  for (int64_t source = taps.first; source < end; ++source) {
+    const double distance = std::abs(static_cast<double>(source) - centre + 0.5);
+    weights.push_back(filter_weight(filter, distance * (1 / spread)));
+  }
+  const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+  taps.weights.reserve(weights.size());
+  for (const double weight : weights) {
+    taps.weights.push_back(std::lround(std::ldexp(weight / total, kWeightBits)));
+  }
+  return taps;
+}
+
+// Resizes the rows to `width` and transposes, so that doing it twice resizes both ways.
+Samples resize_and_transpose(const Samples& from, int64_t width, Filter filter) {
+  Samples to({from.size.height, width}, from.channels, from.white);
+  uint16_t* next = to.values.data();
   for (int64_t x = 0; x < width; ++x) {
-    const double centre = (static_cast<double>(x) + 0.5) * scale;
-    const int64_t first = std::max<int64_t>(0, std::lround(centre - radius));
-    const int64_t end = std::min<int64_t>(from.size.width, std::lround(centre + radius));
-    weights.clear();
-    for (int64_t source = first; source < end; ++source) {
-      const double distance = std::abs(static_cast<double>(source) + 0.5 - centre);
-      weights.push_back(filter_weight(filter, distance / spread));
-    }
-    const double total = std::reduce(weights.begin(), weights.end());
+    const auto [first, weights] = taps_of(x, from.size.width, width, filter);
     for (int64_t y = 0; y < from.size.height; ++y) {
       for (int64_t channel = 0; channel < from.channels; ++channel) {
-        double sum = 0;
-        for (int64_t source = first; source < end; ++source) {
-          sum += weights[source - first] * from.at(y, source, channel);
+        int64_t sum = 1 << (kWeightBits - 1);
+        for (int64_t i = 0; i < std::ssize(weights); ++i) {
+          sum += weights[i] * from.at(y, first + i, channel);
         }
-        *next++ = static_cast<float>(std::clamp(sum / total, 0.0, 1.0));
+        *next++ = static_cast<uint16_t>(std::clamp<int64_t>(sum >> kWeightBits, 0, from.white));
       }
     }
   }
   return to;
 }
 
-Samples resample(const Samples& samples, Size size, Filter filter) {
-  return resize_and_transpose(resize_and_transpose(samples, size.width, filter), size.height,
-                              filter);
+// Replaces each colour of a picture that has alpha with `change(colour, alpha)`.
+template <class Change>
+void change_colours(Samples& samples, const Change& change) {
+  for (size_t start = 0; samples.channels == 4 && start < samples.values.size(); start += 4) {
+    const std::span pixel(&samples.values[start], 4);
+    for (uint16_t& colour : pixel.first(3)) colour = change(colour, pixel[3]);
+  }
+}
+
+// Colours are weighted by their alpha meanwhile, so that what is transparent does not bleed.
+Samples resample(Samples samples, Size size, Filter filter) {
+  if (size.width == samples.size.width && size.height == samples.size.height) return samples;
+  const int64_t white = samples.white;
+  change_colours(samples,
+                 [&](int64_t colour, int64_t alpha) { return scale_sample(colour, alpha, white); });
+  // Pillow 13 starts with the height where that shrinks by far the most.
+  if (samples.size.height - size.height >
+      std::max<int64_t>(0, 2 * (samples.size.width - size.width))) {
+    samples = resize_and_transpose(samples, samples.size.width, filter);
+    samples = resize_and_transpose(samples, size.height, filter);
+  }
+  for (const int64_t length : {size.width, size.height}) {
+    samples = resize_and_transpose(samples, length, filter);
+  }
+  change_colours(samples, [&](int64_t colour, int64_t alpha) {
+    return alpha == 0 ? colour : std::min(colour * white / alpha, white);
+  });
+  return samples;
 }
 
 // The smallest size of the picture's proportions that covers `frame`. It rounds down, and crops
@@ -199,8 +250,9 @@ Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOpt
   const int64_t area = frame.height * frame.width;
   for (int64_t cell = 0; cell < area; ++cell) {
     for (int64_t channel = 0; channel < channels; ++channel) {
-      const double value =
+      const int64_t level =
           samples.at(top + (cell / frame.width), left + (cell % frame.width), channel);
+      const double value = static_cast<double>(level) / image.white;
       array.set(channels_last ? (cell * channels) + channel : (channel * area) + cell,
                 dtype == DType::u8 ? std::round(value * UINT8_MAX)
                                    : (value - mean[channel]) / deviation[channel]);

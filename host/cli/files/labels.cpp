@@ -62,12 +62,15 @@ Labels from_lines(std::string_view text, int64_t class_count) {
 // A vocabulary may start with a bracket too, as in "[PAD]".
 bool resembles_json(std::string_view text) {
   text = trim(text);
+  while (text.starts_with("//") && text.find('\n') != std::string_view::npos) {
+    text = trim(text.substr(text.find('\n')));
+  }
   if (text.starts_with('{')) return text.ends_with('}');
   return text.starts_with('[') && trim(text.substr(1)).find_first_of("\"'") == 0;
 }
 
 nlohmann::json parse_json(std::string_view text) try {
-  return nlohmann::json::parse(text);
+  return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 } catch (const nlohmann::json::exception& error) {
   const std::string_view message = error.what();
   throw invalid_input("it is not valid JSON: ", message.substr(message.find("] ") + 2));
@@ -91,6 +94,9 @@ Labels from_json(const nlohmann::json& root) {
 
 Labels parse_labels(std::string_view file, int64_t class_count) {
   const std::string text = to_utf8(file);
+  if (trim(text).starts_with("```") && trim(text).ends_with("```")) {
+    throw invalid_input("it is wrapped in a Markdown code fence; remove the lines with ```");
+  }
   Labels labels =
       resembles_json(text) ? from_json(parse_json(text)) : from_lines(text, class_count);
   if (std::ssize(labels) != class_count) {

@@ -4,6 +4,7 @@
 import os
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -63,12 +64,30 @@ def write_pictures() -> None:
     Image.fromarray(np.asarray(upright).astype(np.uint16) * 257).save("grey_16.png")
     Image.fromarray(np.array([[[255, 51, 0, 255], [0, 0, 0, 0]]], np.uint8)).save("alpha.png")
 
-    # Noise is where a filter that aliases goes most wrong.
-    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 41, 3), np.uint8))
+
+def write_resized_pictures() -> None:
+    """Noise is where a filter that aliases or rounds otherwise goes most wrong."""
+    random = np.random.default_rng(0)
+    noise = Image.fromarray(random.integers(0, 256, (30, 41, 3), np.uint8))
     noise.save("noise.png")
-    for resampling in Image.Resampling.BILINEAR, Image.Resampling.BICUBIC:
-        centre = noise.resize((16, 12), resampling).crop((4, 2, 12, 10))
-        np.save(f"noise_{resampling.name.lower()}.npy", np.asarray(centre))
+    noise.save("noise.jpg")
+    translucent = Image.fromarray(random.integers(0, 256, (11, 9, 4), np.uint8))
+    translucent.save("translucent.png")
+
+    bilinear, bicubic = Image.Resampling.BILINEAR, Image.Resampling.BICUBIC
+    pictures = {
+        # The sizes and crops of torchvision's Resize and CenterCrop, with odd margins.
+        "bilinear": noise.resize((17, 13), bilinear).crop((4, 2, 12, 10)),
+        "bicubic": noise.resize((20, 15), bicubic).crop((6, 4, 14, 12)),
+        "enlarged": noise.resize((64, 47), bicubic).crop((28, 20, 36, 28)),
+        "stretched": noise.resize((8, 33), bilinear),
+        "flattened": noise.resize((39, 8), bicubic),
+        "grey": noise.convert("L").resize((8, 8), bicubic),
+        "jpeg": Image.open("noise.jpg").resize((8, 8), bicubic),
+        "translucent": translucent.resize((8, 8), bicubic),
+    }
+    arrays: dict[str, Any] = {name: np.asarray(picture) for name, picture in pictures.items()}
+    np.savez_compressed("resized.npz", **arrays)
 
 
 if __name__ == "__main__":
@@ -77,3 +96,4 @@ if __name__ == "__main__":
     write_archives()
     write_tensor_protos()
     write_pictures()
+    write_resized_pictures()
