@@ -46,6 +46,7 @@ class TableWriter : public RecordWriter {
       add_number(message.level);
       add_text(message.text);
     });
+    add_text(program.target);
   }
 
   const std::vector<Bytes>& data() const { return data_; }
@@ -105,7 +106,8 @@ class TableReader : public RecordReader {
             list([this] { return port(); }),
             list([this] { return partition(); }),
             text(),
-            list([this] { return Message{static_cast<graft_log_level>(number()), text()}; })};
+            list([this] { return Message{static_cast<graft_log_level>(number()), text()}; }),
+            text()};
   }
 
  private:

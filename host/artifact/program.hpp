@@ -53,6 +53,8 @@ struct Program {
   std::string fallback_notice;
   // What the compile told the user, which a hit in the cache repeats.
   std::vector<Message> messages;
+  // The name of the target that it was compiled for.
+  std::string target;
 };
 
 // "f32[1, 3]", for a static type.

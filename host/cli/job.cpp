@@ -17,6 +17,22 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   return !b.empty() && fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
 }
 
+// The host itself holds an artifact to the target and to --no-fallback.
+void warn_of_compile_flags(const Options& options) {
+  const auto sets = [&](std::string_view key) {
+    return std::ranges::any_of(options.config, [&](const auto& item) { return item.first == key; });
+  };
+  for (const auto& [flag, is_given] : {std::pair{"--opt-level", options.opt_level.has_value()},
+                                       {"--require-pass", !options.required_passes.empty()},
+                                       {"--disable-pass", !options.disabled_passes.empty()},
+                                       {"--triple", sets("arch.triple")},
+                                       {"--cpu", sets("arch.cpu")}}) {
+    if (!is_given) continue;
+    log(GRAFT_LOG_WARNING,
+        concat(flag, " has no effect, since ", options.subject, " is compiled already"));
+  }
+}
+
 }  // namespace
 
 Job::Job(const Options& options, const std::atomic<bool>& cancelled)
@@ -80,7 +96,9 @@ void Job::leave_context() { std::exchange(context_, std::nullopt)->pop(); }
 
 embed::Source Job::open() {
   enter_context();
-  return session_.open(options_.subject);
+  embed::Source source = session_.open(options_.subject);
+  if (source.is_artifact()) warn_of_compile_flags(options_);
+  return source;
 }
 
 embed::CompileOptions Job::compile_options(const Inputs& inputs) {

@@ -82,11 +82,26 @@ std::string rank_classes(const Array& scores, int64_t classes, int64_t top,
   return table.text();
 }
 
+std::string output_name(size_t index) { return concat("output_", index, ".npy"); }
+
+// They are not ours to delete: the command may even have read them.
+void warn_of_stale_outputs(const std::filesystem::path& folder, size_t output_count) {
+  std::error_code unreadable;
+  size_t end = output_count;
+  while (std::filesystem::exists(folder / output_name(end), unreadable)) ++end;
+  if (end == output_count) return;
+  log(GRAFT_LOG_WARNING,
+      concat((folder / output_name(output_count)).string(),
+             end - output_count == 1 ? " is" : concat(" to ", output_name(end - 1), " are"),
+             " left from an earlier run; this one has ", output_count,
+             output_count == 1 ? " output" : " outputs"));
+}
+
 void stage_outputs(StagedFiles& files, const std::filesystem::path& folder,
                    const std::vector<Array>& outputs) {
   files.add_folder(folder);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto path = folder / concat("output_", i, ".npy");
+    const auto path = folder / output_name(i);
     std::optional<Array> widened;
     if (outputs[i].dtype == DType::bf16) {
       widened = convert(outputs[i], DType::f32);
@@ -121,6 +136,7 @@ void run_model(Job& job) {
   job.write_files([&](StagedFiles& files) {
     if (!options.output_dir.empty()) stage_outputs(files, options.output_dir, outputs);
   });
+  if (!options.output_dir.empty()) warn_of_stale_outputs(options.output_dir, outputs.size());
 
   if (ranks) {
     print(rank_classes(outputs.front(), classes, options.top.value_or(kDefaultTop), labels));

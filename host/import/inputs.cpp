@@ -29,6 +29,18 @@ Error mismatch(const Given& given, const Parts&... parts) {
   return {given.dtype ? GRAFT_INVALID_INPUT : GRAFT_INVALID_USAGE, concat(parts...)};
 }
 
+Names input_and_dimension_names(const std::vector<DeclaredInput>& declared) {
+  Names names;
+  names.reserve(declared.size());
+  for (const DeclaredInput& input : declared) names.push_back(input.name);
+  for (const DeclaredInput& input : declared) {
+    for (const std::string& name : input.dim_names) {
+      if (!name.empty() && !contains(names, name)) names.push_back(name);
+    }
+  }
+  return names;
+}
+
 class Settler {
  public:
   Settler(const std::vector<DeclaredInput>& declared, const Request& request)
@@ -89,11 +101,8 @@ class Settler {
     }
     // The cut may have removed the input.
     if (is_cut_) return;
-    Names known = input_names();
-    if (given.dtype || dim_names_.empty())
-      throw usage_error(unknown_name("input", given.name, known));
-    known.insert(known.end(), dim_names_.begin(), dim_names_.end());
-    throw usage_error(unknown_name("input or dimension", given.name, known));
+    if (given.dtype) throw usage_error(unknown_name("input", given.name, input_names()));
+    throw unknown_name_error(declared_, given.name);
   }
 
   void accept(size_t index, const Given& given) {
@@ -201,6 +210,23 @@ Request::Request(const graft_compile_options& options) : cancellation(options.ca
 
 SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Request& request) {
   return Settler(declared, request).settle();
+}
+
+Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& request) {
+  const Names known = input_and_dimension_names(declared);
+  Names unknown;
+  for (const auto* all : {&request.shapes, &request.examples}) {
+    for (const Given& given : *all) {
+      if (!given.name.empty() && !contains(known, given.name)) unknown.push_back(given.name);
+    }
+  }
+  return unknown;
+}
+
+Error unknown_name_error(const std::vector<DeclaredInput>& declared, const std::string& name) {
+  const Names known = input_and_dimension_names(declared);
+  const char* kind = known.size() > declared.size() ? "input or dimension" : "input";
+  return usage_error(unknown_name(kind, name, known));
 }
 
 }  // namespace graft::host

@@ -49,4 +49,9 @@ struct SettledInputs {
 // Dimensions of the same name get the same value. Throws if one is left without any.
 SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Request& request);
 
+// The names in the request that are neither an input's nor a dimension's.
+Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& request);
+
+Error unknown_name_error(const std::vector<DeclaredInput>& declared, const std::string& name);
+
 }  // namespace graft::host

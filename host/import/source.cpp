@@ -81,6 +81,26 @@ std::vector<DeclaredInput> Source::inputs(const PassContext& context,
   return found->second;
 }
 
+SettledInputs Source::settle(const PassContext& context, const Request& request) const {
+  const std::vector<DeclaredInput> declared = inputs(context, request);
+  if (request.output_names.empty()) return settle_inputs(declared, request);
+  if (const Names unused = unknown_names(declared, request); !unused.empty()) {
+    Request uncut = request;
+    uncut.output_names.clear();
+    try {
+      const std::vector<DeclaredInput> all = inputs(context, uncut);
+      const Names unknown = unknown_names(all, request);
+      if (!unknown.empty()) throw unknown_name_error(all, unknown.front());
+    } catch (const Error& error) {
+      // The cut may be there to avoid an input that cannot even be declared.
+      if (error.code() != GRAFT_UNSUPPORTED) throw;
+      context.log.write(GRAFT_LOG_WARNING, concat("the model as it is cut has no use for '",
+                                                  join(unused, "', '"), "'"));
+    }
+  }
+  return settle_inputs(declared, request);
+}
+
 std::vector<DeclaredInput> Source::find_inputs(const PassContext& context,
                                                const Request& request) const {
   if (format_ != Format::artifact) return declare_inputs(*this, context, request);

@@ -27,6 +27,9 @@ class Source {
   // In the model's order, under the request's cut.
   std::vector<DeclaredInput> inputs(const PassContext& context, const Request& request) const;
 
+  // Gives them their types. What the request says of an input that its cut removed is left aside.
+  SettledInputs settle(const PassContext& context, const Request& request) const;
+
   // For when the content will not be read again soon.
   void release_pages() const;
 

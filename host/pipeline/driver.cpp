@@ -41,14 +41,8 @@ class Driver {
 
   void compile() {
     const Request request(options_);
-    const SettledInputs inputs =
-        settle_inputs(source_.inputs(compilation_.context, request), request);
-    if (source_.format() == Source::Format::artifact) {
-      program_ = source_.program();
-      if (!program_->fallback_notice.empty())
-        log_.write(GRAFT_LOG_WARNING, program_->fallback_notice);
-      return;
-    }
+    const SettledInputs inputs = source_.settle(compilation_.context, request);
+    if (source_.format() == Source::Format::artifact) return take_artifact();
     prepare();
     const std::vector<ScheduledPass> schedule =
         schedule_passes(compilation_.context, compilation_.target);
@@ -65,6 +59,7 @@ class Driver {
     ImportedModel model = import(request, &inputs, cached ? &*cached : nullptr);
     transform(schedule, model.graph);
     Program program = build_program(compilation_, backends, std::move(model));
+    program.target = compilation_.target.name;
     program.messages = compilation_.context.log.recorded();
     compilation_.context.log = log_;
     return_freed_memory(program);
@@ -85,7 +80,7 @@ class Driver {
     std::optional<SettledInputs> inputs;
     if (source_.format() != Source::Format::graph_text || !request.shapes.empty() ||
         !request.examples.empty())
-      inputs = settle_inputs(source_.inputs(context, request), request);
+      inputs = source_.settle(context, request);
     ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
     transform(schedule, model.graph);
     print_graph(model.graph, element_limit, text);
@@ -110,6 +105,24 @@ class Driver {
       compilation_.policy.failed(
           path, {GRAFT_INTERNAL, concat("cannot use ", path, ": ", error.what())}, "it is skipped");
     }
+  }
+
+  // Its code is fixed, so a context that asks for other code cannot be satisfied.
+  void take_artifact() {
+    const PassContext& context = compilation_.context;
+    const Program& program = *source_.program();
+    compilation_.report.target = program.target;
+    const auto& target = context.get<std::string>("target");
+    if (context.settings.config.contains("target") && target != program.target) {
+      throw usage_error("the artifact was compiled for the target '", program.target, "', not '",
+                        target, "'; leave the target out, or compile the model again");
+    }
+    if (!program.fallback_notice.empty()) {
+      if (!context.get<bool>("fallback"))
+        throw unsupported("fallback is off, but the artifact is ", program.fallback_notice);
+      log_.write(GRAFT_LOG_WARNING, program.fallback_notice);
+    }
+    program_ = source_.program();
   }
 
   bool take_from(const CachedCompile& cached) {

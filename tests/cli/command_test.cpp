@@ -172,6 +172,8 @@ TEST_F(Graft, ABadModelFileIsNamed) {
                            "truncated.graft", "private"}) {
     expect_refusal({"run", file}, 4, {file});
   }
+  write("wide.txt", std::string("\xff\xfeg\0r\0a\0f\0t\0", 12));
+  expect_refusal({"run", "wide.txt"}, 4, {"wide.txt", "UTF-16"});
 }
 
 TEST_F(Graft, AnUnsupportedOperatorIsNamedWithItsNode) {
@@ -208,6 +210,37 @@ TEST_F(Graft, ACutTakesAllInputsOrJustThoseThatItNeeds) {
     EXPECT_THAT(listing("out"), ElementsAre("output_0.npy"));
     EXPECT_THAT(output(), ElementsAre(-10, -20, -30));
   }
+}
+
+TEST_F(Graft, ACutDoesNotHideAMisspeltShape) {
+  succeed(run_sum({"y.npy"}, {"--outputs", "negated", "--shape", "x=2x3"}));
+  expect_refusal(run_sum({"y.npy"}, {"--outputs", "negated", "--shape", "xx=2x3"}), 2, {"'xx'"});
+  write("relu.onnx", onnx_model("Relu"));
+  expect_refusal({"opt", "relu.onnx", "--outputs", "z", "--shape", "bach=5"}, 2,
+                 {"'bach'", "'batch'"});
+}
+
+TEST_F(Graft, OutputsOfAnEarlierRunAreKeptWithAWarning) {
+  EXPECT_EQ(succeed(run_sum({"x.npy", "y.npy"})).err, "");
+  const Words one_output = run_sum({"y.npy"}, {"--outputs", "negated"});
+  EXPECT_THAT(succeed(one_output).err, HasSubstr("out/output_1.npy is left from an earlier run"));
+  write("out/output_2.npy", "old");
+  EXPECT_THAT(succeed(one_output).err, HasSubstr("out/output_1.npy to output_2.npy are left"));
+  EXPECT_EQ(read_file("out/output_2.npy"), "old");
+}
+
+TEST_F(Graft, CompileFlagsAreNotSilentlyIgnoredForAnArtifact) {
+  succeed({"compile", "sum.txt", "-o", "sum.graft", "--target", "reference"});
+  const auto run = [](Words words) {
+    words.insert(words.begin(), {"run", "sum.graft", "-i", "x.npy", "-i", "y.npy"});
+    return words;
+  };
+  EXPECT_EQ(succeed(run({"--report", "report.json"})).err, "");
+  EXPECT_EQ(json_in("report.json")["target"], "reference");
+  EXPECT_EQ(succeed(run({"--target", "reference", "--no-fallback"})).err, "");
+  expect_refusal(run({"--target", "cpu"}), 2, {"compiled for the target 'reference', not 'cpu'"});
+  EXPECT_THAT(succeed(run({"-O1", "--cpu", "generic"})).err,
+              AllOf(HasSubstr("--opt-level has no effect"), HasSubstr("--cpu has no effect")));
 }
 
 TEST_F(Graft, WithoutAFolderASummaryIsPrinted) {

@@ -85,6 +85,9 @@ TEST_F(Artifact, RepeatsThatItFellBack) {
   warnings.clear();
   session.open(path).compile();
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("falling back")));
+  EXPECT_THAT(
+      failure_of([&] { compile(session.open(path), {{"target", "cpu"}, {"fallback", "false"}}); }),
+      AllOf(HasSubstr("unsupported: "), HasSubstr("fallback is off")));
 }
 
 TEST_F(Artifact, KeepsTheOldFileWhenWritingFails) {
