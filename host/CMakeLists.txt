@@ -18,6 +18,7 @@ add_library(graft_host STATIC
   errors/codes.cpp
   errors/log.cpp
   errors/policy.cpp
+  import/bodies.cpp
   import/external_data.cpp
   import/foreign.cpp
   import/importer.cpp
@@ -40,10 +41,12 @@ add_library(graft_host STATIC
   pipeline/report.cpp
   pipeline/schedule.cpp
   pipeline/target.cpp
+  runtime/control_flow.cpp
   runtime/executor.cpp
   runtime/loaded_partition.cpp
   runtime/plan.cpp
   runtime/signal.cpp
+  runtime/sizes.cpp
   runtime/tensors.cpp
   runtime/thread_pool.cpp
   support/binary.cpp

@@ -23,7 +23,16 @@ struct graft_source {
 };
 
 struct graft_model {
+  // The arrays that a graft_port points to.
+  struct Axes {
+    graft::Dims shape, min, max;
+    std::vector<graft_str> names;
+  };
+
+  graft_model(graft::host::CompiledModel model, std::string source_name);
+
   graft::host::CompiledModel compiled;
+  std::map<const graft::host::Port*, Axes> axes;
   std::string name;
   std::mutex mutex;
   std::optional<graft::host::Executor> executor;

@@ -40,15 +40,19 @@ graft_code describe(const graft_model* model, std::vector<Port> Program::* side,
     if (index >= (program.*side).size()) throw usage_error("the model has no port ", index);
     const Port& port = (program.*side)[index];
     const auto& [type, constant] = program.tensors[port.tensor];
+    const graft_model::Axes& axes = model->axes.at(&port);
     const Bytes bound = port.is_bound && constant ? constant->bytes() : Bytes();
     write_growable(&required(result), {sizeof(graft_port),
                                        borrow(port.name),
                                        to_c(type.dtype),
                                        static_cast<int32_t>(type.shape.size()),
-                                       type.shape.data(),
+                                       axes.shape.data(),
                                        port.has_default,
                                        port.is_bound,
-                                       {bound.data(), bound.size()}});
+                                       {bound.data(), bound.size()},
+                                       axes.names.data(),
+                                       axes.min.data(),
+                                       axes.max.data()});
   });
 }
 
@@ -69,6 +73,22 @@ graft_code with_executor(graft_model* model, const Use& use) {
 }
 
 }  // namespace
+
+graft_model::graft_model(CompiledModel model, std::string source_name)
+    : compiled(std::move(model)), name(std::move(source_name)) {
+  for (const auto* ports : {&compiled.program->inputs, &compiled.program->outputs}) {
+    for (const Port& port : *ports) {
+      Axes& own = axes[&port];
+      for (const graft_extent extent : compiled.program->tensors[port.tensor].type.shape)
+        own.shape.push_back(std::max<int64_t>(extent, -1));
+      for (const Axis& axis : port.axes) {
+        own.names.push_back(borrow(axis.name));
+        own.min.push_back(axis.bounds.min);
+        own.max.push_back(axis.bounds.max);
+      }
+    }
+  }
+}
 
 graft_code graft_source_open_file(graft_session* session, graft_str path, graft_source** source) {
   return api_call([&] { open_source(session, view(path), source, to_path(path)); });

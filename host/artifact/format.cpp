@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "graph/limits.hpp"
+#include "runtime/sizes.hpp"
 #include "support/binary.hpp"
 #include "support/text.hpp"
 
@@ -36,7 +38,14 @@ Bytes padding_after(uint64_t offset) {
 
 class TableWriter : public RecordWriter {
  public:
-  explicit TableWriter(const Program& program) {
+  explicit TableWriter(const Program& program) { add_program(program); }
+
+  const std::vector<Bytes>& data() const { return data_; }
+  uint64_t end() const { return sizeof(Header) + bytes().size(); }
+  uint64_t file_size() const { return align_up(end()) + data_size_; }
+
+ private:
+  void add_program(const Program& program) {
     add_list(program.tensors, [this](const Tensor& tensor) { add_tensor(tensor); });
     add_list(program.inputs, [this](const Port& port) { add_port(port); });
     add_list(program.outputs, [this](const Port& port) { add_port(port); });
@@ -47,13 +56,29 @@ class TableWriter : public RecordWriter {
       add_text(message.text);
     });
     add_text(program.target);
+    add_list(program.symbols, [this](const Symbol& symbol) {
+      add_axis({symbol.name, symbol.bounds});
+      add_number(symbol.tensor);
+      add_number(symbol.axis);
+    });
+    add_list(program.formulas, [this](const Formula& formula) {
+      for (const int64_t number : {formula.kind, formula.left, formula.right}) add_number(number);
+    });
+    add_list(program.conditions, [this](const Condition& condition) {
+      add_number(condition.left);
+      add_number(condition.relation);
+      add_number(condition.right);
+      add_text(condition.reason);
+      add_number(condition.guard);
+    });
   }
 
-  const std::vector<Bytes>& data() const { return data_; }
-  uint64_t end() const { return sizeof(Header) + bytes().size(); }
-  uint64_t file_size() const { return align_up(end()) + data_size_; }
+  void add_axis(const Axis& axis) {
+    add_text(axis.name);
+    add_number(axis.bounds.min);
+    add_number(axis.bounds.max);
+  }
 
- private:
   void add_data(Bytes bytes) {
     data_.insert(data_.end(), {padding_after(data_size_), bytes});
     add_number(align_up(data_size_));
@@ -73,6 +98,7 @@ class TableWriter : public RecordWriter {
     add_number(port.tensor);
     add_number(port.has_default);
     add_number(port.is_bound);
+    add_list(port.axes, [this](const Axis& axis) { add_axis(axis); });
   }
 
   void add_partition(const Partition& partition) {
@@ -89,6 +115,8 @@ class TableWriter : public RecordWriter {
       add_text(section.name);
       add_data(section.content.bytes());
     });
+    add_numbers(partition.symbols);
+    add_list(partition.bodies, [this](const Program& body) { add_program(body); });
   }
 
   std::vector<Bytes> data_;
@@ -107,10 +135,27 @@ class TableReader : public RecordReader {
             list([this] { return partition(); }),
             text(),
             list([this] { return Message{static_cast<graft_log_level>(number()), text()}; }),
-            text()};
+            text(),
+            list([this] { return Symbol{text(), bounds(), number(), integer()}; }),
+            list([this] { return Formula{integer(), integer(), integer()}; }),
+            list([this] { return condition(); })};
   }
 
  private:
+  int64_t integer() { return static_cast<int64_t>(number()); }
+  Bounds bounds() { return {integer(), integer()}; }
+
+  Condition condition() {
+    return {integer(), static_cast<graft_relation>(number()), integer(), text(), integer()};
+  }
+
+  std::vector<Program> bodies() {
+    if (++depth_ > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
+    std::vector<Program> programs = list([this] { return program(); });
+    --depth_;
+    return programs;
+  }
+
   Constant data() {
     const uint64_t offset = number();
     const uint64_t length = number();
@@ -124,14 +169,17 @@ class TableReader : public RecordReader {
     const std::optional<DType> dtype = parse_dtype(text());
     if (!dtype) throw invalid_input("a tensor has an unknown element type");
     Tensor tensor{{*dtype, numbers<graft_extent>()}};
-    const size_t size = tensor.type.byte_size();
     if (number() != 0) tensor.constant = data();
+    const size_t size = tensor.constant || tensor.type.is_static() ? tensor.type.byte_size() : 0;
     if (tensor.constant && tensor.constant->bytes().size() != size)
       throw invalid_input("a constant does not fill its shape");
     return tensor;
   }
 
-  Port port() { return {text(), number(), number() != 0, number() != 0}; }
+  Port port() {
+    return {text(), number(), number() != 0, number() != 0,
+            list([this] { return Axis{text(), bounds()}; })};
+  }
 
   OpCounts ops() {
     const auto entries = list([this] { return OpCounts::value_type{text(), number()}; });
@@ -139,13 +187,43 @@ class TableReader : public RecordReader {
   }
 
   Partition partition() {
-    return {text(), text(), number(), ops(), numbers<TensorId>(), numbers<TensorId>(), list([this] {
-              return Section{text(), data()};
-            })};
+    return {text(),
+            text(),
+            number(),
+            ops(),
+            numbers<TensorId>(),
+            numbers<TensorId>(),
+            list([this] { return Section{text(), data()}; }),
+            numbers<graft_extent>(),
+            bodies()};
   }
 
   Constant data_;
+  size_t depth_ = 0;
 };
+
+void check_data_flow(const Program& program);
+
+// The bodies check the operands that they get, and the executor checks their results.
+void check_control_flow(const Program& program, const Partition& partition) {
+  const std::vector<Program>& bodies = partition.bodies;
+  std::ranges::for_each(bodies, check_data_flow);
+  const auto is_scalar = [&](size_t operand, DType dtype) {
+    return operand < partition.inputs.size() &&
+           program.tensors[partition.inputs[operand]].type == Type{dtype, {}};
+  };
+  const size_t results = partition.outputs.size();
+  const Program& body = bodies.front();
+  const bool fits = bodies.size() == 1
+                        ? is_scalar(0, DType::i64) && is_scalar(1, DType::boolean) &&
+                              results + 2 <= partition.inputs.size() &&
+                              body.outputs.size() == results + 1 &&
+                              body.tensors[body.outputs[0].tensor].type == Type{DType::boolean, {}}
+                        : bodies.size() == 2 && is_scalar(0, DType::boolean) &&
+                              body.inputs.size() < partition.inputs.size() &&
+                              body.outputs.size() == results && bodies[1].outputs.size() == results;
+  if (!fits) throw invalid_input("a body does not fit its operands or results");
+}
 
 // The executor relies on each tensor being written once, before it is read.
 void check_data_flow(const Program& program) {
@@ -165,8 +243,16 @@ void check_data_flow(const Program& program) {
   for (const Partition& partition : program.partitions) {
     for (const TensorId tensor : partition.inputs) expect(tensor, true);
     for (const TensorId tensor : partition.outputs) expect(tensor, false);
+    if (!partition.bodies.empty()) check_control_flow(program, partition);
   }
   for (const Port& output : program.outputs) expect(output.tensor, true);
+  for (const auto* ports : {&program.inputs, &program.outputs}) {
+    for (const Port& port : *ports) {
+      if (port.axes.size() != program.tensors[port.tensor].type.shape.size())
+        throw invalid_input("a port does not have the rank of its tensor");
+    }
+  }
+  draw_up_agenda(program);
 }
 
 Header read_header(Bytes file) {

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "errors/log.hpp"
-#include "graph/type.hpp"
+#include "graft/cxx/formulas.hpp"
+#include "graph/graph.hpp"
 
 namespace graft::host {
 
@@ -16,9 +17,24 @@ using OpCounts = std::map<std::string, uint64_t, std::less<>>;
 // An index into Program::tensors.
 using TensorId = size_t;
 
+// In a program, each extent is a reference as formulas.hpp defines it.
 struct Tensor {
   Type type;
   std::optional<Constant> constant;
+};
+
+// A run reads its value off a tensor: the extent of an axis, or the one element.
+struct Symbol {
+  std::string name;
+  Bounds bounds;
+  TensorId tensor = 0;
+  int64_t axis = Measure::kElement;
+};
+
+// What a caller is told of an axis. Only one that is open has a name.
+struct Axis {
+  std::string name;
+  Bounds bounds;
 };
 
 struct Port {
@@ -26,12 +42,18 @@ struct Port {
   TensorId tensor = 0;
   bool has_default = false;
   bool is_bound = false;  // An input whose tensor is the constant that it has to equal.
+  std::vector<Axis> axes;
 };
 
 struct Section {
   std::string name;
   Constant content;
 };
+
+struct Program;
+
+// The backend of a partition with bodies: the host runs `if` and `loop` itself.
+inline constexpr std::string_view kHostBackend = "host";
 
 struct Partition {
   std::string backend;
@@ -41,6 +63,8 @@ struct Partition {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   std::vector<Section> sections;
+  Extents symbols;
+  std::vector<Program> bodies;
 };
 
 struct Program {
@@ -55,6 +79,9 @@ struct Program {
   std::vector<Message> messages;
   // The name of the target that it was compiled for.
   std::string target;
+  std::vector<Symbol> symbols;
+  std::vector<Formula> formulas;
+  std::vector<Condition> conditions;
 };
 
 // "f32[1, 3]", for a static type.

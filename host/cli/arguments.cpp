@@ -66,6 +66,15 @@ embed::NamedShape parse_shape(Text text) {
   return shape;
 }
 
+embed::Dimension parse_dimension(Text text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) return {text};
+  const size_t dots = text.find("..", equals);
+  if (dots == std::string::npos) throw usage_error("'", text, "' is not NAME=MIN..MAX");
+  const int64_t min = parse_integer(text.substr(equals + 1, dots - equals - 1), 0);
+  return {text.substr(0, equals), min, parse_integer(text.substr(dots + 2), min)};
+}
+
 // Whether `text` is the second of two choices.
 bool is_second(Text text, std::string_view first, std::string_view second) {
   if (text == first || text == second) return text == second;
@@ -145,6 +154,10 @@ void add_input_flags(CLI::App& command, Options& options) {
                  options.inputs);
   flags.value("--shape", "NAME=1x3x224x224", "An input's shape, or a dimension as in batch=8",
               [&](Text text) { options.shapes.push_back(parse_shape(text)); });
+  flags.value("--dim", "NAME[=MIN..MAX]", "Keep a dimension open; may be repeated",
+              [&](Text text) { options.dimensions.push_back(parse_dimension(text)); });
+  flags.toggle("--open-dims", "Keep open all dimensions that --shape does not settle",
+               options.opens_all_dimensions);
   flags.names("--outputs", "Cut the graph at these values", options.cut);
 }
 

@@ -23,7 +23,6 @@ class Inference {
   std::vector<Array> inputs_;
   std::vector<Array> outputs_;
   std::vector<graft_tensor> input_views_;
-  std::vector<graft_tensor> output_views_;
   std::vector<size_t> made_up_integers_;
 };
 

@@ -25,6 +25,7 @@ void warn_of_compile_flags(const Options& options) {
   for (const auto& [flag, is_given] : {std::pair{"--opt-level", options.opt_level.has_value()},
                                        {"--require-pass", !options.required_passes.empty()},
                                        {"--disable-pass", !options.disabled_passes.empty()},
+                                       {"--dim", !options.dimensions.empty()},
                                        {"--triple", sets("arch.triple")},
                                        {"--cpu", sets("arch.cpu")}}) {
     if (!is_given) continue;
@@ -107,6 +108,8 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
                                 .cancelled = &cancelled_,
                                 .report = options_.report_file.empty() ? nullptr : &report_,
                                 .is_for_deployment = !options_.artifact_file.empty()};
+  compile.dimensions = options_.dimensions;
+  compile.opens_all_dimensions = options_.opens_all_dimensions;
   for (const auto& [name, array] : inputs) {
     compile.examples.push_back(
         {name, embed::tensor_view(array.dtype, array.shape, array.bytes.data())});

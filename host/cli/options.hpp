@@ -33,6 +33,8 @@ struct Options {
 
   std::vector<std::string> inputs;  // Each is [NAME=]FILE.
   std::vector<embed::NamedShape> shapes;
+  std::vector<embed::Dimension> dimensions;
+  bool opens_all_dimensions = false;
   std::vector<std::string> cut;
   ImageOptions image;
 

@@ -47,11 +47,11 @@ std::string summarize(const std::string& name, const Array& array) {
 }
 
 // Classes lie along the last axis, apart from trailing axes of 1 as in [1, 1000, 1, 1].
-int64_t class_count(const std::vector<embed::Port>& outputs) {
-  if (outputs.empty() || element_count(outputs.front().dims) == 0) {
+int64_t class_count(const std::vector<Array>& outputs) {
+  if (outputs.empty() || outputs.front().size() == 0) {
     throw usage_error("--top needs an output that is not empty");
   }
-  const Dims& shape = outputs.front().dims;
+  const Dims& shape = outputs.front().shape;
   // The first axis of several is the batch, even if each of its rows has a single score.
   const auto end = shape.rend() - (shape.size() > 1 ? 1 : 0);
   const auto axis = std::find_if(shape.rbegin(), end, [](int64_t extent) { return extent != 1; });
@@ -124,15 +124,15 @@ void run_model(Job& job) {
   const embed::Model model = job.compile(source, inputs);
   require_all_inputs(model, inputs);  // Only now, since a fault in the model matters more.
 
-  const bool ranks = options.top || !labels_file.empty();
-  const int64_t classes = ranks ? class_count(model.outputs()) : 0;
-  std::vector<std::string> labels;
-  if (!labels_file.empty())
-    about(labels_file, [&] { labels = parse_labels(labels_text, classes); });
-
   Inference inference(job, model, std::move(inputs));
   inference.run();
   const std::vector<Array>& outputs = inference.outputs();
+
+  const bool ranks = options.top || !labels_file.empty();
+  const int64_t classes = ranks ? class_count(outputs) : 0;
+  std::vector<std::string> labels;
+  if (!labels_file.empty())
+    about(labels_file, [&] { labels = parse_labels(labels_text, classes); });
   job.write_files([&](StagedFiles& files) {
     if (!options.output_dir.empty()) stage_outputs(files, options.output_dir, outputs);
   });

@@ -1,5 +1,6 @@
 add_library(graft_graph STATIC
   api.cpp
+  conditions.cpp
   derive.cpp
   expand.cpp
   extents.cpp

@@ -148,6 +148,26 @@ graft_code combine_extents(const graft_graph* graph, graft_extent_kind kind, gra
   return graph_call([&] { *result = Graph::of(graph).extents().combine(kind, left, right); });
 }
 
+graft_code symbols(const graft_graph* graph, const graft_extent** handles, uint64_t* count) {
+  return graph_call([&] { *handles = lend(Graph::of(graph).symbols(), count); });
+}
+
+graft_code require(graft_graph* graph, graft_relation relation, graft_extent left,
+                   graft_extent right, graft_str reason) {
+  return graph_call(
+      [&] { Graph::of(graph).require({left, relation, right, std::string(view(reason))}); });
+}
+
+graft_code measure(graft_graph* handle, graft_value id, graft_str stem, int64_t min, int64_t max,
+                   graft_extent* extent) {
+  return graph_call([&] {
+    Graph& graph = Graph::of(handle);
+    const graft_extent symbol = graph.extents().fresh_symbol(view(stem), {min, max});
+    graph.measure({symbol, id});
+    *extent = symbol;
+  });
+}
+
 }  // namespace
 
 graft_code record_graph_error() noexcept {
@@ -186,7 +206,10 @@ const graft_graph_api* graph_api() {
                                           .expand = expand_node,
                                           .evaluate = evaluate_value,
                                           .add_symbol = add_symbol,
-                                          .combine_extents = combine_extents};
+                                          .combine_extents = combine_extents,
+                                          .symbols = symbols,
+                                          .require = require,
+                                          .measure = measure};
   return &kTable;
 }
 

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 namespace graft::host {
 namespace {
@@ -26,6 +27,13 @@ class Copier {
   void add_output(std::string name, graft_value id) {
     to_.add_output(std::move(name), copy_of(id));
   }
+
+  void add_measure(Measure measure) {
+    measure.value = copy_of(measure.value);
+    to_.measure(measure);
+  }
+
+  void add_condition(const Condition& condition) { to_.require(condition); }
 
   Graph finish() { return std::move(to_); }
 
@@ -68,7 +76,18 @@ std::shared_ptr<const Operation> bind_attributes(const Operation& operation, Ext
       bound[i].push_back(extents.substitute(extent, values));
     attributes[i].data = bound[i].data();
   }
-  return std::make_shared<const Operation>(operation.schema(), attributes, 0);
+  return std::make_shared<const Operation>(operation.schema(), attributes, 0, operation.bodies());
+}
+
+// The nodes that `values` need, from the one with the handle `first` on.
+std::vector<graft_node> younger_nodes_behind(const Graph& graph,
+                                             std::span<const graft_value> values,
+                                             graft_node first) {
+  std::vector<graft_node> roots;
+  for (const graft_value id : values) roots.push_back(graph.value(id).producer);
+  std::vector<graft_node> nodes = nodes_behind(graph, roots);
+  std::erase_if(nodes, [&](graft_node id) { return id < first; });
+  return nodes;
 }
 
 }  // namespace
@@ -112,12 +131,85 @@ Subgraph extract_cone(const Graph& graph, std::span<const graft_value> values) {
   return assemble(graph, std::move(inputs), nodes, {values.begin(), values.end()});
 }
 
+Subgraph extract_body(const Graph& graph, const Mark& since,
+                      std::span<const graft_value> parameters,
+                      std::span<const graft_value> results) {
+  const auto measures = std::span(graph.measures()).subspan(since.measures);
+  std::vector<graft_value> needed(results.begin(), results.end());
+  for (const Measure& measure : measures) needed.push_back(measure.value);
+  const std::vector<graft_node> nodes = younger_nodes_behind(graph, needed, since.node);
+  for (const graft_node id : nodes)
+    needed.insert(needed.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
+
+  std::vector<graft_value> inputs(parameters.begin(), parameters.end());
+  std::unordered_set<graft_value> seen(inputs.begin(), inputs.end());
+  for (const graft_value id : needed) {
+    const ValueData& value = graph.value(id);
+    if (!value.constant && value.producer < since.node && seen.insert(id).second)
+      inputs.push_back(id);
+  }
+
+  Copier copier(graph);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    copier.add_input(inputs[i], concat("input_", i), graph.type(inputs[i]));
+  for (const graft_node id : nodes) copier.add_node(graph.node(id));
+  for (const Measure& measure : measures) copier.add_measure(measure);
+  for (const Condition& condition : std::span(graph.conditions()).subspan(since.conditions))
+    copier.add_condition(condition);
+  for (size_t i = 0; i < results.size(); ++i) copier.add_output(concat("output_", i), results[i]);
+  return {copier.finish(), std::move(inputs), {results.begin(), results.end()}};
+}
+
+Graph cut_graph(const Graph& graph, std::span<const std::string> names,
+                std::span<const graft_value> values) {
+  // The cone grows by the values that its symbols are measured from.
+  std::vector<graft_value> needed(values.begin(), values.end());
+  std::vector<Measure> kept;
+  Graph part;
+  const auto mentions = [&](graft_extent symbol) {
+    return std::ranges::count(part.symbols(), symbol) > 0;
+  };
+  for (size_t count = SIZE_MAX; std::exchange(count, kept.size()) != kept.size();) {
+    part = extract_cone(graph, needed).graph;
+    for (const Measure& measure : graph.measures()) {
+      if (!mentions(measure.symbol) ||
+          std::ranges::count(kept, measure.symbol, &Measure::symbol) > 0)
+        continue;
+      kept.push_back(measure);
+      needed.push_back(measure.value);
+    }
+  }
+
+  const std::vector<graft_value> copies = part.outputs();
+  part.clear_outputs();
+  for (size_t i = 0; i < names.size(); ++i) part.add_output(names[i], copies[i]);
+  for (size_t i = 0; i < kept.size(); ++i)
+    part.measure({kept[i].symbol, copies[names.size() + i], kept[i].axis});
+  for (const Condition& condition : graph.conditions()) {
+    if (std::ranges::all_of(graph.extents().symbols_in(condition.left), mentions) &&
+        std::ranges::all_of(graph.extents().symbols_in(condition.right), mentions))
+      part.require(condition);
+  }
+  return part;
+}
+
+void require_fixed(const Graph& cone) {
+  if (cone.is_symbolic()) {
+    throw unsupported("the value depends on the open dimension '",
+                      cone.extents().name_of(cone.symbols().front()), "'");
+  }
+  for (const graft_node id : cone.nodes()) {
+    if (!cone.node(id).operation->bodies().empty())
+      throw unsupported("the value depends on ", cone.label(id));
+  }
+}
+
 Constant evaluate(const Graph& graph, graft_value value) {
   if (const auto& constant = graph.value(value).constant) return *constant;
   const Subgraph cone = extract_cone(graph, {&value, 1});
   if (!cone.inputs.empty())
     throw unsupported("the value depends on input '", graph.value(cone.inputs.front()).name, "'");
-  if (cone.graph.is_symbolic()) throw unsupported("the value depends on an open dimension");
+  require_fixed(cone.graph);
   if (!graph.evaluator()) throw unsupported("no backend is at hand to compute constants");
   return graph.evaluator()(cone.graph).at(0);
 }
@@ -141,6 +233,12 @@ Graph bind_symbols(const Graph& graph, const SymbolValues& values) {
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i)
     copier.add_output(graph.output_names()[i], graph.outputs()[i]);
+  for (const Measure& measure : graph.measures()) copier.add_measure(measure);
+  for (Condition condition : graph.conditions()) {
+    for (graft_extent* extent : {&condition.left, &condition.right, &condition.guard})
+      *extent = graph.extents().substitute(*extent, values);
+    copier.add_condition(condition);
+  }
   return copier.finish();
 }
 

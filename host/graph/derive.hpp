@@ -24,11 +24,36 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes);
 // depend on, under the same names.
 Subgraph extract_cone(const Graph& graph, std::span<const graft_value> values);
 
+// How far a graph had grown at some time.
+struct Mark {
+  explicit Mark(const Graph& graph)
+      : node(static_cast<graft_node>(graph.node_id_limit())),
+        conditions(graph.conditions().size()),
+        measures(graph.measures().size()) {}
+
+  graft_node node;
+  size_t conditions;
+  size_t measures;
+};
+
+// What was added since the mark, as far as `results` need it. Its inputs are the `parameters`, and
+// then the older values that it reads.
+Subgraph extract_body(const Graph& graph, const Mark& since,
+                      std::span<const graft_value> parameters,
+                      std::span<const graft_value> results);
+
+// A whole model with these outputs. Unlike a part, it keeps its measures and conditions.
+Graph cut_graph(const Graph& graph, std::span<const std::string> names,
+                std::span<const graft_value> values);
+
+// Throws `unsupported` if a cone has symbols or control flow, which only a run can settle.
+void require_fixed(const Graph& cone);
+
 // Computes a value with the graph's evaluator. Throws `unsupported` if it depends on an input or a
 // symbol.
 Constant evaluate(const Graph& graph, graft_value value);
 
-// The graph with numbers in the place of these symbols, and its types inferred again. Other names
+// The graph with extents in the place of these symbols, and its types inferred again. Other names
 // are ignored. Throws `invalid_input` on a number outside its symbol's range.
 Graph bind_symbols(const Graph& graph, const SymbolValues& values);
 

@@ -23,6 +23,7 @@ class Builder {
 
   const Operation& op() const { return *composite_.operation; }
   const std::vector<graft_node>& made() const { return made_; }
+  ExtentTable& extents() const { return graph_.extents(); }
   size_t input_count() const { return composite_.inputs.size(); }
   Type type(Term x) const { return graph_.type(x.id); }
 
@@ -86,6 +87,19 @@ Dims axes_from(int64_t first, Term x) {
   return axes;
 }
 
+Attribute extents_attribute(std::string_view name, const Extents& extents) {
+  return Attribute({borrow(name), GRAFT_ATTRIBUTE_EXTENTS, static_cast<uint32_t>(extents.size()),
+                    extents.data()});
+}
+
+Term extent(Builder& b) {
+  const Extents value = b.op().get_ints("value");
+  const Term all =
+      b.add("iota", {}, {extents_attribute("shape", {b.extents().affine(value[0], 1, 1)})});
+  const Term last = b.add("slice", {all}, {extents_attribute("starts", value), {"shape", Dims{1}}});
+  return b.add("reshape", {last}, {{"shape", Dims()}});
+}
+
 Term sigmoid(Term x) { return x.builder->number_like(x, 1) / (call("exp", call("neg", x)) + 1.0); }
 
 Term softmax(Term x, int64_t axis) {
@@ -136,9 +150,7 @@ Term batch_norm(Builder& b) {
   const auto along_axis = [&](Term vector) {
     Extents shape = b.type(vector).shape;
     shape.resize(rank_of(x) - b.op().get_int("axis"), 1);
-    const graft_attribute attribute{borrow("shape"), GRAFT_ATTRIBUTE_EXTENTS,
-                                    static_cast<uint32_t>(shape.size()), shape.data()};
-    return b.add("reshape", {vector}, {Attribute(attribute)});
+    return b.add("reshape", {vector}, {extents_attribute("shape", shape)});
   };
   const Term deviation = along_axis(call("sqrt", b.input(4) + b.op().get_float("epsilon")));
   const Term normal = (x - along_axis(b.input(3))) / deviation;
@@ -189,6 +201,7 @@ using Expansion = Term (*)(Builder&);
 
 const std::map<std::string_view, Expansion>& expansions() {
   static const std::map<std::string_view, Expansion> table{
+      {"extent", extent},
       {"relu", relu},
       {"clip",
        [](Builder& b) {

@@ -58,7 +58,6 @@ class ExtentTable::Algebra {
 
   graft_extent handle(const Polynomial& polynomial) {
     if (const auto number = polynomial.number()) return not_negative(*number);
-    static_cast<void>(polynomial.bounds());  // Throws if it may overflow.
     std::string text = within_limit(polynomial.to_text());
     const std::scoped_lock lock(mutex_);
     if (const auto known = handles_.find(text); known != handles_.end()) return known->second;
@@ -70,6 +69,15 @@ class ExtentTable::Algebra {
     const std::string text = within_limit(atom.text);
     const std::scoped_lock lock(mutex_);
     return {{&atoms_.try_emplace(text, atom).first->second}, 1};
+  }
+
+  std::string unused_name(std::string_view stem) {
+    const std::scoped_lock lock(mutex_);
+    std::string name;
+    do {
+      name = concat(stem, '_', fresh_count_++);
+    } while (atoms_.contains(word_or_quoted(name)));
+    return name;
   }
 
   Polynomial combine(graft_extent_kind kind, const Polynomial& a, const Polynomial& b) {
@@ -100,6 +108,7 @@ class ExtentTable::Algebra {
       return combine(atom.kind, substitute(atom.left, values), substitute(atom.right, values));
     const auto given = values.find(atom.symbol);
     if (given == values.end()) return {{&atom}, 1};
+    if (given->second < 0) return expression(given->second);
     if (given->second < atom.bounds.min || given->second > atom.bounds.max) {
       throw invalid_input("dimension '", atom.symbol, "' is ", given->second,
                           ", outside its range ", atom.bounds.min, "..", atom.bounds.max);
@@ -125,14 +134,19 @@ class ExtentTable::Algebra {
   }
 
   Polynomial divide(const Polynomial& a, const Polynomial& b) {
-    if (b.bounds().min <= 0)
-      throw invalid_input("an extent is divided by ", b.to_text(), ", which may be zero");
+    const auto refusal = [&] {
+      return invalid_input("an extent is divided by ", b.to_text(), ", which may be zero");
+    };
+    if (b.bounds().max <= 0 || b.bounds().min < 0) throw refusal();
     if (const auto divisor = b.number()) return divide_by_number(a, *divisor);
-    // (6 * batch * seq) / (4 * batch) is (6 * seq) / 4.
+
+    // (6 * batch * seq) / (4 * batch) is (6 * seq) / 4, which has a value for an empty batch too.
     int64_t common = 0;
     for (const auto& [monomial, coefficient] : b.terms()) common = std::gcd(common, coefficient);
-    const auto cancelled = a.divide_exactly(*b.divide_exactly(common));
-    return cancelled ? divide_by_number(*cancelled, common) : quotient_atom(a, b);
+    if (const auto cancelled = a.divide_exactly(*b.divide_exactly(common)))
+      return divide_by_number(*cancelled, common);
+    if (b.bounds().min == 0) throw refusal();
+    return quotient_atom(a, b);
   }
 
   Polynomial divide_by_number(const Polynomial& a, int64_t divisor) {
@@ -183,6 +197,7 @@ class ExtentTable::Algebra {
   std::map<std::string, Atom> atoms_;
   std::deque<Polynomial> expressions_;  // Handle -1 is the first.
   std::map<std::string, graft_extent> handles_;
+  size_t fresh_count_ = 0;
 };
 
 ExtentTable::ExtentTable() : algebra_(std::make_unique<Algebra>()) {}
@@ -195,6 +210,10 @@ graft_extent ExtentTable::symbol(std::string_view name, Bounds bounds) {
     throw unsupported("the range of dimension '", name, "' is past the limit of ", kMaxExtent);
   return algebra_->handle(algebra_->intern(
       {.text = word_or_quoted(name), .bounds = bounds, .symbol = std::string(name)}));
+}
+
+graft_extent ExtentTable::fresh_symbol(std::string_view stem, Bounds bounds) {
+  return symbol(algebra_->unused_name(stem), {bounds.min, std::min(bounds.max, kMaxExtent)});
 }
 
 graft_extent ExtentTable::combine(graft_extent_kind kind, graft_extent left, graft_extent right) {
@@ -245,6 +264,17 @@ Bounds ExtentTable::bounds(graft_extent extent) const {
   return extent >= 0 ? Bounds{extent, extent} : algebra_->expression(extent).bounds();
 }
 
+graft_extent ExtentTable::product(const Extents& extents) {
+  graft_extent count = 1;
+  for (const graft_extent extent : extents) count = combine(GRAFT_EXTENT_MUL, count, extent);
+  return count;
+}
+
+std::string_view ExtentTable::name_of(graft_extent extent) const {
+  const Atom* atom = extent < 0 ? algebra_->expression(extent).atom() : nullptr;
+  return atom ? std::string_view(atom->symbol) : std::string_view();
+}
+
 std::vector<graft_extent> ExtentTable::symbols_in(graft_extent extent) const {
   if (extent >= 0) return {};
   std::vector<const Atom*> symbols;
@@ -258,6 +288,11 @@ std::vector<graft_extent> ExtentTable::symbols_in(graft_extent extent) const {
 bool ExtentTable::always_exceeds(graft_extent a, graft_extent b) const {
   if (a >= 0 && b >= 0) return a > b;
   return (algebra_->expression(a) - algebra_->expression(b)).bounds().min > 0;
+}
+
+bool ExtentTable::never_exceeds(graft_extent a, graft_extent b) const {
+  if (a >= 0 && b >= 0) return a <= b;
+  return (algebra_->expression(a) - algebra_->expression(b)).bounds().max <= 0;
 }
 
 std::string ExtentTable::to_text(graft_extent extent) const {

@@ -37,7 +37,7 @@ Graph::Graph(Graph&& other) noexcept : state_(std::move(other.state_)) {}
 
 Graph& Graph::operator=(Graph other) noexcept {
   state_ = std::move(other.state_);
-  order_.reset();
+  forget_summaries();
   return *this;
 }
 
@@ -67,7 +67,7 @@ NodeData& Graph::live_node(graft_node id) {
 
 bool Graph::is_symbolic() const {
   const auto is_open = [&](graft_value input) { return !type(input).is_static(); };
-  return std::ranges::any_of(inputs(), is_open) ||
+  return !conditions().empty() || !measures().empty() || std::ranges::any_of(inputs(), is_open) ||
          std::ranges::any_of(nodes(), [&](graft_node id) { return is_symbolic(id); });
 }
 
@@ -83,6 +83,46 @@ bool Graph::is_symbolic(graft_node id) const {
          std::ranges::any_of(data.operation->attributes(), has_symbol);
 }
 
+Extents Graph::symbols_of(graft_node id) const {
+  Extents symbols;
+  const auto collect = [&](const Extents& all) {
+    for (const graft_extent extent : all) {
+      for (const graft_extent symbol : extents().symbols_in(extent)) {
+        if (std::ranges::count(symbols, symbol) == 0) symbols.push_back(symbol);
+      }
+    }
+  };
+  // Every symbol of a result comes from an operand or an attribute.
+  const NodeData& data = node(id);
+  for (const graft_value input : data.inputs) collect(type(input).shape);
+  for (const graft_attribute& attribute : data.operation->attributes()) {
+    if (attribute.kind == GRAFT_ATTRIBUTE_EXTENTS)
+      collect(data.operation->get_ints(view(attribute.name)));
+  }
+  return symbols;
+}
+
+const Extents& Graph::symbols() const {
+  const std::vector<graft_node>& order = nodes();
+  const std::scoped_lock lock(order_mutex_);
+  if (symbols_) return *symbols_;
+  std::map<std::string_view, graft_extent> by_name;
+  const auto collect = [&](const Extents& all) {
+    for (const graft_extent extent : all) {
+      for (const graft_extent symbol : extents().symbols_in(extent))
+        by_name[extents().name_of(symbol)] = symbol;
+    }
+  };
+  for (const graft_value input : inputs()) collect(type(input).shape);
+  for (const graft_node id : order) collect(symbols_of(id));
+  for (const Condition& condition : conditions())
+    collect({condition.left, condition.right, condition.guard});
+  for (const Measure& measure : measures()) collect({measure.symbol});
+  symbols_.emplace();
+  for (const auto& [name, symbol] : by_name) symbols_->push_back(symbol);
+  return *symbols_;
+}
+
 std::string Graph::label(graft_node id) const {
   const NodeData& data = node(id);
   if (data.sources().empty()) return concat("an unnamed node (", data.op(), ')');
@@ -91,7 +131,12 @@ std::string Graph::label(graft_node id) const {
 
 void Graph::begin_edit() {
   if (is_read_only()) throw misuse("the graph was lent for reading only");
+  forget_summaries();
+}
+
+void Graph::forget_summaries() {
   order_.reset();
+  symbols_.reset();
 }
 
 graft_value Graph::add_value(ValueData data) {
@@ -102,6 +147,50 @@ graft_value Graph::add_value(ValueData data) {
 graft_extent Graph::add_symbol(std::string_view name, Bounds bounds) {
   begin_edit();
   return extents().symbol(name, bounds);
+}
+
+void Graph::require(Condition condition) {
+  begin_edit();
+  const auto& [left, relation, right, reason, guard] = condition;
+  const bool is_equality = relation == GRAFT_RELATION_EQUAL;
+  if (!is_equality && relation != GRAFT_RELATION_AT_MOST) throw misuse(relation, " is no relation");
+  if (guard == 0 || (is_equality ? left == right : extents().never_exceeds(left, right))) return;
+  if (extents().bounds(guard).min > 0 && (extents().always_exceeds(left, right) ||
+                                          (is_equality && extents().always_exceeds(right, left)))) {
+    throw invalid_input(reason, ": it needs ", extents().to_text(left),
+                        is_equality ? " == " : " <= ", extents().to_text(right));
+  }
+  state_.conditions.push_back(std::move(condition));
+}
+
+void Graph::measure(const Measure& measure) {
+  begin_edit();
+  const auto& [symbol, id, axis] = measure;
+  const std::string_view name = extents().name_of(symbol);
+  if (name.empty()) throw invalid_input("only a symbol can be measured");
+  if (std::ranges::count(measures(), symbol, &Measure::symbol) > 0)
+    throw invalid_input("symbol '", name, "' is measured twice");
+  const ValueData& data = value(id);
+  if (axis == Measure::kElement) {
+    if (data.type != Type{DType::i64, {}})
+      throw invalid_input("a symbol is measured from one i64, not ", extents().to_text(data.type));
+  } else if (data.producer == GRAFT_NONE || node(data.producer).operation->bodies().empty() ||
+             axis < 0 || axis >= std::ssize(data.type.shape) || data.type.shape[axis] != symbol) {
+    throw invalid_input("symbol '", name, "' is not axis ", axis, " of a result of if or loop");
+  }
+  state_.values[id].measure_slots.push_back(static_cast<uint32_t>(state_.measures.size()));
+  state_.measures.push_back(measure);
+}
+
+void Graph::truncate_conditions(size_t count) {
+  begin_edit();
+  state_.conditions.resize(std::min(count, state_.conditions.size()));
+}
+
+void Graph::truncate_measures(size_t count) {
+  begin_edit();
+  for (; state_.measures.size() > count; state_.measures.pop_back())
+    std::erase(state_.values[state_.measures.back().value].measure_slots, measures().size() - 1);
 }
 
 graft_value Graph::add_input(std::string name, Type type) {
@@ -128,6 +217,14 @@ void Graph::clear_outputs() {
   state_.output_names.clear();
 }
 
+void Graph::remove_input(graft_value id) {
+  begin_edit();
+  if (!value(id).is_input || value(id).is_used()) throw misuse("value ", id, " is no idle input");
+  state_.input_names.erase(value(id).name);
+  std::erase(state_.inputs, id);
+  state_.values[id] = {.is_removed = true};
+}
+
 graft_value Graph::add_constant(Type type, Constant elements) {
   begin_edit();
   check_type(type, extents());
@@ -146,12 +243,15 @@ void Graph::bind_input(graft_value id, Constant elements) {
 }
 
 graft_node Graph::add_node(std::string_view op, std::span<const graft_value> inputs,
-                           std::span<const graft_attribute> attributes, std::string_view source) {
+                           std::span<const graft_attribute> attributes, std::string_view source,
+                           Bodies bodies) {
   const size_t input_rank = inputs.empty() ? 0 : type(inputs.front()).shape.size();
-  return insert(std::make_shared<const Operation>(find_schema(op), attributes, input_rank), inputs,
-                source.empty() ? no_provenance()
-                               : std::make_shared<const Provenance>(
-                                     std::vector{std::string(source)}, Metadata()));
+  return insert(
+      std::make_shared<const Operation>(find_schema(op), attributes, input_rank, std::move(bodies)),
+      inputs,
+      source.empty()
+          ? no_provenance()
+          : std::make_shared<const Provenance>(std::vector{std::string(source)}, Metadata()));
 }
 
 graft_node Graph::add_node_like(const NodeData& model, std::span<const graft_value> inputs) {
@@ -221,6 +321,10 @@ void Graph::replace(graft_value old_value, graft_value new_value) {
     state_.outputs[slot] = new_value;
     new_data.output_slots.push_back(slot);
   }
+  for (const uint32_t slot : std::exchange(old_data.measure_slots, {})) {
+    state_.measures[slot].value = new_value;
+    new_data.measure_slots.push_back(slot);
+  }
   const graft_node replaced = old_data.producer;
   const graft_node heir = new_data.producer;
   bequeath(remove_if_unused(replaced), replaced, heir);
@@ -240,6 +344,13 @@ void Graph::discard(graft_node id) {
   live_node(id);
   if (!is_unused(id)) throw misuse(label(id), " cannot be discarded, as its result is used");
   remove_if_unused(id);
+}
+
+void Graph::set_bodies(graft_node id, Bodies bodies) {
+  begin_edit();
+  std::shared_ptr<const Operation>& operation = live_node(id).operation;
+  operation = std::make_shared<const Operation>(operation->schema(), operation->attributes(), 0,
+                                                std::move(bodies));
 }
 
 bool Graph::is_unused(graft_node id) const {
@@ -348,7 +459,7 @@ void Transaction::rollback() noexcept {
   restore(before_->values, graph_.state_.values,
           [](const ValueData&) { return ValueData{.is_removed = true}; });
   graph_.state_ = std::move(*before_);
-  graph_.order_.reset();
+  graph_.forget_summaries();
   before_.reset();
 }
 

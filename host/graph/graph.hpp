@@ -28,6 +28,24 @@ class Graph;
 // Runs a graph that has no inputs and only static types, and yields each output's elements.
 using Evaluator = std::function<std::vector<Constant>(const Graph&)>;
 
+// What has to hold of the symbols' values, or else the run fails.
+struct Condition {
+  graft_extent left = 0;
+  graft_relation relation = GRAFT_RELATION_EQUAL;
+  graft_extent right = 0;
+  std::string reason;
+  graft_extent guard = 1;  // The condition is waived when this is 0.
+};
+
+// A symbol that a run reads off a value.
+struct Measure {
+  static constexpr int64_t kElement = -1;
+
+  graft_extent symbol = 0;
+  graft_value value = GRAFT_NONE;
+  int64_t axis = kElement;  // Otherwise it is the extent of that axis of a result of control flow.
+};
+
 struct ValueData {
   Type type;
   std::string name;  // Of an input.
@@ -38,8 +56,9 @@ struct ValueData {
   std::vector<graft_node> users;       // In no order; once for each read.
   std::vector<uint32_t> user_inputs;   // Which input of users[i] this is.
   std::vector<uint32_t> output_slots;  // Where it stands among the graph's outputs.
+  std::vector<uint32_t> measure_slots;
 
-  bool is_output() const { return !output_slots.empty(); }
+  bool is_output() const { return !output_slots.empty() || !measure_slots.empty(); }
   bool is_used() const { return !users.empty() || is_output(); }
 };
 
@@ -89,26 +108,43 @@ class Graph : public graft_graph {
   // Whether a symbol occurs in a type or an attribute.
   bool is_symbolic() const;
   bool is_symbolic(graft_node id) const;
+  // Each that the graph or the node mentions, once. The graph's are sorted by name.
+  const Extents& symbols() const;
+  Extents symbols_of(graft_node id) const;
+  const std::vector<Condition>& conditions() const { return state_.conditions; }
+  const std::vector<Measure>& measures() const { return state_.measures; }
   // For messages: "node 'conv1' (conv)", or "an unnamed node (conv)".
   std::string label(graft_node id) const;
 
   graft_extent add_symbol(std::string_view name, Bounds bounds);
+  // Keeps no condition that always holds, and throws on one that never does.
+  void require(Condition condition);
+  void measure(const Measure& measure);
+  // Drops all but the first so many.
+  void truncate_conditions(size_t count);
+  void truncate_measures(size_t count);
+
   // Inputs have different names. Outputs need not.
   graft_value add_input(std::string name, Type type);
   void add_output(std::string name, graft_value id);
   void clear_outputs();
+  // For an input that nothing reads.
+  void remove_input(graft_value id);
   // Elements that are not aligned for their type are copied.
   graft_value add_constant(Type type, Constant elements);
   // Turns an input into a constant.
   void bind_input(graft_value id, Constant elements);
   graft_node add_node(std::string_view op, std::span<const graft_value> inputs,
-                      std::span<const graft_attribute> attributes, std::string_view source = {});
+                      std::span<const graft_attribute> attributes, std::string_view source = {},
+                      Bodies bodies = {});
   // Adds a node like one of another graph with the same ExtentTable.
   graft_node add_node_like(const NodeData& model, std::span<const graft_value> inputs);
 
   void replace(graft_value old_value, graft_value new_value);
   void set_input(graft_node id, uint32_t index, graft_value new_value);
   void discard(graft_node id);
+  // The new ones take and give what the old ones do.
+  void set_bodies(graft_node id, Bodies bodies);
   void set_metadata(graft_node id, std::string_view key, std::string_view text);
   void set_provenance(graft_node id, std::shared_ptr<const Provenance> provenance);
 
@@ -136,11 +172,14 @@ class Graph : public graft_graph {
     std::unordered_set<std::string> input_names;
     std::vector<graft_value> outputs;
     std::vector<std::string> output_names;
+    std::vector<Condition> conditions;
+    std::vector<Measure> measures;
     std::shared_ptr<ExtentTable> extents;
     Evaluator evaluator;
   };
 
   void begin_edit();
+  void forget_summaries();
   NodeData& live_node(graft_node id);
   graft_value add_value(ValueData data);
   graft_node insert(std::shared_ptr<const Operation> operation, std::span<const graft_value> inputs,
@@ -157,6 +196,7 @@ class Graph : public graft_graph {
   State state_;
   mutable std::mutex order_mutex_;
   mutable std::optional<std::vector<graft_node>> order_;
+  mutable std::optional<Extents> symbols_;
   mutable std::atomic<int> read_only_loans_ = 0;
 };
 

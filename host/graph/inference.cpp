@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "graph/graph.hpp"
+#include "graph/limits.hpp"
 #include "graph/polynomial.hpp"
 
 namespace graft::host::infer {
@@ -99,11 +101,36 @@ graft_extent sum(const Operands& in, graft_extent a, graft_extent b) {
   return in.extents().combine(GRAFT_EXTENT_ADD, a, b);
 }
 
-graft_extent product(const Operands& in, const Extents& shape) {
-  graft_extent count = 1;
-  for (const graft_extent extent : shape)
-    count = in.extents().combine(GRAFT_EXTENT_MUL, count, extent);
-  return count;
+bool has_form(const Type& type, DType dtype, size_t rank) {
+  return type.dtype == dtype && type.shape.size() == rank;
+}
+
+// A body is run like a model, which checks the extents. Types and ranks are checked here.
+void require_takes(const Operands& in, const Graph& body, size_t first) {
+  require(first + body.inputs().size() <= in.size(), "a body of ", in.op().name(),
+          " has too many inputs");
+  for (const graft_value input : body.inputs()) {
+    const Type& type = body.type(input);
+    require(has_form(in[first], type.dtype, type.shape.size()), "operand ", first, " of ",
+            in.op().name(), " does not fit its body's input");
+    ++first;
+  }
+}
+
+// The outputs of `body` from the one at `first` on, in the shapes that the node states.
+Types stated_results(const Operands& in, const Graph& body, size_t first) {
+  const Extents& shapes = in.op().get_ints("shapes");
+  Types types;
+  size_t end = 0;
+  for (size_t i = first; i < body.outputs().size(); ++i) {
+    const Type& type = body.type(body.outputs()[i]);
+    const size_t begin = std::exchange(end, end + type.shape.size());
+    require(end <= shapes.size(), "'shapes' of ", in.op().name(), " is too short");
+    types.push_back({type.dtype, part(shapes, begin, end)});
+  }
+  require(!types.empty(), in.op().name(), " has no result");
+  list_of(in, "shapes", end);
+  return types;
 }
 
 size_t spatial_rank(const Operands& in) {
@@ -133,7 +160,7 @@ Types slide(const Operands& in, graft_extent channels, const Dims& window, bool 
       continue;
     }
     require(before[i] >= 0 && after[i] >= 0, "the pads of ", in.op().name(), " are negative");
-    const int64_t padded = checked_add(extents.bounds(cells).max, pads);
+    const int64_t padded = checked_add(std::min(extents.bounds(cells).max, kMaxExtent), pads);
     require(cells == 0 || padded >= span, "a window of ", span, " cells does not fit the ", padded,
             " cells of axis ", i + 2);
     const graft_extent reach = extents.affine(cells, 1, pads + strides[i] - span);
@@ -197,8 +224,11 @@ Types wrap_index(const Operands& in) {
 
 Types reshape(const Operands& in) {
   const Type type{in[0].dtype, in.op().get_ints("shape")};
-  require(product(in, type.shape) == product(in, in[0].shape), "shape ", Shown{in, in[0].shape},
-          " cannot be reshaped to ", Shown{in, type.shape});
+  ExtentTable& extents = in.extents();
+  const graft_extent from = extents.product(in[0].shape);
+  const graft_extent to = extents.product(type.shape);
+  require(from == to || (!extents.always_exceeds(from, to) && !extents.always_exceeds(to, from)),
+          "shape ", Shown{in, in[0].shape}, " cannot be reshaped to ", Shown{in, type.shape});
   return {type};
 }
 
@@ -284,6 +314,11 @@ Types scatter(const Operands& in) {
 
 Types iota(const Operands& in) { return {{DType::i64, list_of(in, "shape", 1)}}; }
 
+Types extent(const Operands& in) {
+  list_of(in, "value", 1);
+  return {{DType::i64, {}}};
+}
+
 Types reduce(const Operands& in) {
   require(is_float(in[0].dtype) || in.op().get_string("kind") != "mean",
           "a mean takes floats, not ", in[0].dtype);
@@ -310,6 +345,60 @@ Types top_k(const Operands& in) {
           Shown{in, shape}, " has no top ", k);
   shape[axis] = k;
   return {{in[0].dtype, shape}, {DType::i64, shape}};
+}
+
+Types sort(const Operands& in) {
+  axis_of(in);
+  const int64_t largest = in.op().get_int("largest");
+  require(largest == 0 || largest == 1, "'largest' of sort is ", largest, ", not 0 or 1");
+  return {{DType::i64, in[0].shape}};
+}
+
+Types rank_rows(const Operands& in) {
+  require(in[0].shape.size() == 2, "rank_rows takes a matrix, not ", Shown{in, in[0].shape});
+  return {{DType::i64, {in[0].shape[0]}}};
+}
+
+Types suppress_boxes(const Operands& in) {
+  const Extents& scores = in[1].shape;
+  require(has_form(in[1], in[0].dtype, 3), "the scores of suppress_boxes need rank 3 and ",
+          in[0].dtype);
+  require_shape(in, 0, "tensor of boxes", {scores[0], scores[2], 4});
+  require(has_form(in[2], DType::i64, 0), "the limit of suppress_boxes is one i64");
+  for (size_t i = 3; i < in.size(); ++i)
+    require(has_form(in[i], in[0].dtype, 0), "a threshold of suppress_boxes is one ", in[0].dtype);
+  return {{DType::i64, scores}};
+}
+
+Types branch(const Operands& in) {
+  const Bodies& bodies = in.op().bodies();
+  require(bodies.size() == 2, "if takes two bodies, not ", bodies.size());
+  require_shape(in, 0, "condition", {});
+  const size_t first_count = bodies[0]->inputs().size();
+  require_takes(in, *bodies[0], 1);
+  require_takes(in, *bodies[1], 1 + first_count);
+  require(in.size() == 1 + first_count + bodies[1]->inputs().size(), "if has too many operands");
+  Types types = stated_results(in, *bodies[0], 0);
+  require(types == stated_results(in, *bodies[1], 0),
+          "the branches give results of different types or ranks");
+  return types;
+}
+
+Types loop(const Operands& in) {
+  const Bodies& bodies = in.op().bodies();
+  require(bodies.size() == 1, "loop takes one body, not ", bodies.size());
+  require(has_form(in[0], DType::i64, 0) && has_form(in[1], DType::boolean, 0),
+          "loop starts with one i64 and one bool");
+  const Graph& body = *bodies[0];
+  require_takes(in, body, 0);
+  require(in.size() == body.inputs().size(), "loop has too many operands");
+  require(body.outputs().size() < in.size(), "the body of loop has too many outputs");
+  for (size_t i = 0; i < body.outputs().size(); ++i) {
+    const Type& type = body.type(body.outputs()[i]);
+    require(has_form(in[i + 1], type.dtype, type.shape.size()),
+            "the loop changes the type or rank of operand ", i + 1);
+  }
+  return stated_results(in, body, 1);
 }
 
 Types matmul(const Operands& in) {

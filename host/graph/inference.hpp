@@ -46,9 +46,15 @@ Types gather(const Operands& in);
 Types scatter(const Operands& in);
 Types iota(const Operands& in);
 
+Types extent(const Operands& in);
 Types reduce(const Operands& in);
 Types along_axis(const Operands& in);
 Types top_k(const Operands& in);
+Types sort(const Operands& in);
+Types rank_rows(const Operands& in);
+Types suppress_boxes(const Operands& in);
+Types branch(const Operands& in);
+Types loop(const Operands& in);
 Types matmul(const Operands& in);
 Types conv(const Operands& in);
 Types conv_transpose(const Operands& in);

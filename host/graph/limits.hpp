@@ -13,6 +13,8 @@ inline constexpr size_t kMaxNodes = 2'000'000;
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
 // Any one extent, stride, dilation, window or pad.
 inline constexpr int64_t kMaxExtent = kMaxTensorBytes;
+// Bodies of control flow inside each other.
+inline constexpr size_t kMaxBodyDepth = 32;
 // Characters in the text of one symbolic extent.
 inline constexpr size_t kMaxExtentText = 2048;
 // A node that stands for more of the model's nodes keeps the first names. This is no error.

@@ -1,5 +1,6 @@
 #include "graph/operation.hpp"
 
+#include <atomic>
 #include <cmath>
 
 #include "graph/limits.hpp"
@@ -47,8 +48,11 @@ bool is_readable_as(const graft_attribute& given, graft_attribute_kind kind) {
 }  // namespace
 
 Operation::Operation(const Schema& schema, std::span<const graft_attribute> given,
-                     size_t input_rank)
-    : schema_(&schema), stored_(schema.attributes.size()) {
+                     size_t input_rank, Bodies bodies)
+    : schema_(&schema), bodies_(std::move(bodies)), stored_(schema.attributes.size()) {
+  static std::atomic<int64_t> identities = 0;
+  if (!bodies_.empty() && (stored_.empty() || schema.attributes.back().name != kIdentity))
+    throw invalid_input(name(), " takes no body");
   std::vector<const graft_attribute*> by_index(stored_.size());
   for (const graft_attribute& attribute : given) {
     const graft_attribute*& slot = by_index[schema.attribute_index(view(attribute.name))];
@@ -88,6 +92,7 @@ Operation::Operation(const Schema& schema, std::span<const graft_attribute> give
       stored.ints = attribute ? Dims(ints.begin(), ints.end()) : default_ints(expected, input_rank);
       if (std::ranges::any_of(ints, [](int64_t n) { return n > kMaxExtent || n < -kMaxExtent; }))
         throw unsupported(subject(), " is past the limit of ", kMaxExtent);
+      if (expected.name == kIdentity) stored.ints = {++identities};
       publish(stored.ints.data(), stored.ints.size());
     }
   }
@@ -99,6 +104,7 @@ bool Operation::is_composite() const { return schema_->is_composite; }
 bool Operation::is_default(size_t index, size_t input_rank) const {
   const AttributeSchema& schema = schema_->attributes[index];
   if (schema.fallback == Default::required) return false;
+  if (schema.name == kIdentity) return true;
   if (schema.kind == GRAFT_ATTRIBUTE_STRING) return stored_[index].text == schema.choices.front();
   return stored_[index].ints == default_ints(schema, input_rank);
 }

@@ -11,12 +11,19 @@
 namespace graft::host {
 
 struct Schema;
+class Graph;
+
+// What an `if` or a `loop` runs.
+using Bodies = std::vector<std::shared_ptr<const Graph>>;
+// Plugins cannot see bodies, so this attribute tells nodes with different ones apart.
+inline constexpr std::string_view kIdentity = "identity";
 
 class Operation {
  public:
   // Checks names and kinds against the schema, and fills in the defaults, some of which depend on
   // the rank of the first input.
-  Operation(const Schema& schema, std::span<const graft_attribute> given, size_t input_rank);
+  Operation(const Schema& schema, std::span<const graft_attribute> given, size_t input_rank,
+            Bodies bodies = {});
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
 
@@ -24,6 +31,7 @@ class Operation {
   // Lives as long as the process.
   std::string_view name() const;
   bool is_composite() const;
+  const Bodies& bodies() const { return bodies_; }
 
   // All that the op has, in the schema's order.
   std::span<const graft_attribute> attributes() const { return attributes_; }
@@ -44,6 +52,7 @@ class Operation {
   const Stored& find(std::string_view name) const;
 
   const Schema* schema_;
+  Bodies bodies_;
   std::vector<Stored> stored_;
   std::vector<graft_attribute> attributes_;  // Views of `stored_`.
 };

@@ -3,6 +3,7 @@
 
 #include "graft/cxx/attribute.hpp"
 #include "graph/derive.hpp"
+#include "graph/limits.hpp"
 #include "graph/schema.hpp"
 #include "graph/syntax.hpp"
 #include "graph/text.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : in_(text) {}
+  Parser(Scanner& in, const SymbolRanges& ranges) : in_(in), ranges_(ranges) {}
 
   void parse() {
     try {
@@ -32,11 +33,7 @@ class Parser {
     std::vector<graft_value> values;
     values.reserve(names.size());
     for (const std::string& name : names) values.push_back(find_output_or_value(name));
-    Graph part = extract_cone(graph_, values).graph;
-    values = part.outputs();
-    part.clear_outputs();
-    for (size_t i = 0; i < names.size(); ++i) part.add_output(names[i], values[i]);
-    return part;
+    return cut_graph(graph_, names, values);
   }
 
  private:
@@ -69,6 +66,8 @@ class Parser {
     if (in_.accept("const")) return parse_constant();
     if (in_.accept("symbol")) return parse_symbol();
     if (in_.accept("input")) return parse_input();
+    if (in_.accept("require")) return parse_condition();
+    if (in_.accept("measure")) return parse_measure();
     if (!in_.accept("output")) in_.fail_expecting("a node, 'input', 'const', 'symbol' or 'output'");
     std::string name = in_.word_or_string("the output's name");
     in_.expect("=");
@@ -96,8 +95,50 @@ class Parser {
     in_.expect(":");
     const auto min = in_.number<int64_t>();
     in_.expect("..");
-    const graft_extent symbol = graph_.add_symbol(name, {min, in_.number<int64_t>()});
+    Bounds bounds{min, in_.number<int64_t>()};
+    if (name.empty()) throw invalid_input("a symbol needs a name");
+    if (const auto asked = ranges_.find(name); asked != ranges_.end()) {
+      if (asked->second.min < bounds.min || asked->second.max > bounds.max) {
+        throw Error(GRAFT_INVALID_USAGE,
+                    concat("the dimension '", name, "' cannot leave its range ", bounds.min, "..",
+                           bounds.max));
+      }
+      bounds = asked->second;
+    }
+    const graft_extent symbol = graph_.add_symbol(name, bounds);
     symbols_[name] = symbol;
+  }
+
+  void parse_condition() {
+    Condition condition{.left = parse_sum(0), .reason = "a condition of the model does not hold"};
+    if (in_.accept("<=")) {
+      condition.relation = GRAFT_RELATION_AT_MOST;
+    } else if (!in_.accept("==")) {
+      in_.fail_expecting("'==' or '<='");
+    }
+    condition.right = parse_sum(0);
+    if (in_.accept("else")) condition.reason = in_.string();
+    graph_.require(std::move(condition));
+  }
+
+  void parse_measure() {
+    Measure measure{.symbol = parse_factor(0)};
+    in_.expect("=");
+    measure.value = parse_use();
+    if (in_.accept("axis")) measure.axis = in_.number<uint32_t>();
+    graph_.measure(measure);
+  }
+
+  // A body has values of its own, and declares the symbols that it shares again.
+  std::shared_ptr<const Graph> parse_body() {
+    if (depth_ == kMaxBodyDepth) throw unsupported("bodies nest past the limit of ", kMaxBodyDepth);
+    Parser inner(in_, ranges_);
+    inner.graph_ = Graph::sibling_of(graph_);
+    inner.depth_ = depth_ + 1;
+    in_.expect("{");
+    while (!in_.accept("}")) inner.parse_statement();
+    verify(inner.graph_);
+    return std::make_shared<const Graph>(inner.take_graph());
   }
 
   void parse_input() {
@@ -240,8 +281,10 @@ class Parser {
       parse_list("{", "}", [&] { attributes.push_back(parse_attribute(schema)); });
     std::vector<graft_attribute> named;
     for (const Attribute& attribute : attributes) named.push_back(attribute.to_c());
+    Bodies bodies;
+    while (in_.accept("body")) bodies.push_back(parse_body());
     in_.blame(start);
-    return graph_.add_node(schema.name, inputs, named);
+    return graph_.add_node(schema.name, inputs, named, {}, std::move(bodies));
   }
 
   void parse_stated_types(const std::vector<graft_value>& outputs) {
@@ -285,7 +328,9 @@ class Parser {
     parse_provenance(node);
   }
 
-  Scanner in_;
+  Scanner& in_;
+  const SymbolRanges& ranges_;
+  size_t depth_ = 0;
   Graph graph_;
   std::unordered_map<std::string, graft_value> values_;
   std::unordered_map<std::string, graft_extent> symbols_;
@@ -298,8 +343,10 @@ bool is_graph_text(std::string_view content) {
   return scanner.accept("graft") && is_digit(scanner.peek());
 }
 
-Graph parse_graph(std::string_view text, std::span<const std::string> output_names) {
-  Parser parser(text);
+Graph parse_graph(std::string_view text, std::span<const std::string> output_names,
+                  const SymbolRanges& ranges) {
+  Scanner scanner(text);
+  Parser parser(scanner, ranges);
   parser.parse();
   if (!output_names.empty()) return parser.cut_at(output_names);
   Graph graph = parser.take_graph();

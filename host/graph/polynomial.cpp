@@ -15,9 +15,24 @@ int64_t unless_overflowed(bool overflowed, int64_t result) {
   return result;
 }
 
+// A run fails if an extent overflows, so bounds may stop at the ends of the type.
+int64_t saturated_mul(int64_t a, int64_t b) {
+  int64_t product = 0;
+  if (!__builtin_mul_overflow(a, b, &product)) return std::max(product, -INT64_MAX);
+  return (a < 0) == (b < 0) ? INT64_MAX : -INT64_MAX;
+}
+
+// A sum that has reached the `end` which it bounds stays there.
+int64_t saturated_add(int64_t a, int64_t b, int64_t end) {
+  int64_t sum = 0;
+  if (a == end || b == end) return end;
+  if (!__builtin_add_overflow(a, b, &sum)) return std::max(sum, -INT64_MAX);
+  return a < 0 ? -INT64_MAX : INT64_MAX;
+}
+
 Bounds multiply(Bounds a, Bounds b) {
-  const auto [min, max] = std::minmax({checked_mul(a.min, b.min), checked_mul(a.min, b.max),
-                                       checked_mul(a.max, b.min), checked_mul(a.max, b.max)});
+  const auto [min, max] = std::minmax({saturated_mul(a.min, b.min), saturated_mul(a.min, b.max),
+                                       saturated_mul(a.max, b.min), saturated_mul(a.max, b.max)});
   return {min, max};
 }
 
@@ -74,7 +89,8 @@ Bounds Polynomial::bounds() const {
   for (const auto& [monomial, coefficient] : terms_) {
     Bounds term{coefficient, coefficient};
     for (const Atom* atom : monomial) term = multiply(term, atom->bounds);
-    sum = {checked_add(sum.min, term.min), checked_add(sum.max, term.max)};
+    sum = {saturated_add(sum.min, term.min, -INT64_MAX),
+           saturated_add(sum.max, term.max, INT64_MAX)};
   }
   return sum;
 }

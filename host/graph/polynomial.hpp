@@ -20,7 +20,7 @@ struct MonomialOrder {
   bool operator()(const Monomial& a, const Monomial& b) const;
 };
 
-// All arithmetic throws on overflow.
+// All arithmetic throws if a coefficient overflows.
 class Polynomial {
  public:
   using Terms = std::map<Monomial, int64_t, MonomialOrder>;

@@ -1,6 +1,5 @@
 #include <cmath>
 #include <cstring>
-#include <map>
 
 #include "graph/syntax.hpp"
 #include "graph/text.hpp"
@@ -50,14 +49,14 @@ class Printer {
 
   void print() {
     const std::vector<graft_node> order = canonical_order();
-    write("graft ", kTextVersion, '\n');
-    print_symbols(order);
+    print_symbols();
     for (const graft_value id : graph_.inputs()) {
       names_[id] = value_name(graph_.value(id).name);
       input_names_.insert(names_[id]);
       write("input ", names_[id], ": ", type_text(id), '\n');
     }
     for (const graft_node id : order) print_node(graph_.node(id));
+    print_measures_and_conditions();
     for (const graft_value id : graph_.outputs()) print_if_new_constant(id);
     for (size_t i = 0; i < graph_.outputs().size(); ++i) {
       write("output ", word_or_quoted(graph_.output_names()[i]), " = ", names_[graph_.outputs()[i]],
@@ -88,26 +87,26 @@ class Printer {
     return names_[id];
   }
 
-  // Every symbol of a node's type comes from an input or an attribute.
-  void print_symbols(const std::vector<graft_node>& order) {
+  void print_symbols() {
     const ExtentTable& extents = graph_.extents();
-    std::map<std::string, Bounds> symbols;
-    const auto collect = [&](const Extents& shape) {
-      for (const graft_extent extent : shape) {
-        for (const graft_extent symbol : extents.symbols_in(extent))
-          symbols[extents.to_text(symbol)] = extents.bounds(symbol);
-      }
-    };
-    for (const graft_value id : graph_.inputs()) collect(graph_.type(id).shape);
-    for (const graft_node id : order) {
-      const Operation& operation = *graph_.node(id).operation;
-      for (const graft_attribute& attribute : operation.attributes()) {
-        if (attribute.kind == GRAFT_ATTRIBUTE_EXTENTS)
-          collect(operation.get_ints(view(attribute.name)));
-      }
+    for (const graft_extent symbol : graph_.symbols()) {
+      const Bounds bounds = extents.bounds(symbol);
+      write("symbol ", extents.to_text(symbol), ": ", bounds.min, "..", bounds.max, '\n');
     }
-    for (const auto& [name, bounds] : symbols)
-      write("symbol ", name, ": ", bounds.min, "..", bounds.max, '\n');
+  }
+
+  void print_measures_and_conditions() {
+    const ExtentTable& extents = graph_.extents();
+    for (const auto& [symbol, value, axis] : graph_.measures()) {
+      print_if_new_constant(value);
+      write("measure ", extents.to_text(symbol), " = ", names_[value],
+            axis == Measure::kElement ? "" : concat(" axis ", axis), '\n');
+    }
+    for (const Condition& condition : graph_.conditions()) {
+      write("require ", extents.to_text(condition.left),
+            condition.relation == GRAFT_RELATION_EQUAL ? " == " : " <= ",
+            extents.to_text(condition.right), " else ", in_quotes(condition.reason), '\n');
+    }
   }
 
   void print_if_new_constant(graft_value id) {
@@ -156,6 +155,11 @@ class Printer {
     write(separated(node.outputs, name_of), " = ", node.op(), '(', separated(node.inputs, name_of),
           ')');
     if (const std::string text = attributes_text(node); !text.empty()) write(" {", text, '}');
+    for (const auto& body : node.operation->bodies()) {
+      write(" body {\n");
+      Printer(*body, element_limit_, writer_).print();
+      write('}');
+    }
     write(" : ", separated(node.outputs, [&](graft_value id) { return type_text(id); }));
     if (!node.sources().empty()) write(" from ", separated(node.sources(), in_quotes));
     if (const Metadata& metadata = node.provenance->metadata(); !metadata.empty()) {
@@ -179,6 +183,7 @@ class Printer {
 }  // namespace
 
 void print_graph(const Graph& graph, uint64_t element_limit, graft_writer writer) {
+  writer.write(writer.self, borrow(concat("graft ", kTextVersion, '\n')));
   Printer(graph, element_limit, writer).print();
 }
 

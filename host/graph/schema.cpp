@@ -51,6 +51,7 @@ std::vector<Schema> core_ops() {
   const auto dilations = integers("dilations", Default::per_spatial_axis, 1);
   const auto before = integers("pads_before", Default::per_spatial_axis, 0);
   const auto after = integers("pads_after", Default::per_spatial_axis, 0);
+  const auto identity = integer(kIdentity, 0);
   const std::vector convolution{strides, dilations, before, after, integer("groups", 1)};
   // clang-format off
   std::vector<Schema> ops{
@@ -81,6 +82,13 @@ std::vector<Schema> core_ops() {
        {one_of("kind", {"sum", "prod"}), integer("axis")}},
       {"top_k",          1, 1, kNumbers, infer::top_k,
        {integer("axis"), integer("k"), integer("largest", 1)}},
+      {"sort",           1, 1, kNumbers, infer::sort, {integer("axis"), integer("largest", 1)}},
+      {"rank_rows",      1, 1, kAll,     infer::rank_rows},
+      {"suppress_boxes", 4, 5, kFloats,  infer::suppress_boxes},
+
+      {"if",      1, SIZE_MAX, kBool,    infer::branch, {extents("shapes"), identity}},
+      {"loop",    2, SIZE_MAX, kIndices, infer::loop, {extents("shapes"), identity}},
+
       {"matmul",         2, 3, kWide,        infer::matmul},
       {"conv",           2, 3, kFloatsOrI32, infer::conv, convolution},
       {"conv_transpose", 2, 3, kFloats,      infer::conv_transpose, convolution},
@@ -105,6 +113,7 @@ std::vector<Schema> core_ops() {
 std::vector<Schema> composite_ops() {
   // clang-format off
   return {
+      {"extent",       0, 0, kAll, infer::extent, {extents("value")}},
       {"relu",         1, 1, kNumbers, infer::elementwise},
       {"clip",         1, 1, kFloats, infer::elementwise, {real("min"), real("max")}},
       {"leaky_relu",   1, 1, kFloats, infer::elementwise, {real("alpha")}},

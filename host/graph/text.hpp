@@ -15,8 +15,10 @@ bool is_graph_text(std::string_view content);
 
 // Throws `invalid_input` or `unsupported` with "line 3, column 7: ...". With `output_names`, the
 // graph is cut there: each names an output or a value, and the nodes and inputs that only other
-// outputs need are dropped. An unknown one is GRAFT_INVALID_USAGE.
-Graph parse_graph(std::string_view text, std::span<const std::string> output_names = {});
+// outputs need are dropped. An unknown one is GRAFT_INVALID_USAGE. `ranges` narrow those of
+// symbols.
+Graph parse_graph(std::string_view text, std::span<const std::string> output_names = {},
+                  const SymbolRanges& ranges = {});
 
 // Graphs of the same structure print the same, however they were built. Constants with more than
 // `element_limit` elements are left out, which makes the text fit for reading only.

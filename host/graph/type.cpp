@@ -17,8 +17,13 @@ Type Type::from_c(graft_type type) {
 
 size_t Type::byte_size() const {
   if (!is_static()) throw unsupported("an open dimension stands where a fixed one is needed");
+  return byte_size_of(dtype, shape);
+}
+
+size_t byte_size_of(DType dtype, const Dims& shape) {
   int64_t bytes = byte_width(dtype);
   for (const int64_t extent : shape) {
+    if (extent < 0) throw invalid_input("an extent of ", extent, " is negative");
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes) ||
         bytes > kMaxTensorBytes) {
       throw unsupported("a tensor of type ", dtype, shape, " is past the limit of ",

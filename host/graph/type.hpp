@@ -35,6 +35,9 @@ struct Type {
   bool operator==(const Type&) const = default;
 };
 
+// Throws on a negative extent, and past the limits.
+size_t byte_size_of(DType dtype, const Dims& shape);
+
 // Immutable bytes that copies share. They are freed with the last copy.
 class Constant {
  public:

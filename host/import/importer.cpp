@@ -1,8 +1,10 @@
 #include "import/importer.hpp"
 
 #include "graph/api.hpp"
+#include "graph/conditions.hpp"
 #include "graph/derive.hpp"
 #include "graph/text.hpp"
+#include "import/bodies.hpp"
 #include "import/foreign.hpp"
 #include "support/growable.hpp"
 
@@ -26,7 +28,11 @@ class Import : public graft_import {
         .add_output = service<&Import::name_output>,
         .evaluate_shape_operand = service<&Import::evaluate_with_examples>,
         .add_external_constant = service<&Import::map_constant>,
-        .inputs_only = settled == nullptr};
+        .inputs_only = settled == nullptr,
+        .begin_body = service<&Import::open_body>,
+        .end_body = service<&Import::close_body>,
+        .add_parameter = service<&Import::declare_parameter>,
+        .add_control = service<&Import::add_control_node>};
   }
 
   void run(const PassContext& context) {
@@ -45,6 +51,7 @@ class Import : public graft_import {
 
   ImportedModel model;
   std::vector<DeclaredInput> declared;
+  BodyBuilder bodies{model.graph};
 
  private:
   template <auto Member, class... Arguments>
@@ -71,9 +78,22 @@ class Import : public graft_import {
     return type;
   }
 
-  std::optional<Type> settled_type(const DeclaredInput& input) const {
+  Type with_symbols(const DeclaredInput& input, Type type) {
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      if (type.shape[axis] >= 0) continue;
+      const std::string name = input.dimension_name(axis);
+      if (!source_.importer().plugin().manifest().takes_symbolic_extents) {
+        throw unsupported("the importer '", source_.importer().name(),
+                          "' cannot keep the dimension '", name, "' open");
+      }
+      type.shape[axis] = model.graph.add_symbol(name, settled_->open.at(name));
+    }
+    return type;
+  }
+
+  std::optional<Type> settled_type(const DeclaredInput& input) {
     const auto found = settled_->by_name.find(input.name);
-    if (found != settled_->by_name.end()) return found->second.type;
+    if (found != settled_->by_name.end()) return with_symbols(input, found->second.type);
     if (input.has_default) return std::nullopt;
     throw internal_error("the input '", input.name,
                          "' was not declared when the inputs were listed");
@@ -83,12 +103,30 @@ class Import : public graft_import {
     model.graph.add_output(std::string(view(name)), value);
   }
 
+  void open_body() { bodies.begin(); }
+  void close_body(const graft_value* results, uint64_t count, uint32_t* body) {
+    *body = bodies.end({results, count});
+  }
+  void declare_parameter(graft_value like, uint64_t varying_axes, graft_value* value) {
+    *value = bodies.add_parameter(like, varying_axes);
+  }
+  void add_control_node(const graft_node_spec* given, const uint32_t* ids, uint64_t count,
+                        graft_node* node) {
+    const graft_node_spec spec = read_growable(given);
+    *node = bodies.add_control(view(spec.op), {spec.inputs, spec.inputs + spec.input_count},
+                               {ids, count}, view(spec.source));
+  }
+
   void evaluate_with_examples(graft_value value, graft_value* constant) {
     Graph& whole = model.graph;
     if (!whole.value(value).constant) {
       // All are checked before any is bound, since a failure has to change nothing.
       std::vector<std::pair<ImportedInput*, Constant>> bindings;
-      for (const graft_value needed : extract_cone(whole, std::span(&value, 1)).inputs) {
+      const Subgraph cone = extract_cone(whole, std::span(&value, 1));
+      require_fixed(cone.graph);
+      for (const graft_value needed : cone.inputs) {
+        if (!input_of_value_.contains(needed))
+          throw unsupported("the value depends on a step of a loop");
         ImportedInput& input = model.inputs[input_of_value_.at(needed)];
         bindings.emplace_back(&input, example_of(input));
       }
@@ -135,29 +173,46 @@ DeclaredInput declaration_of(const Graph& graph, graft_value value) {
   DeclaredInput input{data.name, data.type.dtype, Dims()};
   for (const graft_extent extent : data.type.shape) {
     input.dims->push_back(std::max<int64_t>(extent, -1));
-    input.dim_names.emplace_back(extent < 0 ? view(graph.extents().describe(extent).symbol) : "");
+    const std::string& name = input.dim_names.emplace_back(graph.extents().name_of(extent));
+    if (!name.empty()) {
+      input.ranges[name] = graph.extents().bounds(extent);
+    } else if (extent < 0) {
+      input.formula_axes.push_back(input.dims->size() - 1);
+    }
   }
   return input;
 }
 
 ImportedModel parse_model(const Source& source, const Request& request,
                           const SettledInputs* settled) {
-  ImportedModel model{parse_graph(as_text(source.content()), request.output_names)};
-  if (settled && model.graph.is_symbolic())
+  ImportedModel model{parse_graph(as_text(source.content()), request.output_names,
+                                  settled ? settled->open : SymbolRanges())};
+  if (settled && !settled->dimensions.empty())
     model.graph = bind_symbols(model.graph, settled->dimensions);
+  const auto agree = [](graft_extent a, graft_extent b) { return a < 0 || b < 0 || a == b; };
   for (const graft_value value : model.graph.inputs()) {
     const ValueData& data = model.graph.value(value);
     // An extent such as "n + 1" follows from the others, and may differ from what was given.
-    if (settled && settled->by_name.at(data.name).type != data.type) {
+    if (settled &&
+        !std::ranges::equal(settled->by_name.at(data.name).type.shape, data.type.shape, agree)) {
       throw invalid_input("input '", data.name, "': the model takes ",
                           model.graph.extents().to_text(data.type), ", not ",
                           settled->by_name.at(data.name).type);
     }
     model.inputs.push_back({data.name, data.type, false, value});
   }
-  if (settled && model.graph.is_symbolic())
-    throw unsupported("the graph has a symbol that no input's shape settles");
   return model;
+}
+
+void settle_conditions(ImportedModel& model) {
+  if (!model.graph.is_symbolic()) return;
+  model.conditions = merge_equal_symbols(model.graph);
+  // That made a new graph, whose inputs are in the same order.
+  auto value = model.graph.inputs().begin();
+  for (ImportedInput& input : model.inputs) {
+    if (!input.bound_value) input.value = *value++;
+  }
+  std::ranges::move(conditions_of_nodes(model.graph), std::back_inserter(model.conditions));
 }
 
 }  // namespace
@@ -182,17 +237,20 @@ ImportedModel import_model(const Source& source, const PassContext& context, con
   if (source.format() == Source::Format::graph_text) {
     ImportedModel model = parse_model(source, request, inputs);
     model.graph.set_evaluator(std::move(evaluator));
+    settle_conditions(model);
     return model;
   }
   Import import(source, request, inputs, external_data);
   import.model.graph.set_evaluator(std::move(evaluator));
   import.run(context);
   try {
+    import.bodies.clean_up();
     verify(import.model.graph);
   } catch (const Error& error) {
     throw source.importer().blame(internal_error("it left an invalid graph: ", error.what()));
   }
   import.model.graph.release_unused_constants();
+  settle_conditions(import.model);
   source.release_pages();
   return std::move(import.model);
 }

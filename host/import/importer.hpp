@@ -21,6 +21,8 @@ struct ImportedInput {
 struct ImportedModel {
   Graph graph;
   std::vector<ImportedInput> inputs;
+  // What the graph needed as it was imported, and a run checks whatever the passes make of it.
+  std::vector<Condition> conditions;
 };
 
 std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContext& context,

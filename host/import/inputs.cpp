@@ -34,7 +34,8 @@ Names input_and_dimension_names(const std::vector<DeclaredInput>& declared) {
   names.reserve(declared.size());
   for (const DeclaredInput& input : declared) names.push_back(input.name);
   for (const DeclaredInput& input : declared) {
-    for (const std::string& name : input.dim_names) {
+    for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
+      const std::string name = input.dimension_name(axis);
       if (!name.empty() && !contains(names, name)) names.push_back(name);
     }
   }
@@ -47,27 +48,53 @@ class Settler {
       : declared_(declared), is_cut_(!request.output_names.empty()), given_(declared.size()) {
     for (size_t i = 0; i < declared.size(); ++i) {
       index_of_.emplace(declared[i].name, i);
-      for (const std::string& name : declared[i].dim_names) {
+      for (size_t axis = 0; axis < declared[i].dim_names.size(); ++axis) {
+        const std::string name = declared[i].dimension_name(axis);
         if (!name.empty() && !contains(dim_names_, name)) dim_names_.push_back(name);
       }
     }
+    for (const auto& [name, range] : request.dimensions) {
+      if (contains(dim_names_, name)) {
+        result_.open[name] = range.value_or(default_range(name));
+      } else if (!is_cut_) {
+        throw usage_error(
+            dim_names_.empty()
+                ? concat("the model has no dynamic dimension, so none named '", name, "'")
+                : unknown_name("dimension", name, dim_names_));
+      }
+    }
     assign(request.shapes);
+    for (const std::string& name : dim_names_) {
+      if (request.opens_all_dimensions && !result_.dimensions.contains(name))
+        result_.open.try_emplace(name, default_range(name));
+    }
     assign(request.examples);
   }
 
   SettledInputs settle() && {
     for (size_t i = 0; i < declared_.size(); ++i) {
       const DeclaredInput& input = declared_[i];
-      if (given_[i]) {
-        result_.by_name[input.name] = {{input.dtype, given_[i]->dims}, given_[i]->elements};
-      } else if (!input.has_default) {
-        result_.by_name[input.name] = {{input.dtype, derive_dims(input)}};
+      if (input.has_default && !given_[i]) continue;
+      SettledInput& settled = result_.by_name[input.name] = {
+          {input.dtype, given_[i] ? given_[i]->dims : derive_dims(input)}};
+      for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
+        if (result_.open.contains(input.dimension_name(axis))) settled.type.shape[axis] = -1;
       }
+      if (given_[i] && settled.type.is_static()) settled.example = given_[i]->elements;
     }
+    for (const auto& [name, range] : result_.open) result_.dimensions.erase(name);
     return std::move(result_);
   }
 
  private:
+  Bounds default_range(const std::string& name) const {
+    for (const DeclaredInput& input : declared_) {
+      if (const auto stated = input.ranges.find(name); stated != input.ranges.end())
+        return stated->second;
+    }
+    return {0, GRAFT_DEFAULT_MAX_DIMENSION};
+  }
+
   void assign(const std::vector<Given>& all) {
     std::vector<bool> is_taken(declared_.size());
     for (const Given& given : all) {
@@ -119,8 +146,8 @@ class Settler {
     }
     given_[index] = &given;
     for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
-      if (!input.dim_names[axis].empty())
-        bind(input.dim_names[axis], given.dims[axis], concat("input '", input.name, "'"), given);
+      if (const std::string name = input.dimension_name(axis); !name.empty())
+        bind(name, given.dims[axis], concat("input '", input.name, "'"), given);
     }
   }
 
@@ -128,9 +155,17 @@ class Settler {
             const Given& given) {
     const auto [entry, is_new] = result_.dimensions.try_emplace(name, extent);
     if (is_new) origins_[name] = origin;
+    const auto open = result_.open.find(name);
+    const std::string range =
+        open == result_.open.end() ? "" : concat(open->second.min, "..", open->second.max);
     if (entry->second != extent) {
-      throw mismatch(given, "the dimension '", name, "' is ", entry->second, " in ", origins_[name],
-                     " but ", extent, " in ", origin);
+      throw mismatch(given, "the dimension '", name, range.empty() ? "'" : "' (" + range + ")",
+                     " is ", entry->second, " in ", origins_[name], " but ", extent, " in ",
+                     origin);
+    }
+    if (!range.empty() && (extent < open->second.min || extent > open->second.max)) {
+      throw mismatch(given, "the dimension '", name, "' is ", extent, " in ", origin,
+                     ", outside its range ", range);
     }
   }
 
@@ -144,16 +179,18 @@ class Settler {
     Names suggestion;
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       const std::string& name = input.dim_names[axis];
-      if (const auto bound = result_.dimensions.find(name); bound != result_.dimensions.end())
+      const std::string key = input.dimension_name(axis);
+      if (const auto bound = result_.dimensions.find(key); bound != result_.dimensions.end())
         dims[axis] = bound->second;
-      if (dims[axis] < 0) open.push_back(name.empty() ? concat(axis) : concat("'", name, "'"));
+      if (dims[axis] < 0 && !result_.open.contains(key) && !input.follows_from_others(axis))
+        open.push_back(name.empty() ? concat(axis) : concat("'", name, "'"));
       suggestion.push_back(concat(dims[axis] < 0 ? 1 : dims[axis]));
     }
     if (open.empty()) return dims;
     throw usage_error("input '", input.name, "' is ", describe(input), ", and its dimension",
                       open.size() > 1 ? "s " : " ", join(open), open.size() > 1 ? " have" : " has",
                       " no value; give the input, or a shape such as --shape ", input.name, '=',
-                      join(suggestion, "x"));
+                      join(suggestion, "x"), ", or keep dimensions open with --dim");
   }
 
   Names input_names() const {
@@ -173,6 +210,15 @@ class Settler {
 
 }  // namespace
 
+std::string DeclaredInput::dimension_name(size_t axis) const {
+  if (!dims || (*dims)[axis] >= 0 || follows_from_others(axis)) return "";
+  return dim_names[axis].empty() ? concat(name, ':', axis) : dim_names[axis];
+}
+
+bool DeclaredInput::follows_from_others(size_t axis) const {
+  return std::ranges::count(formula_axes, axis) > 0;
+}
+
 DeclaredInput DeclaredInput::from_c(const graft_input_spec& spec) {
   DeclaredInput input{.name = std::string(view(spec.name)),
                       .dtype = Type::from_c({spec.dtype, 0, nullptr}).dtype,
@@ -191,7 +237,15 @@ DeclaredInput DeclaredInput::from_c(const graft_input_spec& spec) {
   return input;
 }
 
-Request::Request(const graft_compile_options& options) : cancellation(options.cancellation) {
+Request::Request(const graft_compile_options& options)
+    : opens_all_dimensions(options.opens_all_dimensions != 0), cancellation(options.cancellation) {
+  for (const auto& [name, min, max] : std::span(options.dimensions, options.dimension_count)) {
+    if (max != -1 && (min < 0 || min > max || max > kMaxExtent))
+      throw usage_error(min, "..", max, " is no range for the dimension '", view(name), "'");
+    if (!dimensions.emplace(view(name), max == -1 ? std::optional<Bounds>() : Bounds{min, max})
+             .second)
+      throw usage_error("the dimension '", view(name), "' is given two ranges");
+  }
   for (const graft_named_shape& shape : std::span(options.shapes, options.shape_count)) {
     const Given& given = shapes.emplace_back(
         Given{std::string(view(shape.name)), Dims(shape.shape, shape.shape + shape.rank)});
@@ -219,6 +273,9 @@ Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& r
     for (const Given& given : *all) {
       if (!given.name.empty() && !contains(known, given.name)) unknown.push_back(given.name);
     }
+  }
+  for (const auto& [name, range] : request.dimensions) {
+    if (!contains(known, name)) unknown.push_back(name);
   }
   return unknown;
 }

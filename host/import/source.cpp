@@ -37,8 +37,17 @@ std::vector<DeclaredInput> inputs_of(const Program& program) {
   std::vector<DeclaredInput> inputs;
   for (const Port& port : program.inputs) {
     const Type& type = program.tensors[port.tensor].type;
-    inputs.push_back(
-        {port.name, type.dtype, type.shape, Names(type.shape.size()), port.has_default});
+    DeclaredInput& input = inputs.emplace_back(
+        DeclaredInput{port.name, type.dtype, Dims(), Names(type.shape.size()), port.has_default});
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      input.dims->push_back(std::max<int64_t>(type.shape[axis], -1));
+      if (~type.shape[axis] >= std::ssize(program.symbols)) {
+        input.formula_axes.push_back(axis);
+      } else if (type.shape[axis] < 0) {
+        input.dim_names[axis] = port.axes[axis].name;
+        input.ranges[port.axes[axis].name] = port.axes[axis].bounds;
+      }
+    }
   }
   return inputs;
 }
@@ -83,6 +92,14 @@ std::vector<DeclaredInput> Source::inputs(const PassContext& context,
 
 SettledInputs Source::settle(const PassContext& context, const Request& request) const {
   const std::vector<DeclaredInput> declared = inputs(context, request);
+  if (format_ == Format::artifact) {
+    // What an artifact has open stays so, with the ranges that it was compiled for.
+    Request compiled = request;
+    compiled.dimensions.clear();
+    for (const DeclaredInput& input : declared)
+      compiled.dimensions.insert(input.ranges.begin(), input.ranges.end());
+    return settle_inputs(declared, compiled);
+  }
   if (request.output_names.empty()) return settle_inputs(declared, request);
   if (const Names unused = unknown_names(declared, request); !unused.empty()) {
     Request uncut = request;

@@ -1,5 +1,9 @@
 #include "partition/partitioner.hpp"
 
+#include <set>
+
+#include "graph/api.hpp"
+#include "graph/conditions.hpp"
 #include "graph/derive.hpp"
 #include "graph/expand.hpp"
 #include "partition/selection.hpp"
@@ -13,7 +17,7 @@ void remove_needless_work(Graph& graph) {
     for (const graft_value output : std::vector(graph.node(node).outputs)) {
       if (graph.node(node).is_removed) break;
       const Type type = graph.type(output);
-      if (type.byte_size() == 0 && graph.value(output).is_used())
+      if (type.is_static() && type.byte_size() == 0 && graph.value(output).is_used())
         graph.replace(output, graph.add_constant(type, Constant::copy_of({})));
     }
   }
@@ -27,12 +31,47 @@ class Partitioner {
       : compilation_(compilation),
         graph_(graph),
         left_(graph.nodes()),
-        is_taken_(graph.node_id_limit()) {}
+        is_taken_(graph.node_id_limit()),
+        rounds_(rounds_of_nodes(graph)) {}
+
+  // The host runs these nodes itself, and the backends share out their bodies.
+  void take_control_flow(const std::list<Backend>& backends) {
+    for (const graft_node id : left_) {
+      const NodeData& node = graph_.node(id);
+      if (node.operation->bodies().empty()) continue;
+      Partition partition{.backend = std::string(kHostBackend),
+                          .ops = {{std::string(node.op()), 1}}};
+      for (const auto& body : node.operation->bodies()) {
+        ImportedModel model{*body};
+        for (const graft_value input : body->inputs())
+          model.inputs.push_back({body->value(input).name, body->type(input), false, input});
+        partition.bodies.push_back(concerning(graph_.label(id), [&] {
+          return build_program(compilation_, backends, std::move(model));
+        }));
+        if (program_.fallback_notice.empty())
+          program_.fallback_notice = partition.bodies.back().fallback_notice;
+      }
+      settle({id}, std::move(partition), node.inputs, node.outputs);
+    }
+    std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
+  }
 
   void offer_rest_to(const Backend& backend) {
     if (left_.empty()) return;
     const Nodes offered = left_;
-    Claims claims = claim_and_compile(backend);
+    Claims claims;
+    // A partition cannot use a symbol that is measured from one of its own results.
+    std::map<size_t, Nodes> by_round;
+    for (const graft_node node : left_) {
+      if (backend.codegen().plugin().manifest().takes_symbolic_extents ||
+          !graph_.is_symbolic(node)) {
+        by_round[rounds_[node]].push_back(node);
+      } else {
+        claims.reasons[node] = "it takes only fixed shapes";
+      }
+    }
+    for (const auto& [round, nodes] : by_round)
+      claims.reasons.merge(claim_and_compile(backend, nodes).reasons);
     std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
     if (backend.name() == kReferenceBackend &&
         compilation_.target.backends.front() != backend.name())
@@ -50,24 +89,85 @@ class Partitioner {
       if (is_bound) program_.tensors.push_back({input.type, input.bound_value});
       program_.inputs.push_back({input.name,
                                  is_bound ? program_.tensors.size() - 1 : tensor_of(input.value),
-                                 input.has_default, is_bound});
+                                 input.has_default, is_bound, axes_of(input.type)});
+      program_.tensors[program_.inputs.back().tensor].type = input.type;
     }
-    for (size_t i = 0; i < graph_.outputs().size(); ++i)
-      program_.outputs.push_back({graph_.output_names()[i], tensor_of(graph_.outputs()[i])});
-    const Clusters clusters(graph_, settled_);
-    for (const graft_node cluster : clusters.in_order())
-      program_.partitions.push_back(std::move(compiled_.at(cluster)));
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      const graft_value output = graph_.outputs()[i];
+      program_.outputs.push_back({.name = graph_.output_names()[i],
+                                  .tensor = tensor_of(output),
+                                  .axes = axes_of(graph_.type(output))});
+    }
+    std::map<size_t, Nodes> by_round;
+    for (const graft_node cluster : Clusters(graph_, settled_).in_order())
+      by_round[rounds_[cluster]].push_back(cluster);
+    for (const auto& [round, clusters] : by_round) {
+      for (const graft_node cluster : clusters)
+        program_.partitions.push_back(std::move(compiled_.at(cluster)));
+    }
+    write_formulas();
     return std::move(program_);
   }
 
  private:
-  Claims claim_and_compile(const Backend& backend) {
+  std::vector<Axis> axes_of(const Type& type) const {
+    const ExtentTable& extents = graph_.extents();
+    std::vector<Axis> axes;
+    for (const graft_extent extent : type.shape) {
+      Axis& axis =
+          axes.emplace_back(Axis{std::string(extents.name_of(extent)), extents.bounds(extent)});
+      if (extent < 0 && axis.name.empty()) axis.name = extents.to_text(extent);
+      axis.bounds.min = std::max<int64_t>(axis.bounds.min, 0);
+    }
+    return axes;
+  }
+
+  Symbol locate(graft_extent symbol) {
+    Symbol located{std::string(graph_.extents().name_of(symbol)), graph_.extents().bounds(symbol)};
+    const auto measure = std::ranges::find(graph_.measures(), symbol, &Measure::symbol);
+    if (measure != graph_.measures().end())
+      return {located.name, located.bounds, tensor_of(measure->value), measure->axis};
+    for (const Port& input : program_.inputs) {
+      const Extents& shape = program_.tensors[input.tensor].type.shape;
+      const auto axis = std::ranges::find(shape, symbol);
+      if (axis != shape.end())
+        return {located.name, located.bounds, input.tensor, axis - shape.begin()};
+    }
+    throw unsupported("no input has an axis that is just '", located.name,
+                      "', so a run could not tell its value");
+  }
+
+  // Turns the program's extents from handles of the graph into references.
+  void write_formulas() {
+    const detail::GraphRef ref{graph_api(), const_cast<Graph*>(&graph_)};
+    for (const graft_extent symbol : graph_.symbols()) program_.symbols.push_back(locate(symbol));
+    FormulaWriter writer(
+        detail::wrap<Extent>(ref, graph_.symbols().data(), graph_.symbols().size()));
+    const auto convert = [&](graft_extent& extent) { extent = writer.add(Extent(ref, extent)); };
+
+    for (Tensor& tensor : program_.tensors) std::ranges::for_each(tensor.type.shape, convert);
+    for (Partition& partition : program_.partitions)
+      std::ranges::for_each(partition.symbols, convert);
+    std::set<std::tuple<graft_extent, graft_relation, graft_extent, graft_extent>> seen;
+    for (Condition condition : graph_.conditions()) {
+      auto& [left, relation, right, reason, guard] = condition;
+      if (!seen.emplace(left, relation, right, guard).second) continue;
+      reason += concat(
+          ": it needs ", graph_.extents().to_text(left),
+          relation == GRAFT_RELATION_EQUAL ? " == " : " <= ", graph_.extents().to_text(right));
+      for (graft_extent* extent : {&left, &right, &guard}) convert(*extent);
+      program_.conditions.push_back(std::move(condition));
+    }
+    program_.formulas = writer.formulas();
+  }
+
+  Claims claim_and_compile(const Backend& backend, const Nodes& offered) {
     Selection selection;
     try {
-      selection = select_nodes(backend, graph_, left_, settled_);
+      selection = select_nodes(backend, graph_, offered, settled_);
     } catch (const Error& error) {
       report_codegen_failure(compilation_, backend.codegen(), error);
-      for (const graft_node node : left_) selection.claims.reasons[node] = error.what();
+      for (const graft_node node : offered) selection.claims.reasons[node] = error.what();
     }
     for (const Nodes& nodes : selection.partitions) {
       try {
@@ -90,8 +190,14 @@ class Partitioner {
       if (needs_expansion[nodes[i]]) expand(part.graph, copies[i]);
     }
     Partition partition = backend.compile(part.graph);
-    for (const graft_value input : part.inputs) partition.inputs.push_back(tensor_of(input));
-    for (const graft_value output : part.outputs) partition.outputs.push_back(tensor_of(output));
+    partition.symbols = part.graph.symbols();
+    settle(nodes, std::move(partition), part.inputs, part.outputs);
+  }
+
+  void settle(const Nodes& nodes, Partition partition, const std::vector<graft_value>& inputs,
+              const std::vector<graft_value>& outputs) {
+    for (const graft_value input : inputs) partition.inputs.push_back(tensor_of(input));
+    for (const graft_value output : outputs) partition.outputs.push_back(tensor_of(output));
     compiled_.emplace(nodes.front(), std::move(partition));
     settled_.push_back(nodes);
     for (const graft_node node : nodes) is_taken_[node] = true;
@@ -153,6 +259,7 @@ class Partitioner {
   const Graph& graph_;
   Nodes left_;
   std::vector<bool> is_taken_;
+  std::vector<size_t> rounds_;
   std::vector<Nodes> settled_;
   std::unordered_map<graft_node, Partition> compiled_;  // By the partition's first node.
   std::unordered_map<graft_node, std::vector<size_t>> declined_as_;  // Into the report.
@@ -165,7 +272,12 @@ class Partitioner {
 Program build_program(Compilation& compilation, const std::list<Backend>& backends,
                       ImportedModel model) {
   remove_needless_work(model.graph);
+  for (const auto& conditions :
+       {model.conditions, conditions_of_nodes(model.graph), conditions_on_sizes(model.graph)}) {
+    for (const Condition& condition : conditions) model.graph.require(condition);
+  }
   Partitioner partitioner(compilation, model.graph);
+  partitioner.take_control_flow(backends);
   for (const Backend& backend : backends) partitioner.offer_rest_to(backend);
   return std::move(partitioner).finish(model.inputs);
 }

@@ -51,6 +51,10 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
     key.add_text(input.first);
     key.add_numbers(input.second.type.shape);
   });
+  key.add_list(inputs.open, [&](const auto& dimension) {
+    key.add_text(dimension.first);
+    key.add_numbers(std::array{dimension.second.min, dimension.second.max});
+  });
   return digest(key.bytes());
 }
 

@@ -79,7 +79,7 @@ class Driver {
                : schedule_passes(context, compilation_.target);
     std::optional<SettledInputs> inputs;
     if (source_.format() != Source::Format::graph_text || !request.shapes.empty() ||
-        !request.examples.empty())
+        !request.examples.empty() || !request.dimensions.empty())
       inputs = source_.settle(context, request);
     ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
     transform(schedule, model.graph);

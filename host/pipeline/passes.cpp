@@ -113,6 +113,20 @@ void run_passes(Compilation& compilation, const std::vector<ScheduledPass>& sche
                 const std::vector<Instrument*>& instruments, Graph& graph) {
   PassRunner runner(compilation, instruments, graph);
   for (const ScheduledPass& pass : schedule) runner.take(pass);
+
+  // Each body gets the same passes, which the report lists only once.
+  const size_t reported = compilation.report.passes.size();
+  for (const graft_node node : std::vector(graph.nodes())) {
+    Bodies bodies = graph.node(node).operation->bodies();
+    for (std::shared_ptr<const Graph>& body : bodies) {
+      Graph copy = *body;
+      copy.set_evaluator(graph.evaluator());
+      run_passes(compilation, schedule, instruments, copy);
+      body = std::make_shared<const Graph>(std::move(copy));
+    }
+    if (!bodies.empty()) graph.set_bodies(node, std::move(bodies));
+  }
+  compilation.report.passes.resize(reported);
 }
 
 }  // namespace graft::host

@@ -27,13 +27,21 @@ Json describe_bound_input(const std::string& name, const Tensor& tensor) {
   return {{"name", name}, {"type", to_string(tensor.type)}, {"value", value}};
 }
 
+// Those of a body follow the `if` or `loop` that runs it.
+void add_partitions(Json& list, const Program& program) {
+  for (const Partition& partition : program.partitions) {
+    list.push_back({{"backend", partition.backend}, {"ops", describe(partition.ops)}});
+    for (const Program& body : partition.bodies) add_partitions(list, body);
+  }
+}
+
 }  // namespace
 
 std::string report_json(const Report& report, const Program* program) {
-  Json json{{"version", kReportFormatVersion}, {"target", report.target},
-            {"passes", Json::array()},         {"ops", describe(report.ops)},
-            {"partitions", Json::array()},     {"declined", Json::array()},
-            {"bound_inputs", Json::array()},   {"errors", Json::array()}};
+  Json json{
+      {"version", kReportFormatVersion}, {"target", report.target},     {"passes", Json::array()},
+      {"ops", describe(report.ops)},     {"partitions", Json::array()}, {"declined", Json::array()},
+      {"bound_inputs", Json::array()},   {"dimensions", Json::array()}, {"errors", Json::array()}};
   for (const auto& [name, status, milliseconds, reason] : report.passes) {
     json["passes"].push_back({{"name", name}, {"status", status}, {"ms", milliseconds}});
     if (!reason.empty()) json["passes"].back()["reason"] = reason;
@@ -46,9 +54,15 @@ std::string report_json(const Report& report, const Program* program) {
     json["errors"].push_back({{"source", source}, {"code", code_name(code)}, {"message", message}});
   if (!program) return dump(json);
 
-  for (const Partition& partition : program->partitions)
-    json["partitions"].push_back(
-        {{"backend", partition.backend}, {"ops", describe(partition.ops)}});
+  add_partitions(json["partitions"], *program);
+  for (const auto& [name, bounds, tensor, axis] : program->symbols) {
+    const bool is_given =
+        axis != Measure::kElement && std::ranges::count(program->inputs, tensor, &Port::tensor) > 0;
+    json["dimensions"].push_back({{"name", name},
+                                  {"min", bounds.min},
+                                  {"max", bounds.max},
+                                  {"from", is_given ? "input" : "data"}});
+  }
   for (const Port& input : program->inputs) {
     if (input.is_bound)
       json["bound_inputs"].push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "runtime/control_flow.hpp"
 #include "runtime/tensors.hpp"
 
 namespace graft::host {
@@ -18,16 +19,26 @@ const Extension& find_for_program(const Registry& registry, Kind kind, const std
   }
 }
 
+// Such as "f32[batch, 3]".
+std::string describe_port(const Port& port, const Type& type) {
+  Names axes;
+  for (size_t i = 0; i < type.shape.size(); ++i)
+    axes.push_back(type.shape[i] < 0 ? port.axes[i].name : concat(type.shape[i]));
+  return concat(type.dtype, axes);
+}
+
+// Open extents are left for the run to check.
 void check_tensor(const graft_tensor& given, const Port& port, const Tensor& expected) {
   if (port.is_bound && !given.data) return;
   check_layout(given);
-  if (!has_type(given, expected.type))
-    throw invalid_input("the model has ", expected.type, ", and the tensor is ", type_of(given));
-  const size_t size = expected.type.byte_size();
-  if (size == 0) return;
+  if (!fits_type(given, expected.type)) {
+    throw invalid_input("the model has ", describe_port(port, expected.type),
+                        ", and the tensor is ", type_of(given));
+  }
+  if (std::count(given.shape, given.shape + given.rank, 0) > 0) return;
   if (!given.data) throw invalid_input("the tensor has no data");
-  if (port.is_bound &&
-      std::memcmp(address_of(given), expected.constant->bytes().data(), size) != 0) {
+  if (port.is_bound && std::memcmp(address_of(given), expected.constant->bytes().data(),
+                                   expected.type.byte_size()) != 0) {
     std::vector<double> numbers(element_count(expected.type.shape));
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
       numbers[i] = load_element<double>(expected.type.dtype, expected.constant->bytes().data(), i);
@@ -41,21 +52,30 @@ void check_tensor(const graft_tensor& given, const Port& port, const Tensor& exp
 // All that one run writes, apart from the caller's outputs.
 class Executor::Frame {
  public:
-  explicit Frame(const Executor& executor)
-      : executor_(executor), is_busy_(executor.devices_.size()) {
-    for (const auto& [device, size] : executor.plan_.buffers) {
-      std::byte* bytes = nullptr;
-      buffers_.push_back(device == kHostMemory ? std::const_pointer_cast<void>(
-                                                     Constant::allocate(size, &bytes).owner())
-                                               : executor.devices_[device]->allocate(size));
-      addresses_.push_back(bytes ? bytes : buffers_.back().get());
+  explicit Frame(Executor& executor)
+      : executor_(executor),
+        program_(executor.program_),
+        sizes_(program_),
+        is_busy_(executor.devices_.size()),
+        outputs_(program_.outputs.size()),
+        buffers_(executor.plan_.buffers.size()) {
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const auto [device, size] = executor.plan_.buffers[i];
+      if (size != kOpenSize) buffers_[i] = allocate(device, size);
     }
     try {
-      auto partition = executor.program_.partitions.begin();
-      for (const LoadedPartition& loaded : executor.partitions_) {
-        stages_.push_back({&loaded, loaded.create_state(), describe(partition->inputs),
-                           describe(partition->outputs)});
-        ++partition;
+      auto loaded = executor.partitions_.begin();
+      auto bodies = executor.bodies_.begin();
+      for (const Partition& partition : program_.partitions) {
+        Stage& stage = stages_.emplace_back();
+        stage.arguments = {describe(partition.inputs), describe(partition.outputs),
+                           partition.symbols};
+        if (partition.bodies.empty()) {
+          stage.partition = &*loaded++;
+          stage.state = stage.partition->create_state();
+        } else {
+          stage.control = std::make_unique<ControlFlow>(partition, *bodies++);
+        }
       }
     } catch (...) {
       executor.drain_devices();
@@ -66,52 +86,177 @@ class Executor::Frame {
   void run(const graft_run_options& options) {
     options_ = &options;
     try {
-      for (size_t i = 0; i < stages_.size(); ++i) run_stage(stages_[i], executor_.plan_.steps[i]);
+      start();
+      for (size_t i = 0; i < stages_.size(); ++i) run_stage(i);
       copy(executor_.plan_.final_transfers);
       for (DeviceId device = 0; device < std::ssize(is_busy_); ++device) wait_for(device);
     } catch (...) {
       // Queued work must not touch the caller's memory after the run has returned.
       executor_.drain_devices();
       for (Stage& stage : stages_) stage.is_in_flight = false;
+      outgrown_.clear();
       throw;
     }
+    outgrown_.clear();
   }
 
  private:
+  // It has either a partition or control flow.
   struct Stage {
-    const LoadedPartition* partition;
+    const LoadedPartition* partition = nullptr;
+    std::unique_ptr<ControlFlow> control;
     Loan state;
-    std::vector<graft_tensor> inputs;
-    std::vector<graft_tensor> outputs;
+    Arguments arguments;
     bool is_in_flight = false;
   };
+
+  struct Memory {
+    Loan loan;
+    void* address = nullptr;
+    size_t size = 0;
+  };
+
+  Memory allocate(DeviceId device, size_t size) const {
+    if (device != kHostMemory) {
+      const Loan loan = executor_.devices_[device]->allocate(size);
+      return {loan, loan.get(), size};
+    }
+    std::byte* bytes = nullptr;
+    const Constant block = Constant::allocate(size, &bytes);
+    return {std::const_pointer_cast<void>(block.owner()), bytes, size};
+  }
+
+  // Room to spare keeps a decoder, whose tensors grow at each step, from allocating at each.
+  void reserve(const Place& place, TensorId tensor) {
+    if (place.kind != Place::Kind::buffer) return;
+    Memory& memory = buffers_[place.index];
+    const size_t size = sizes_.byte_count(tensor);
+    if (size <= memory.size) return;
+    Memory larger = allocate(place.device, std::max(size, memory.size + (memory.size / 2)));
+    outgrown_.push_back(std::exchange(memory, std::move(larger)).loan);
+  }
+
+  graft_tensor describe(TensorId id) const {
+    return {.memory = GRAFT_MEMORY_HOST,
+            .rank = static_cast<int32_t>(sizes_.dims(id).size()),
+            .dtype = to_c(program_.tensors[id].type.dtype),
+            .shape = sizes_.dims(id).data()};
+  }
 
   std::vector<graft_tensor> describe(const std::vector<TensorId>& ids) const {
     std::vector<graft_tensor> tensors;
     tensors.reserve(ids.size());
-    for (const TensorId id : ids) {
-      const Type& type = executor_.program_.tensors[id].type;
-      tensors.push_back({.rank = static_cast<int32_t>(type.shape.size()),
-                         .dtype = to_c(type.dtype),
-                         .shape = type.shape.data()});
-    }
+    for (const TensorId id : ids) tensors.push_back(describe(id));
     return tensors;
   }
 
-  void run_stage(Stage& stage, const Step& step) {
+  void start() {
+    const Agendum& agendum = executor_.agenda_[kStart];
+    for (const size_t index : agendum.symbols) {
+      const Symbol& symbol = program_.symbols[index];
+      if (symbol.axis == Measure::kElement) continue;
+      const auto port = std::ranges::find(program_.inputs, symbol.tensor, &Port::tensor);
+      sizes_.bind(index, options_->inputs[port - program_.inputs.begin()].shape[symbol.axis]);
+    }
+    read(executor_.plan_.first_readings);
+    sizes_.compute(agendum);
+    for (size_t i = 0; i < program_.inputs.size() && !program_.symbols.empty(); ++i) {
+      if (!program_.inputs[i].is_bound)
+        sizes_.check_shape(program_.inputs[i], "input", options_->inputs[i].shape);
+    }
+    settle(agendum);
+  }
+
+  void read(const std::vector<Reading>& readings) {
+    for (const auto& [symbol, place] : readings)
+      sizes_.bind(symbol, load_element<int64_t>(DType::i64, address(place), 0));
+  }
+
+  void settle(const Agendum& agendum) {
+    sizes_.settle(agendum);
+    for (const size_t index : agendum.outputs) outputs_[index] = obtain_output(index);
+  }
+
+  void* obtain_output(size_t index) const {
+    const Port& port = program_.outputs[index];
+    const graft_allocator& allocator = options_->allocator;
+    if (!allocator.allocate) {
+      if (!program_.symbols.empty())
+        sizes_.check_shape(port, "output", options_->outputs[index].shape);
+      return address_of(options_->outputs[index]);
+    }
+    graft_tensor tensor = describe(port.tensor);
+    const size_t size = sizes_.byte_count(port.tensor);
+    tensor.data = allocator.allocate(allocator.self, index, &tensor, size);
+    if (size > 0 && !tensor.data)
+      throw usage_error("output '", port.name, "': the allocator gave no memory for ", size,
+                        " bytes");
+    if (reinterpret_cast<uintptr_t>(tensor.data) % byte_width(static_cast<DType>(tensor.dtype)) !=
+        0)
+      throw usage_error("output '", port.name, "': the allocator's memory is not aligned");
+    return tensor.data;
+  }
+
+  void run_stage(size_t index) {
     throw_if_requested(options_->cancellation);
+    const Partition& partition = program_.partitions[index];
+    const Step& step = executor_.plan_.steps[index];
     copy(step.transfers);
-    locate(stage.inputs, step.inputs);
-    locate(stage.outputs, step.outputs);
-    stage.partition->run(stage.state.get(), stage.inputs, stage.outputs, *options_);
+    locate(stages_[index].arguments.inputs, partition.inputs, step.inputs);
+    if (stages_[index].control) {
+      run_control_flow(index);
+    } else {
+      run_partition(stages_[index], partition, step);
+    }
+    if (step.readings.empty()) return;
+    copy(step.transfers_for_readings);
+    read(step.readings);
+    sizes_.compute(executor_.agenda_[when_written(index)]);
+    settle(executor_.agenda_[when_written(index)]);
+  }
+
+  void run_partition(Stage& stage, const Partition& partition, const Step& step) {
+    const auto is_empty = [&](TensorId tensor) { return sizes_.byte_count(tensor) == 0; };
+    if (std::ranges::all_of(partition.outputs, is_empty)) return;
+    locate(stage.arguments.outputs, partition.outputs, step.outputs);
+    std::ranges::transform(partition.symbols, stage.arguments.symbols.begin(),
+                           [&](int64_t symbol) { return sizes_.value(symbol); });
+    stage.partition->run(stage.state.get(), stage.arguments, *options_);
     if (step.device == kHostMemory) return conclude(stage);
     is_busy_[step.device] = true;
     stage.is_in_flight = true;
   }
 
+  void run_control_flow(size_t index) {
+    const std::vector<TensorId>& ids = program_.partitions[index].outputs;
+    Arguments& arguments = stages_[index].arguments;
+    const auto results = stages_[index].control->run(arguments.inputs, *options_);
+    const auto require = [](bool fits) {
+      if (!fits)
+        throw invalid_input("a result of if or loop does not have the type that is stated");
+    };
+    for (size_t i = 0; i < ids.size(); ++i)
+      require(fits_type(results[i], program_.tensors[ids[i]].type));
+
+    const Agendum& agendum = executor_.agenda_[when_shaped(index)];
+    for (const size_t symbol : agendum.symbols) {
+      const auto result = std::ranges::find(ids, program_.symbols[symbol].tensor) - ids.begin();
+      sizes_.bind(symbol, results[result].shape[program_.symbols[symbol].axis]);
+    }
+    sizes_.compute(agendum);
+    settle(agendum);
+    locate(arguments.outputs, ids, executor_.plan_.steps[index].outputs);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      require(
+          std::ranges::equal(sizes_.dims(ids[i]), std::span(results[i].shape, results[i].rank)));
+      if (const size_t size = sizes_.byte_count(ids[i]))
+        std::memcpy(arguments.outputs[i].data, address_of(results[i]), size);
+    }
+  }
+
   void conclude(Stage& stage) {
     stage.is_in_flight = false;
-    stage.partition->conclude(stage.state.get(), stage.inputs, stage.outputs, *options_);
+    stage.partition->conclude(stage.state.get(), stage.arguments, *options_);
   }
 
   void wait_for(DeviceId device) {
@@ -124,9 +269,12 @@ class Executor::Frame {
     }
   }
 
-  void locate(std::vector<graft_tensor>& tensors, const std::vector<Place>& places) const {
+  void locate(std::vector<graft_tensor>& tensors, const std::vector<TensorId>& ids,
+              const std::vector<Place>& places) {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      tensors[i].data = address(places[i]);
+      reserve(places[i], ids[i]);
+      const bool is_empty = sizes_.byte_count(ids[i]) == 0;
+      tensors[i].data = address(is_empty ? Place{.device = places[i].device} : places[i]);
       tensors[i].memory = places[i].device == kHostMemory ? GRAFT_MEMORY_HOST : GRAFT_MEMORY_DEVICE;
     }
   }
@@ -135,11 +283,10 @@ class Executor::Frame {
     alignas(GRAFT_ALIGNMENT) static std::byte nothing;
     switch (place.kind) {
       case Place::Kind::input: return address_of(options_->inputs[place.index]);
-      case Place::Kind::output: return address_of(options_->outputs[place.index]);
-      case Place::Kind::buffer: return addresses_[place.index];
+      case Place::Kind::output: return outputs_[place.index];
+      case Place::Kind::buffer: return buffers_[place.index].address;
       case Place::Kind::constant:
-        return const_cast<std::byte*>(
-            executor_.program_.tensors[place.index].constant->bytes().data());
+        return const_cast<std::byte*>(program_.tensors[place.index].constant->bytes().data());
       case Place::Kind::empty: break;
     }
     return place.device == kHostMemory ? &nothing : nullptr;
@@ -147,17 +294,22 @@ class Executor::Frame {
 
   // All downloads come first, so that they share one wait for each device.
   void copy(const std::vector<Transfer>& transfers) {
-    for (const auto& [from, to, size] : transfers) {
-      if (from.device == kHostMemory) continue;
+    for (const auto& [from, to, tensor] : transfers) {
+      reserve(to, tensor);
+      const size_t size = sizes_.byte_count(tensor);
+      if (from.device == kHostMemory || size == 0) continue;
       executor_.devices_[from.device]->download(address(from), address(to), size);
       is_busy_[from.device] = true;
     }
     for (const Transfer& transfer : transfers) {
       if (transfer.from.device != kHostMemory) wait_for(transfer.from.device);
     }
-    for (const auto& [from, to, size] : transfers) {
+    for (const auto& [from, to, tensor] : transfers) {
+      const size_t size = sizes_.byte_count(tensor);
+      if (size == 0) continue;
       if (to.device != kHostMemory) {
         executor_.devices_[to.device]->upload(address(to), address(from), size);
+        is_busy_[to.device] = true;
       } else if (from.device == kHostMemory) {
         std::memcpy(address(to), address(from), size);
       }
@@ -165,27 +317,44 @@ class Executor::Frame {
   }
 
   const Executor& executor_;
+  const Program& program_;
+  Sizes sizes_;
   const graft_run_options* options_ = nullptr;
   std::vector<bool>
       is_busy_;  // By device: whether this run has enqueued work since it last waited.
-  std::vector<Loan> buffers_;
-  std::vector<void*> addresses_;
+  std::vector<void*> outputs_;
+  std::vector<Memory> buffers_;
+  std::vector<Loan> outgrown_;  // Queued work may use them until the run ends.
   std::vector<Stage> stages_;
 };
 
 Executor::Executor(const PassContext& context, const Program& program, size_t thread_count,
                    const OpenDevices& opened)
-    : context_(context), program_(program), threads_(thread_count) {
+    : context_(context),
+      program_(program),
+      threads_(thread_count),
+      agenda_(draw_up_agenda(program)) {
   std::map<const Extension*, DeviceId> prepared;
   std::vector<DeviceId> devices;
   try {
     for (const Partition& partition : program.partitions) {
+      if (!partition.bodies.empty()) {
+        devices.push_back(kHostMemory);
+        continue;
+      }
       const Extension& runtime =
           find_for_program(*context.registry, Kind::runtime, partition.backend);
       if (!prepared.contains(&runtime)) prepared[&runtime] = prepare(runtime, opened);
       const DeviceId device = devices.emplace_back(prepared[&runtime]);
       partitions_.emplace_back(context, runtime, partition, threads_,
                                device == kHostMemory ? nullptr : devices_[device].get());
+    }
+    OpenDevices shared = opened;
+    for (const auto& device : devices_) shared[device->name()] = device;
+    for (const Partition& partition : program.partitions) {
+      if (!partition.bodies.empty()) bodies_.emplace_back();
+      for (const Program& body : partition.bodies)
+        bodies_.back().emplace_back(context, body, thread_count, shared);
     }
     plan_ = plan_memory(program, devices);
   } catch (...) {
@@ -261,7 +430,8 @@ void Executor::check_arguments(const graft_run_options& options) const {
     }
   };
   check("input", program_.inputs, options.inputs, options.input_count);
-  check("output", program_.outputs, options.outputs, options.output_count);
+  if (!options.allocator.allocate)
+    check("output", program_.outputs, options.outputs, options.output_count);
 }
 
 double Executor::measure_peak(std::string_view backend) const {

@@ -1,10 +1,12 @@
-// Runs a program. Any number of threads may do so at once, and a warm run allocates nothing.
+// Runs a program. Any number of threads may do so at once, and a run allocates only for
+// shapes that are larger than those before.
 #pragma once
 
 #include <list>
 
 #include "runtime/loaded_partition.hpp"
 #include "runtime/plan.hpp"
+#include "runtime/sizes.hpp"
 
 namespace graft::host {
 
@@ -33,9 +35,11 @@ class Executor {
   // Each of these has to go before the one above it.
   std::vector<std::shared_ptr<const Device>> devices_;
   std::list<LoadedPartition> partitions_;
+  std::list<std::list<Executor>> bodies_;  // For each partition that has any.
   std::list<Frame> idle_frames_;
 
   Plan plan_;
+  std::vector<Agendum> agenda_;
   std::mutex mutex_;
 };
 

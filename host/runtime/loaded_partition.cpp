@@ -63,25 +63,24 @@ Loan LoadedPartition::create_state() const {
           }};
 }
 
-void LoadedPartition::run(void* state, std::span<const graft_tensor> inputs,
-                          std::span<const graft_tensor> outputs,
+void LoadedPartition::run(void* state, const Arguments& arguments,
                           const graft_run_options& options) const {
   if (runtime_.provision().has_own_threads) park_idle_workers();
-  call_with_run(table_.run, state, inputs, outputs, options);
+  call_with_run(table_.run, state, arguments, options);
 }
 
-void LoadedPartition::conclude(void* state, std::span<const graft_tensor> inputs,
-                               std::span<const graft_tensor> outputs,
+void LoadedPartition::conclude(void* state, const Arguments& arguments,
                                const graft_run_options& options) const {
-  if (table_.conclude) call_with_run(table_.conclude, state, inputs, outputs, options);
+  if (table_.conclude) call_with_run(table_.conclude, state, arguments, options);
 }
 
 void LoadedPartition::call_with_run(decltype(graft_runtime::run) function, void* state,
-                                    std::span<const graft_tensor> inputs,
-                                    std::span<const graft_tensor> outputs,
+                                    const Arguments& arguments,
                                     const graft_run_options& options) const {
+  const auto& [inputs, outputs, symbols] = arguments;
   const Run run{{sizeof(graft_run), nullptr, inputs.data(), inputs.size(), outputs.data(),
-                 outputs.size(), &threads_, options.profiler.record ? record_kernel : nullptr},
+                 outputs.size(), &threads_, options.profiler.record ? record_kernel : nullptr,
+                 symbols.data(), symbols.size()},
                 options.profiler,
                 backend()};
   call(options.cancellation,

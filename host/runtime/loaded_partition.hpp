@@ -8,6 +8,12 @@
 
 namespace graft::host {
 
+struct Arguments {
+  std::vector<graft_tensor> inputs;
+  std::vector<graft_tensor> outputs;
+  std::vector<int64_t> symbols;
+};
+
 class LoadedPartition {
  public:
   // All arguments outlive it. `device` is null for a runtime in the host's memory.
@@ -20,17 +26,14 @@ class LoadedPartition {
   const std::string& backend() const { return runtime_.name(); }
 
   Loan create_state() const;
-  void run(void* state, std::span<const graft_tensor> inputs, std::span<const graft_tensor> outputs,
-           const graft_run_options& options) const;
-  void conclude(void* state, std::span<const graft_tensor> inputs,
-                std::span<const graft_tensor> outputs, const graft_run_options& options) const;
+  void run(void* state, const Arguments& arguments, const graft_run_options& options) const;
+  void conclude(void* state, const Arguments& arguments, const graft_run_options& options) const;
   double measure_peak() const;
 
  private:
   template <class Body>
   void call(graft_cancellation cancellation, const Body& body) const;
-  void call_with_run(decltype(graft_runtime::run) function, void* state,
-                     std::span<const graft_tensor> inputs, std::span<const graft_tensor> outputs,
+  void call_with_run(decltype(graft_runtime::run) function, void* state, const Arguments& arguments,
                      const graft_run_options& options) const;
 
   const PassContext& context_;

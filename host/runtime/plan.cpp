@@ -9,7 +9,8 @@ class Planner {
  public:
   explicit Planner(const Program& program) : program_(program), tensors_(program.tensors.size()) {
     for (TensorId id = 0; id < tensors_.size(); ++id) {
-      tensors_[id].size = program.tensors[id].type.byte_size();
+      const Type& type = program.tensors[id].type;
+      tensors_[id] = {id, type.is_static() ? type.byte_size() : kOpenSize};
       if (program.tensors[id].constant) tensors_[id].copies.push_back({Place::Kind::constant, id});
     }
     for (size_t i = 0; i < program.inputs.size(); ++i) {
@@ -21,25 +22,36 @@ class Planner {
     }
     for (size_t i = program.outputs.size(); i-- > 0;)
       tensors_[program.outputs[i].tensor].first_output_port = i;
+    for (size_t i = 0; i < program.symbols.size(); ++i) {
+      if (program.symbols[i].axis == Measure::kElement)
+        tensors_[program.symbols[i].tensor].symbols.push_back(i);
+    }
   }
 
   Plan plan(std::span<const DeviceId> devices) && {
+    for (const Use& tensor : tensors_) {
+      if (tensor.copies.empty()) continue;
+      for (const size_t symbol : tensor.symbols)
+        plan_.first_readings.push_back({symbol, tensor.copies.front()});
+    }
     for (size_t i = 0; i < devices.size(); ++i) add_step(i, devices[i]);
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       Use& tensor = tensors_[program_.outputs[i].tensor];
       const Place place = bring(tensor, kHostMemory, plan_.final_transfers);
       if (tensor.size > 0 && (place.kind != Place::Kind::output || place.index != i))
-        plan_.final_transfers.push_back({place, {Place::Kind::output, i}, tensor.size});
+        plan_.final_transfers.push_back({place, {Place::Kind::output, i}, tensor.id});
     }
     return std::move(plan_);
   }
 
  private:
   struct Use {
+    TensorId id = 0;
     size_t size = 0;
     size_t last_step = 0;
     std::optional<size_t> first_output_port;
     std::vector<Place> copies;
+    std::vector<size_t> symbols;  // That are read off its element.
   };
 
   void add_step(size_t index, DeviceId device) {
@@ -48,6 +60,11 @@ class Planner {
     for (const TensorId id : partition.inputs)
       step.inputs.push_back(bring(tensors_[id], device, step.transfers));
     for (const TensorId id : partition.outputs) step.outputs.push_back(place(tensors_[id], device));
+    for (const TensorId id : partition.outputs) {
+      for (const size_t symbol : tensors_[id].symbols)
+        step.readings.push_back(
+            {symbol, bring(tensors_[id], kHostMemory, step.transfers_for_readings)});
+    }
     for (const TensorId id : partition.inputs) {
       if (tensors_[id].last_step == index) retire(tensors_[id]);
     }
@@ -61,7 +78,7 @@ class Planner {
       const Place from = where == kHostMemory
                              ? tensor.copies.front()
                              : *std::ranges::find(tensor.copies, kHostMemory, &Place::device);
-      return transfers.emplace_back(Transfer{from, place(tensor, where), tensor.size}).to;
+      return transfers.emplace_back(Transfer{from, place(tensor, where), tensor.id}).to;
     };
     // Devices reach each other by way of the host.
     if (tensor.copies.front().device != device) copy_on(kHostMemory);
@@ -74,7 +91,8 @@ class Planner {
       return tensor.copies.emplace_back(Place{Place::Kind::output, *tensor.first_output_port});
     size_t buffer = plan_.buffers.size();
     const auto fitting = free_buffers_.lower_bound({device, tensor.size});
-    if (fitting != free_buffers_.end() && fitting->first.first == device) {
+    if (fitting != free_buffers_.end() && fitting->first.first == device &&
+        (fitting->first.second == kOpenSize) == (tensor.size == kOpenSize)) {
       buffer = free_buffers_.extract(fitting).mapped();
     } else {
       plan_.buffers.push_back({device, tensor.size});

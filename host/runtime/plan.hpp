@@ -22,7 +22,13 @@ struct Place {
 struct Transfer {
   Place from;
   Place to;
-  size_t size = 0;
+  TensorId tensor = 0;
+};
+
+// A symbol is read off the element that lies at a place in the host's memory.
+struct Reading {
+  size_t symbol = 0;
+  Place place;
 };
 
 struct Step {
@@ -30,7 +36,12 @@ struct Step {
   std::vector<Transfer> transfers;  // They come first.
   std::vector<Place> inputs;
   std::vector<Place> outputs;
+  std::vector<Transfer> transfers_for_readings;  // These two come last.
+  std::vector<Reading> readings;
 };
+
+// The size of a buffer for open tensors, which grows to the largest that it has held.
+inline constexpr size_t kOpenSize = SIZE_MAX;
 
 struct Buffer {
   DeviceId device = kHostMemory;
@@ -39,7 +50,8 @@ struct Buffer {
 
 struct Plan {
   std::vector<Buffer> buffers;
-  std::vector<Step> steps;  // One for each partition.
+  std::vector<Reading> first_readings;  // Of inputs and constants.
+  std::vector<Step> steps;              // One for each partition.
   std::vector<Transfer> final_transfers;
 };
 

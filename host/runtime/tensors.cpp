@@ -42,8 +42,11 @@ Type type_of(const graft_tensor& tensor) {
   return {static_cast<DType>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank}};
 }
 
-bool has_type(const graft_tensor& tensor, const Type& type) {
-  return tensor.dtype == to_c(type.dtype) && std::ranges::equal(shape_of(tensor), type.shape);
+bool fits_type(const graft_tensor& tensor, const Type& type) {
+  const auto fits = [](int64_t given, graft_extent wanted) {
+    return wanted < 0 || given == wanted;
+  };
+  return tensor.dtype == to_c(type.dtype) && std::ranges::equal(shape_of(tensor), type.shape, fits);
 }
 
 }  // namespace graft::host

@@ -16,6 +16,7 @@ void check_layout(const graft_tensor& tensor);
 
 // Both take a tensor that has passed `check_layout`.
 Type type_of(const graft_tensor& tensor);
-bool has_type(const graft_tensor& tensor, const Type& type);
+// Any extent fits one that is open.
+bool fits_type(const graft_tensor& tensor, const Type& type);
 
 }  // namespace graft::host

@@ -76,6 +76,7 @@ KernelTable elementwise_kernels();
 KernelTable movement_kernels();
 KernelTable product_kernels();
 KernelTable reduction_kernels();
+KernelTable selection_kernels();
 
 // Null for an op outside the op set.
 Kernel find_kernel(std::string_view op);

@@ -24,10 +24,11 @@ Argument to_argument(const graft_attribute& attribute) {
 
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Graph& graph) {
+  explicit ProgramWriter(const Graph& graph) : formulas_(graph.symbols()) {
     program_.inputs = slots_of(graph.inputs());
     for (const Node node : graph.nodes()) add_step(node);
     program_.outputs = slots_of(graph.outputs());
+    program_.formulas = formulas_.formulas();
   }
 
   void write(PayloadBuilder& builder) const {
@@ -45,8 +46,12 @@ class ProgramWriter {
         .op = node.op(), .inputs = slots_of(node.inputs()), .outputs = slots_of(node.outputs())};
     for (const std::string& source : node.sources())
       step.sources += concat(step.sources.empty() ? "" : ", ", source);
-    for (const Attribute& attribute : node.attributes())
-      step.arguments.push_back(to_argument(attribute.to_c()));
+    for (const Attribute& attribute : node.attributes()) {
+      Argument& argument = step.arguments.emplace_back(to_argument(attribute.to_c()));
+      argument.holds_extents = attribute.to_c().kind == GRAFT_ATTRIBUTE_EXTENTS;
+      if (argument.holds_extents != 0)
+        argument.ints = formulas_.add(node.get_extents(argument.name));
+    }
     program_.steps.push_back(std::move(step));
   }
 
@@ -62,13 +67,14 @@ class ProgramWriter {
   }
 
   void add_slot(Value value) {
-    Slot& slot = program_.slots.emplace_back(Slot{value.dtype(), value.dims()});
+    Slot& slot = program_.slots.emplace_back(Slot{value.dtype(), formulas_.add(value.shape())});
     if (!value.is_constant()) return;
     slot.constant_offset =
         (constants_size_ + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
     constants_size_ = slot.constant_offset + std::ssize(value.bytes());
   }
 
+  FormulaWriter formulas_;
   Program program_;
   std::unordered_map<Value, int64_t> slots_;
   int64_t constants_size_ = 0;
@@ -100,6 +106,7 @@ GRAFT_PLUGIN(R"({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "A plain interpreter of every op: slow, and the measure of the other backends",
   "provides": [{"kind": "codegen", "name": "reference"}, {"kind": "runtime", "name": "reference"}]
 })",

@@ -20,13 +20,14 @@ class Interpreter {
   void run(State& state, const Run& run, const Context& context) const;
 
  private:
-  std::vector<Tensor> bind(const Run& run) const;
-  void execute(const Step& step, std::vector<Tensor>& tensors, const Context& context) const;
+  std::vector<Tensor> bind(const Program& program, const Run& run) const;
+  void execute(const Program& program, const Step& step, std::vector<Tensor>& tensors,
+               const Context& context) const;
 
   std::span<const std::byte> constants_;
   Program program_;
   std::vector<bool> is_output_;
-  std::vector<const Step*> last_user_;
+  std::vector<size_t> last_user_;  // The index of a step.
 };
 
 }  // namespace graft::reference

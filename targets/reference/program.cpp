@@ -16,11 +16,13 @@ void visit_members(auto& record, const auto& visit) {
   if constexpr (std::is_same_v<Record, Slot>) {
     visit(record.dtype, record.dims, record.constant_offset);
   } else if constexpr (std::is_same_v<Record, Argument>) {
-    visit(record.name, record.ints, record.number, record.text);
+    visit(record.name, record.ints, record.number, record.text, record.holds_extents);
+  } else if constexpr (std::is_same_v<Record, Formula>) {
+    visit(record.kind, record.left, record.right);
   } else if constexpr (std::is_same_v<Record, Step>) {
     visit(record.op, record.sources, record.inputs, record.outputs, record.arguments);
   } else {
-    visit(record.slots, record.inputs, record.outputs, record.steps);
+    visit(record.slots, record.inputs, record.outputs, record.steps, record.formulas);
   }
 }
 
@@ -79,8 +81,11 @@ struct Reader {
 void check_slot(const Slot& slot, size_t constants_size) {
   require(parse_dtype(to_string(slot.dtype)).has_value(), "an element type is unknown");
   int64_t size = byte_width(slot.dtype);
-  for (const int64_t extent : slot.dims)
-    require(extent >= 0 && !__builtin_mul_overflow(size, extent, &size), "a shape is invalid");
+  for (const int64_t extent : slot.dims) {
+    require(extent < 0 ? slot.constant_offset == Slot::kNotConstant
+                       : !__builtin_mul_overflow(size, extent, &size),
+            "a shape is invalid");
+  }
   if (slot.constant_offset == Slot::kNotConstant) return;
   require(slot.constant_offset >= 0 && slot.constant_offset % GRAFT_ALIGNMENT == 0 &&
               size <= static_cast<int64_t>(constants_size) - slot.constant_offset,

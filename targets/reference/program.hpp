@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
-#include "graft/cxx/dtype.hpp"
+#include "graft/cxx/formulas.hpp"
 
 namespace graft::reference {
 
-inline constexpr uint64_t kPayloadVersion = 1;
+inline constexpr uint64_t kPayloadVersion = 2;
 inline constexpr std::string_view kProgramSection = "program";
 inline constexpr std::string_view kConstantsSection = "constants";
 
@@ -21,7 +21,7 @@ struct Slot {
   static constexpr int64_t kNotConstant = -1;
 
   DType dtype = DType::f32;
-  Dims dims;
+  Dims dims;                               // References, as formulas.hpp defines them.
   int64_t constant_offset = kNotConstant;  // Within the constants section.
 };
 
@@ -31,6 +31,7 @@ struct Argument {
   Dims ints;
   double number = 0;
   std::string text;
+  int64_t holds_extents = 0;  // Whether `ints` are references.
 };
 
 struct Step {
@@ -46,6 +47,7 @@ struct Program {
   std::vector<int64_t> inputs;
   std::vector<int64_t> outputs;
   std::vector<Step> steps;
+  std::vector<Formula> formulas;
 };
 
 std::string encode(const Program& program);

@@ -204,6 +204,19 @@ TEST_F(Graft, ADynamicDimensionComesFromTheInputOrTheShapeFlag) {
   expect_refusal({"compile", "relu.onnx", "-o", "relu.graft"}, 2, {"batch", "--shape"});
 }
 
+TEST_F(Graft, OneArtifactRunsAndIsTimedAtAnyShapeInItsRange) {
+  write("open.txt", "graft 1 symbol n: 0..99 input %x: f32[n, 3] %y = relu(%x) output y = %y");
+  succeed({"compile", "open.txt", "-o", "open.graft", "--dim", "n=1..4", "--target", "reference"});
+  succeed({"run", "open.graft", "-i", "x.npy", "--output-dir", "out"});
+  EXPECT_THAT(output(), ElementsAre(1, 0, 3, 0, 5, 0));
+  for (const char* shape : {"x=4x3", "4,3", "n=1"})
+    succeed({"bench", "open.graft", "--shape", shape, "--runs", "1", "--warmup", "0"});
+  expect_refusal({"bench", "open.graft"}, 2, {"'n'", "1..4", "--shape"});
+  expect_refusal({"bench", "open.graft", "--shape", "n=5"}, 2, {"'n' is 5", "1..4"});
+  expect_refusal({"run", "open.txt", "--dim", "n=3..9", "-i", "x.npy"}, 4, {"'n' is 2", "3..9"});
+  expect_refusal({"run", "open.txt", "--dim", "n=3"}, 2, {"NAME=MIN..MAX"});
+}
+
 TEST_F(Graft, ACutTakesAllInputsOrJustThoseThatItNeeds) {
   for (const Words& inputs : std::vector<Words>{{"x.npy", "y.npy"}, {"y.npy"}}) {
     succeed(run_sum(inputs, {"--outputs", "negated"}));

@@ -9,7 +9,8 @@ target_link_libraries(c-pass-example PRIVATE Graft::sdk)
 find_package(nlohmann_json 3.11 REQUIRED)
 graft_add_test(host_test
   SOURCES artifact_test.cpp context_test.cpp errors_test.cpp fixture.cpp import_test.cpp
-          loader_test.cpp partition_test.cpp pipeline_test.cpp runtime_test.cpp toys/backends.cpp
+          loader_test.cpp partition_test.cpp pipeline_test.cpp runtime_test.cpp shapes_test.cpp
+          toys/backends.cpp
   LIBRARIES graft_test_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(host_test PRIVATE
   BUNDLED_PLUGINS="${GRAFT_PLUGIN_OUTPUT_DIRECTORY}"

@@ -121,6 +121,9 @@ TEST(RandomGraphs, TheTextFormRoundTrips) {
 TEST(Generator, ReachesEveryOpAndType) {
   std::set<std::string_view> missing;
   for (const host::Schema& schema : host::all_schemas()) missing.insert(schema.name);
+  // Only the host and `reference` run these, and `extent` needs a symbol.
+  for (const char* op : {"if", "loop", "sort", "rank_rows", "suppress_boxes", "extent"})
+    missing.erase(op);
   for (const auto& [dtype, name] : kDTypeNames) missing.insert(name);
   for (uint64_t seed = 1; seed <= 2000 && !missing.empty(); ++seed) {
     for (const Definition& value : generate(seed).values) {

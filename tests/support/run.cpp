@@ -36,17 +36,19 @@ embed::PassContext make_context(const embed::Session& session, const Settings& s
 embed::Model compile_graph(std::string_view content, const Settings& settings) {
   embed::PassContext context = make_context(shared_session(), settings);
   const embed::Scope scope(context);
-  return shared_session().open_memory(content).compile();
+  return shared_session().open_memory(content).compile({.opens_all_dimensions = true});
 }
 
 Tensors run_model(const embed::Model& model, const Tensors& inputs,
                   const embed::RunOptions& options) {
-  Tensors outputs;
-  for (const embed::Port& port : model.outputs()) {
-    outputs.push_back(Tensor::zeros(port.dtype, port.dims));
-    std::ranges::fill(outputs.back().bytes, std::byte{0x6d});
-  }
-  model.run(views_of(inputs), views_of(outputs), options);
+  Tensors outputs(model.outputs().size());
+  const auto allocate = [&](size_t index, const graft_tensor& tensor, size_t /*byte_count*/) {
+    Tensor& output = outputs[index] =
+        Tensor::zeros(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank});
+    std::ranges::fill(output.bytes, std::byte{0x6d});
+    return output.bytes.data();
+  };
+  model.run(views_of(inputs), allocate, options);
   return outputs;
 }
 

@@ -29,7 +29,7 @@ embed::Session& shared_session();
 
 embed::PassContext make_context(const embed::Session& session, const Settings& settings);
 
-// `content` is graph text, or anything else that the host reads.
+// `content` is graph text, or anything else that the host reads. Its symbols stay open.
 embed::Model compile_graph(std::string_view content, const Settings& settings = {});
 
 // Outputs start as garbage, so an element that is never written shows.

@@ -34,9 +34,10 @@ bool only_unpacks(Node node) {
          (node.is("cast") && is_integer(node.input(0).dtype()));
 }
 
-bool has_open_start(Node node) {
+bool has_open_attribute(Node node) {
   return (node.is("slice") && !is_static(node.get_extents("starts"))) ||
-         (node.is("wrap_index") && !is_static(node.get_extents("extent")));
+         (node.is("wrap_index") && !is_static(node.get_extents("extent"))) ||
+         (node.is("extent") && !is_static(node.get_extents("value")));
 }
 
 class Folder {
@@ -67,7 +68,8 @@ class Folder {
   }
 
   bool is_worth_storing(Node node) {
-    if (!is_static(node.output().shape()) || has_open_start(node)) return false;
+    if (node.is("if") || node.is("loop")) return false;
+    if (!is_static(node.output().shape()) || has_open_attribute(node)) return false;
     if (node.is("dequantize") && node.output().rank() > 1) return false;
     const int64_t size = total_size(node.outputs());
     const int64_t growth = size - total_size(node.inputs());

@@ -5,8 +5,6 @@
 
 namespace graft::passes {
 
-bool is_static(const Shape& shape) { return std::ranges::all_of(shape, &Extent::is_number); }
-
 Shape without_units(Shape shape) {
   std::erase(shape, Extent(1));
   return shape;

@@ -7,7 +7,6 @@
 
 namespace graft::passes {
 
-bool is_static(const Shape& shape);
 Shape without_units(Shape shape);
 // Of the extents from axis `begin` up to `end`.
 Extent product(const Shape& shape, int64_t begin, int64_t end);

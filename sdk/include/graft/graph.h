@@ -75,6 +75,20 @@ typedef struct graft_graph_api {
    * a result that is a negative number. */
   graft_code (*combine_extents)(const graft_graph* graph, graft_extent_kind kind, graft_extent left,
                                 graft_extent right, graft_extent* result);
+
+  /* Each symbol that the graph mentions, once; counts as a read. For a partition, this is the order
+   * of their values in a run. */
+  graft_code (*symbols)(const graft_graph* graph, const graft_extent** symbols, uint64_t* count);
+
+  /* Makes a run fail with `reason` unless `left` stands in that relation to `right`.
+   * GRAFT_INVALID_INPUT if it never does. */
+  graft_code (*require)(graft_graph* graph, graft_relation relation, graft_extent left,
+                        graft_extent right, graft_str reason);
+
+  /* A new symbol, with a name made from `stem`, which each run binds to `value`, an i64 of rank 0.
+   * The run fails if that is outside the bounds. */
+  graft_code (*measure)(graft_graph* graph, graft_value value, graft_str stem, int64_t min,
+                        int64_t max, graft_extent* extent);
 } graft_graph_api;
 
 static inline const graft_graph_api* graft_graph_api_of(const graft_call* call) {

@@ -33,8 +33,11 @@ typedef struct graft_extent_info {
   graft_extent_kind kind;
   graft_str symbol;
   graft_extent left, right; /* The operands of an arithmetic kind. */
-  int64_t min, max;         /* Inclusive bounds on the value. */
+  int64_t min, max;         /* Inclusive bounds on the value. They stop at +-INT64_MAX. */
 } graft_extent_info;
+
+typedef int32_t graft_relation;
+enum { GRAFT_RELATION_EQUAL = 0, GRAFT_RELATION_AT_MOST = 1 };
 
 typedef struct graft_type {
   graft_dtype dtype;
@@ -95,7 +98,7 @@ typedef struct graft_value_info {
   graft_node producer; /* GRAFT_NONE for inputs and constants. */
   int32_t is_constant;
   int32_t is_input;
-  int32_t is_output;
+  int32_t is_output; /* Also set for a value that a symbol is measured from. */
 } graft_value_info;
 
 #endif

@@ -29,16 +29,16 @@ struct graft_import {
   const graft_str* output_names;
   uint64_t output_name_count;
 
-  /* Declares the next input. The host settles its dynamic dimensions from what the caller gave, or
-   * fails with a message for the user. Yields GRAFT_NONE if the input has a default that the caller
-   * does not override: the importer then uses that as a constant. */
+  /* Declares the next input. The host settles its dynamic dimensions from what the caller gave,
+   * makes them symbols, or fails with a message for the user. Yields GRAFT_NONE if the input has a
+   * default that the caller does not override: the importer then uses that as a constant. */
   graft_code (*add_input)(graft_import* import, const graft_input_spec* spec, graft_value* value);
 
   graft_code (*add_output)(graft_import* import, graft_str name, graft_value value);
 
   /* Like the graph's `evaluate`, for a value that decides a shape: the inputs that it depends on
    * are bound to the values that the caller gave, which the compiled model then enforces.
-   * GRAFT_UNSUPPORTED if one has no value or is too large to be a shape. */
+   * GRAFT_UNSUPPORTED if one has no value or is too large to be a shape, or if a symbol matters. */
   graft_code (*evaluate_shape_operand)(graft_import* import, graft_value value,
                                        graft_value* constant);
 
@@ -51,6 +51,22 @@ struct graft_import {
   /* Nonzero if the caller only lists the inputs, so the importer should return once it has declared
    * them all. The graph is then thrown away, and dynamic dimensions in it are 1. */
   int32_t inputs_only;
+
+  /* Control flow. The nodes, conditions and measures that are added between these two calls make up
+   * a body, which may read any older value. Bodies nest. One that no node gets is dropped. */
+  graft_code (*begin_body)(graft_import* import);
+  graft_code (*end_body)(graft_import* import, const graft_value* results, uint64_t count,
+                         uint32_t* body);
+
+  /* The innermost body's next parameter. It has the type of `like`, with a new symbol on each axis
+   * whose bit is set in `varying_axes`. */
+  graft_code (*add_parameter)(graft_import* import, graft_value like, uint64_t varying_axes,
+                              graft_value* value);
+
+  /* Adds an `if` or a `loop`. The spec has no attributes, and leaves out what the bodies capture. A
+   * result gets a new symbol on each axis whose extent only a run can tell. */
+  graft_code (*add_control)(graft_import* import, const graft_node_spec* spec,
+                            const uint32_t* bodies, uint64_t body_count, graft_node* node);
 };
 
 /* An importer keeps no state between calls, and may be reading several files at once. */

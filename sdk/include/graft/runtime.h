@@ -49,6 +49,12 @@ struct graft_run {
 
   /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
   void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
+
+  /* The values of the partition's symbols, in the order that the graph's `symbols` listed them. The
+   * tensors have the shapes that follow, and the host has checked the rules of every op for them.
+   * Any extent may be 0, but not all outputs are empty. An empty tensor on a device has no data. */
+  const int64_t* symbols;
+  uint64_t symbol_count;
 };
 
 typedef struct graft_runtime {

@@ -107,6 +107,7 @@ class Run {
 
   std::span<const graft_tensor> inputs() const { return {run_->inputs, run_->input_count}; }
   std::span<const graft_tensor> outputs() const { return {run_->outputs, run_->output_count}; }
+  std::span<const int64_t> symbols() const { return {run_->symbols, run_->symbol_count}; }
   Threads threads() const { return Threads(run_->threads); }
 
   bool is_profiled() const { return run_->record_kernel != nullptr; }

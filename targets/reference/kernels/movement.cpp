@@ -114,6 +114,8 @@ void iota(Call& call) {
   for (const int64_t i : call.range(call.output().size())) call.output().set(i, i);
 }
 
+void extent(Call& call) { call.output().set(0, call.get_int("value")); }
+
 }  // namespace
 
 KernelTable movement_kernels() {
@@ -121,7 +123,7 @@ KernelTable movement_kernels() {
       {"bitcast", copy_bits},     {"reshape", copy_bits}, {"transpose", transpose},
       {"broadcast", broadcast},   {"slice", slice},       {"pad", pad},
       {"concat", concatenate},    {"gather", gather},     {"scatter", scatter},
-      {"wrap_index", wrap_index}, {"iota", iota},
+      {"wrap_index", wrap_index}, {"iota", iota},         {"extent", extent},
   };
 }
 

@@ -1,7 +1,4 @@
-// Ops that fold or rank the elements along axes or under a window.
-#include <algorithm>
-#include <numeric>
-
+// Ops that fold the elements along axes or under a window.
 #include "kernels/arithmetic.hpp"
 #include "kernels/window.hpp"
 
@@ -49,42 +46,6 @@ void scan(Call& call) {
   });
 }
 
-// The positions of the `count` largest or smallest numbers, in order. NaN ranks above all.
-template <class Number>
-std::vector<int64_t> rank(const std::vector<Number>& numbers, int64_t count, bool largest_first) {
-  const auto is_below = [](Number a, Number b) { return a < b || (!is_nan(a) && is_nan(b)); };
-  const auto comes_first = [&](int64_t a, int64_t b) {
-    if (is_below(numbers[a], numbers[b])) return !largest_first;
-    if (is_below(numbers[b], numbers[a])) return largest_first;
-    return a < b;
-  };
-  std::vector<int64_t> order(numbers.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto last = order.begin() + std::min(count, std::ssize(order));
-  std::partial_sort(order.begin(), last, order.end(), comes_first);
-  order.erase(last, order.end());
-  return order;
-}
-
-void top_k(Call& call) {
-  const Tensor& x = call.input(0);
-  const Lines from(x, call.get_int("axis"));
-  const Lines to(call.output(), call.get_int("axis"));
-  const bool largest_first = call.get_int("largest") != 0;
-  with_wide_type(x.dtype(), [&]<class Number>(Number) {
-    std::vector<Number> numbers(from.length);
-    for (const int64_t line : call.range(from.count)) {
-      for (const int64_t k : call.range(from.length))
-        numbers[k] = x.get<Number>(from.index(line, k));
-      const std::vector<int64_t> order = rank(numbers, to.length, largest_first);
-      for (const int64_t k : call.range(to.length)) {
-        call.output(0).copy(to.index(line, k), x, from.index(line, order.at(k)));
-        call.output(1).set(to.index(line, k), order.at(k));
-      }
-    }
-  });
-}
-
 void pool(Call& call) {
   const Tensor& x = call.input(0);
   const Tensor& y = call.output();
@@ -109,8 +70,6 @@ void pool(Call& call) {
 
 }  // namespace
 
-KernelTable reduction_kernels() {
-  return {{"reduce", reduce}, {"scan", scan}, {"top_k", top_k}, {"pool", pool}};
-}
+KernelTable reduction_kernels() { return {{"reduce", reduce}, {"scan", scan}, {"pool", pool}}; }
 
 }  // namespace graft::reference

@@ -24,6 +24,7 @@ constexpr std::string_view kOperands = R"(
 
 const std::map<std::string_view, std::vector<std::string_view>>& calls() {
   static const std::map<std::string_view, std::vector<std::string_view>> table{
+      {"extent", {"() {value = [5]}"}},
       {"relu", {"(%x)", "(%bytes)"}},
       {"clip", {"(%x) {min = -0.3, max = 0.1}", "(%x) {min = -inf, max = 0}"}},
       {"leaky_relu", {"(%x) {alpha = -2}"}},

@@ -37,7 +37,8 @@ TEST(Extents, RefuseWhatHasNoValue) {
   EXPECT_THAT(error("a / past"), Is(GRAFT_INVALID_INPUT, "divided by past, which may be zero"));
   EXPECT_THAT(error("a - (a + 1)"), Is(GRAFT_INVALID_INPUT, "an extent of -1 is negative"));
   EXPECT_THAT(error("a - 101"), Is(GRAFT_INVALID_INPUT, "an extent of a - 101 is negative"));
-  EXPECT_THAT(error("a * 4611686018427387904"), Is(GRAFT_INVALID_INPUT, "does not fit 64 bits"));
+  EXPECT_THAT(error("a * 4611686018427387904 * 2"),
+              Is(GRAFT_INVALID_INPUT, "does not fit 64 bits"));
   EXPECT_THAT(error(std::string(100'000, '(')), Is(GRAFT_UNSUPPORTED, "nested too deeply"));
 }
 

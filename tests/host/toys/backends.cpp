@@ -217,7 +217,7 @@ const void* entry(graft_str interface_name, graft_str name) {
 
 }  // namespace
 
-void register_toy_backends(embed::Session& session) {
+void register_toy_backends(embed::Session& session, bool take_symbols) {
   toy_claim = nullptr;
   device_counts = {};
   std::string provides =
@@ -232,7 +232,8 @@ void register_toy_backends(embed::Session& session) {
           concat(config.empty() ? "" : ", ", R"({"type": "string", "key": ")", name, key, "\"}");
   }
   session.register_plugin(
-      concat(R"({"name": "toys", "provides": [)", provides, R"(], "config": [)", config, "]}"),
+      concat(R"({"name": "toys", "symbolic_extents": )", take_symbols ? "true" : "false",
+             R"(, "provides": [)", provides, R"(], "config": [)", config, "]}"),
       entry);
 }
 

@@ -11,7 +11,7 @@ namespace graft::test {
 // "a" and "b" work in the host's memory, "left" and "right" on the device "sim", and "far" on the
 // device "remote". Each takes the ops that its config key NAME.ops lists, and declines a partition
 // with the op NAME.declines.
-void register_toy_backends(embed::Session& session);
+void register_toy_backends(embed::Session& session, bool take_symbols = false);
 
 // If set, it claims for "a" in the place of the list of ops.
 inline std::function<void(Offer&)> toy_claim;

@@ -40,6 +40,12 @@ std::vector<Handle> wrap(GraphRef graph, const Id* ids, uint64_t count) {
 
 }  // namespace detail
 
+// Inclusive.
+struct Bounds {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
 class Extent {
  public:
   // Implicit, so that a static shape is written as plain numbers.
@@ -50,14 +56,24 @@ class Extent {
 
   bool is_number() const { return handle_ >= 0; }
   int64_t number() const {
-    if (!is_number()) throw unsupported("an open dimension stands where a fixed one is needed");
+    if (!is_number())
+      throw unsupported("the open dimension '", *this, "' stands where a fixed one is needed");
     return handle_;
   }
   graft_extent handle() const { return handle_; }
 
   // The symbol or the operands of an extent that is no number, and its bounds.
   graft_extent_info describe() const {
+    if (is_number()) return {.size = sizeof(graft_extent_info), .min = handle_, .max = handle_};
     return graph_.describe(graph_.api->describe_extent, handle_);
+  }
+  graft_extent_kind kind() const { return describe().kind; }
+  bool is_symbol() const { return kind() == GRAFT_EXTENT_SYMBOL; }
+  Extent left() const { return {graph_, describe().left}; }
+  Extent right() const { return {graph_, describe().right}; }
+  Bounds bounds() const {
+    const graft_extent_info info = describe();
+    return {info.min, info.max};
   }
 
   friend bool operator==(Extent a, Extent b) { return a.handle_ == b.handle_; }
@@ -68,13 +84,31 @@ class Extent {
   static Extent min(Extent a, Extent b) { return combine(GRAFT_EXTENT_MIN, a, b); }
   static Extent max(Extent a, Extent b) { return combine(GRAFT_EXTENT_MAX, a, b); }
 
-  friend std::string to_string(std::same_as<Extent> auto extent) {
-    if (extent.is_number()) return concat(extent.handle_);
-    const graft_extent_info info = extent.describe();
-    return info.kind == GRAFT_EXTENT_SYMBOL ? std::string(view(info.symbol)) : "?";
-  }
+  friend std::string to_string(std::same_as<Extent> auto extent) { return extent.to_text(); }
 
  private:
+  std::string to_text() const {
+    const auto factor = [](Extent operand) {
+      const graft_extent_kind own = operand.kind();
+      const bool is_compound =
+          own == GRAFT_EXTENT_ADD || own == GRAFT_EXTENT_SUB || own == GRAFT_EXTENT_FLOOR_DIV;
+      return is_compound ? concat('(', operand.to_text(), ')') : operand.to_text();
+    };
+    switch (kind()) {
+      case GRAFT_EXTENT_NUMBER: return concat(handle_);
+      case GRAFT_EXTENT_SYMBOL: return std::string(view(describe().symbol));
+      case GRAFT_EXTENT_ADD: return concat(left().to_text(), " + ", right().to_text());
+      case GRAFT_EXTENT_SUB: return concat(left().to_text(), " - ", factor(right()));
+      case GRAFT_EXTENT_MUL: return concat(factor(left()), " * ", factor(right()));
+      case GRAFT_EXTENT_MIN: return concat("min(", left().to_text(), ", ", right().to_text(), ')');
+      case GRAFT_EXTENT_MAX: return concat("max(", left().to_text(), ", ", right().to_text(), ')');
+      default:
+        const bool is_product = right().kind() == GRAFT_EXTENT_MUL;
+        return concat(factor(left()), " / ",
+                      is_product ? concat('(', right().to_text(), ')') : factor(right()));
+    }
+  }
+
   static Extent combine(graft_extent_kind kind, Extent a, Extent b) {
     if (a.is_number() && b.is_number()) return combine_numbers(kind, a.handle_, b.handle_);
     const detail::GraphRef graph = a.is_number() ? b.graph_ : a.graph_;
@@ -108,6 +142,10 @@ class Extent {
 using Shape = std::vector<Extent>;
 
 inline Shape to_shape(const Dims& dims) { return {dims.begin(), dims.end()}; }
+
+inline bool is_static(const Shape& shape) {
+  return std::all_of(shape.begin(), shape.end(), [](Extent extent) { return extent.is_number(); });
+}
 
 // Throws `unsupported` on a symbolic extent.
 inline Dims to_dims(const Shape& shape) {

@@ -63,6 +63,13 @@ class Graph {
   std::vector<Value> inputs() const { return list(ref_.api->inputs); }
   std::vector<Value> outputs() const { return list(ref_.api->outputs); }
 
+  Shape symbols() const {
+    const graft_extent* handles = nullptr;
+    uint64_t count = 0;
+    ref_.check(ref_.api->symbols(ref_.handle, &handles, &count));
+    return detail::wrap<Extent>(ref_, handles, count);
+  }
+
   std::string to_text(uint64_t element_limit = UINT64_MAX) const {
     std::string text;
     ref_.check(ref_.api->print(ref_.handle, element_limit, writer_to(text)));
@@ -144,8 +151,22 @@ class Graph {
     return {ref_, extent};
   }
 
+  void require(Extent left, graft_relation relation, Extent right, std::string_view reason) {
+    ref_.check(
+        ref_.api->require(ref_.handle, relation, left.handle(), right.handle(), borrow(reason)));
+  }
+
+  Extent measure(Value value, std::string_view stem, Bounds bounds) {
+    graft_extent extent = 0;
+    ref_.check(
+        ref_.api->measure(ref_.handle, value.id(), borrow(stem), bounds.min, bounds.max, &extent));
+    return {ref_, extent};
+  }
+
   // For importers: the name in the model of all nodes added from now on.
   void set_source(std::string name) { source_ = std::move(name); }
+
+  const std::string& source() const { return source_; }
 
   detail::GraphRef ref() const { return ref_; }
 

@@ -32,6 +32,16 @@ typedef struct graft_named_tensor {
   graft_tensor tensor; /* In host memory. */
 } graft_named_tensor;
 
+/* A dynamic dimension that stays open, with its inclusive range. One without a name in the model is
+ * called INPUT:AXIS, as in "image:0". A `max` of -1 asks for the default range: the one that graph
+ * text declares, or else 0 to GRAFT_DEFAULT_MAX_DIMENSION. */
+typedef struct graft_dimension {
+  graft_str name;
+  int64_t min, max;
+} graft_dimension;
+
+#define GRAFT_DEFAULT_MAX_DIMENSION 2147483647
+
 /* NULL stands for options that are all zero. */
 typedef struct graft_compile_options {
   uint64_t size;
@@ -59,6 +69,14 @@ typedef struct graft_compile_options {
   /* Zero: the model is meant to run here, so the compile opens the target's devices and passes over
    * a backend that cannot run. Otherwise it is meant to be saved, and needs no device. */
   int32_t is_for_deployment;
+
+  /* Shapes and examples do not settle these, and have to lie in their ranges. */
+  const graft_dimension* dimensions;
+  uint64_t dimension_count;
+
+  /* Nonzero: all other dynamic dimensions stay open too, with the default range, unless `shapes`
+   * settles them. */
+  int32_t opens_all_dimensions;
 } graft_compile_options;
 
 /* Calls `visit` for each input as the model declares it, in order, without compiling. Of the

@@ -16,12 +16,18 @@ typedef struct graft_port {
   graft_str name;
   graft_dtype dtype;
   int32_t rank;
-  const int64_t* shape;
+  const int64_t* shape; /* -1 on an axis that is open. */
   /* An input whose default was overridden. One whose default applies is no port at all. */
   int32_t has_default;
   /* An input that decides a shape. A run has to pass `bound_value`, or a tensor with NULL data. */
   int32_t is_bound;
   graft_bytes bound_value;
+
+  /* One for each axis. An open one has the name of its dimension, or a formula such as "past +
+   * seq", and inclusive bounds. A fixed one has no name, and its extent as both bounds. */
+  const graft_str* dim_names;
+  const int64_t* min_shape;
+  const int64_t* max_shape;
 } graft_port;
 
 /* Cannot fail. */
@@ -47,6 +53,14 @@ typedef struct graft_profiler {
   void* self;
 } graft_profiler;
 
+/* Lends the memory for an output, on the thread that runs the model. It is called once for each, as
+ * soon as the shape is known. `tensor` has the type and the shape, and lasts for that call. The
+ * memory has to be aligned for the elements. NULL fails the run, unless `byte_count` is zero. */
+typedef struct graft_allocator {
+  void* (*allocate)(void* self, uint64_t output, const graft_tensor* tensor, uint64_t byte_count);
+  void* self;
+} graft_allocator;
+
 typedef struct graft_run_options {
   uint64_t size;
   /* One for each port, in order, of its type and shape. They are dense, in host memory and aligned
@@ -57,10 +71,14 @@ typedef struct graft_run_options {
   uint64_t output_count;
   graft_cancellation cancellation;
   graft_profiler profiler;
+
+  /* If it has a function, it takes the place of `outputs`. */
+  graft_allocator allocator;
 } graft_run_options;
 
 /* One inference, complete when it returns. Concurrent runs share the weights. After a failure the
- * outputs hold anything, and the model can run again. */
+ * outputs hold anything, and the model can run again. GRAFT_INVALID_INPUT if an open dimension is
+ * outside its range, differs between inputs, or has a value that a node cannot take. */
 GRAFT_API graft_code graft_model_run(graft_model* model, const graft_run_options* options);
 
 /* Measures the most fp32 GFLOP/s that a backend's hardware reaches with the model's threads.

@@ -27,6 +27,13 @@ struct NamedTensor {
   graft_tensor tensor;
 };
 
+// A `max` of -1 asks for the default range.
+struct Dimension {
+  std::string name;
+  int64_t min = 0;
+  int64_t max = -1;
+};
+
 struct CompileOptions {
   std::vector<NamedShape> shapes;
   std::vector<NamedTensor> examples;
@@ -35,6 +42,8 @@ struct CompileOptions {
   std::string* report = nullptr;  // Gets the report as JSON, also when the call throws.
   std::string database;
   bool is_for_deployment = false;
+  std::vector<Dimension> dimensions;
+  bool opens_all_dimensions = false;
 };
 
 struct ExportedFile {
@@ -56,6 +65,11 @@ class COptions {
         examples_.size(), outputs_.data(), outputs_.size(), cancellation_of(options.cancelled)};
     options_.database = borrow(options.database);
     options_.is_for_deployment = options.is_for_deployment;
+    for (const auto& [name, min, max] : options.dimensions)
+      dimensions_.push_back({borrow(name), min, max});
+    options_.dimensions = dimensions_.data();
+    options_.dimension_count = dimensions_.size();
+    options_.opens_all_dimensions = options.opens_all_dimensions;
     if (options.report) {
       options.report->clear();
       options_.report = writer_to(*options.report);
@@ -67,6 +81,7 @@ class COptions {
   std::vector<graft_named_shape> shapes_;
   std::vector<graft_named_tensor> examples_;
   std::vector<graft_str> outputs_;
+  std::vector<graft_dimension> dimensions_;
   graft_compile_options options_{};
 };
 
