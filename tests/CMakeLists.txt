@@ -1,13 +1,13 @@
 find_package(GTest REQUIRED)
 
-# graft_add_test(<name> SOURCES <file>... [LIBRARIES <library>...])
+# graft_add_test(<name> SOURCES <file>... [LIBRARIES <library>...] [FILTER <pattern>])
 #
 # Builds the GoogleTest program <name>, after all plugins, and registers it with CTest as one test.
 # It runs with a cache and a data folder of its own, and sees no plugins from outside the build.
 function(graft_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FILTER" "SOURCES;LIBRARIES")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
-    message(FATAL_ERROR "usage: graft_add_test(<name> SOURCES ... [LIBRARIES ...])")
+    message(FATAL_ERROR "usage: graft_add_test(<name> SOURCES ... [LIBRARIES ...] [FILTER ...])")
   endif()
 
   add_executable(${name} ${arg_SOURCES})
@@ -20,13 +20,36 @@ function(graft_add_test name)
     add_dependencies(${name} ${plugins})
   endif()
 
-  set(home ${PROJECT_BINARY_DIR}/tests/home/${name})
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "XDG_CACHE_HOME=${home}/cache;XDG_DATA_HOME=${home}/data"
-    ENVIRONMENT_MODIFICATION "GRAFT_PLUGIN_PATH=unset:")
+  graft_run_test(${name} ${name} "${arg_FILTER}")
 endfunction()
 
+function(graft_run_test name program filter)
+  list(TRANSFORM filter PREPEND --gtest_filter=)
+  add_test(NAME ${name} COMMAND ${program} ${filter})
+  set(home ${PROJECT_BINARY_DIR}/tests/home/${name})
+  # PoCL takes most of a test's time to build its kernels, so the builds share what it caches.
+  set(environment XDG_CACHE_HOME=${home}/cache XDG_DATA_HOME=${home}/data
+                  POCL_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/tests/pocl ${ARGN})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT "${environment}" ENVIRONMENT_MODIFICATION "GRAFT_PLUGIN_PATH=unset:")
+endfunction()
+
+# Oclgrind interprets kernels, so it suits many small ones. It reports races and stray accesses as
+# text. Optimised code would have intrinsics that it lacks.
+find_file(GRAFT_OCLGRIND_DRIVER liboclgrind-rt-icd.so PATHS /usr/lib /usr/local/lib
+          PATH_SUFFIXES oclgrind REQUIRED)
+set(graft_oclgrind_environment OCL_ICD_VENDORS=${GRAFT_OCLGRIND_DRIVER} OCLGRIND_CHECK_API=1
+    OCLGRIND_DATA_RACES=1 OCLGRIND_BUILD_OPTIONS=-cl-opt-disable)
+set(graft_oclgrind_finding "\tKernel: |Oclgrind - |OCLGRIND ")
+
+# Runs the tests of <program> that <filter> selects on Oclgrind. A sanitizer would add nothing there.
+function(graft_add_oclgrind_test program filter)
+  if(NOT GRAFT_SANITIZE)
+    graft_run_test(${program}_on_oclgrind ${program} "${filter}" ${graft_oclgrind_environment})
+    set_tests_properties(${program}_on_oclgrind PROPERTIES
+      FAIL_REGULAR_EXPRESSION "${graft_oclgrind_finding}| 0 tests from")
+  endif()
+endfunction()
 
 add_subdirectory(support)
 add_subdirectory(sdk)

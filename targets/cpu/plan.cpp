@@ -4,11 +4,17 @@
 
 #include "graft/cxx/error.hpp"
 
+namespace graft {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Formula, kind, left, right)
+}  // namespace graft
+
 namespace graft::cpu {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, tensor, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, tasks, flops, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, architecture, features, arena_bytes, scratch_bytes, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, tasks, flops, bytes,
+                                   sizes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, architecture, features, arena_bytes, scratch_bytes, steps,
+                                   formulas)
 
 std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
 

@@ -1,7 +1,8 @@
 // The payload that the cpu codegen writes and the cpu runtime reads.
 //
 // Section "code" is an ELF shared object with the kernels, "weights" is what they read, and "plan"
-// is the Plan below as CBOR.
+// is the Plan below as CBOR. Its offsets, sizes and counts are references into its formulas, as
+// graft/cxx/formulas.hpp has them: without open dimensions, plain numbers.
 #pragma once
 
 #include <cstddef>
@@ -10,11 +11,14 @@
 #include <string>
 #include <vector>
 
+#include "graft/cxx/formulas.hpp"
+
 namespace graft::cpu {
 
 inline constexpr uint64_t kPayloadVersion = 1;
 
-// Runs one task. Returns nonzero if an index was out of range.
+// Runs one task. The step's sizes follow its addresses in `arguments`.
+// Returns nonzero if an index was out of range.
 using KernelFunction = int32_t (*)(std::byte* const* arguments, int64_t task, std::byte* scratch);
 
 inline std::string kernel_symbol(int64_t number) {
@@ -36,6 +40,7 @@ struct Step {
   int64_t tasks = 1;
   int64_t flops = 0;
   int64_t bytes = 0;
+  std::vector<int64_t> sizes;
 };
 
 struct Plan {
@@ -44,6 +49,7 @@ struct Plan {
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  // For each thread.
   std::vector<Step> steps;
+  std::vector<Formula> formulas;
 };
 
 std::vector<uint8_t> encode(const Plan& plan);

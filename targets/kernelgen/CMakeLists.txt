@@ -5,6 +5,7 @@ add_library(graft_kernelgen STATIC
   fusion/vector_math.cpp
   ir/builder.cpp
   ir/expr.cpp
+  ir/size.cpp
   lower.cpp
   lowering/convolutions.cpp
   lowering/epilogues.cpp

@@ -42,6 +42,7 @@ class Lowering {
         {"concat", {&Lowering::concatenate, false}},
         {"scatter", {&Lowering::scatter, false}},
         {"iota", {&Lowering::iota, false}},
+        {"extent", {&Lowering::extent, false}},
         {"scan", {&Lowering::scan, false}},
         {"top_k", {&Lowering::top_k, false}},
         {"batch_norm", {&Lowering::batch_norm, true}},
@@ -65,7 +66,9 @@ class Lowering {
         storage_(partition, program),
         tasks_(tuning, has_poor_knobs, program, storage_) {
     tasks_.restore_setting(partition);
-    if (tuning.is_active() || has_poor_knobs) program.set_tasks(&tasks_);
+    // A task is timed at one shape, so what has open dimensions keeps the cost model's knobs.
+    if ((tuning.is_active() || has_poor_knobs) && partition.symbols().empty())
+      program.set_tasks(&tasks_);
   }
   Lowering(const Lowering&) = delete;
   Lowering& operator=(const Lowering&) = delete;
@@ -77,7 +80,9 @@ class Lowering {
          group_nodes(partition, program_.machine().most_fused_nodes, takes_epilogue)) {
       program_.set_sources(group.sources());
       tasks_.begin(group);
-      if (group.result().element_count() == 0) {
+      const Size count = count_of(group.result());
+      program_.set_result_count(count);
+      if (count == 0) {
         skip(group);
       } else if (group.leader) {
         (this->*rules().at(group.leader.op()).lower)(group);
@@ -87,6 +92,7 @@ class Lowering {
       }
     }
     program_.set_sources({});
+    program_.set_result_count(1);
     storage_.finish_outputs();
   }
 
@@ -107,28 +113,29 @@ class Lowering {
   }
 
   void reshape(const Group& group) {
-    storage_.set(group.result(), reshaped(program_, input(group), group.result().dims()));
+    storage_.set(group.result(), reshaped(program_, input(group), sizes_of(group.result())));
   }
 
   void transpose(const Group& group) {
     storage_.set(group.result(), input(group).transposed(group.leader.get_ints("perm")));
   }
   void broadcast(const Group& group) {
-    storage_.set(group.result(), input(group).broadcast(group.result().dims()));
+    storage_.set(group.result(), input(group).broadcast(sizes_of(group.result())));
   }
 
   void slice(const Group& group) {
     Tensor view = input(group);
-    const Dims starts = group.leader.get_dims("starts");
+    const Sizes starts = sizes_of(group.leader.get_extents("starts"));
+    const Sizes extents = sizes_of(group.result());
     const Dims steps = group.leader.get_ints("steps");
     for (int64_t axis = 0; axis < view.rank(); ++axis)
-      view = view.sliced(axis, starts[axis], group.result().dim(axis), steps[axis]);
+      view = view.sliced(axis, starts[axis], extents[axis], steps[axis]);
     storage_.set(group.result(), view);
   }
 
   void pad(const Group& group) {
     const Tensor x = input(group);
-    emit_pad(program_, x, input(group, 1), group.leader.get_dims("before"),
+    emit_pad(program_, x, input(group, 1), sizes_of(group.leader.get_extents("before")),
              storage_.allocate(group.result(), x.layout()));
   }
 
@@ -138,7 +145,7 @@ class Lowering {
   void batch_norm(const Group& group) {
     const Node node = group.leader;
     const Tensor x = input(group);
-    Dims per_channel(x.rank(), 1);
+    Sizes per_channel(x.rank(), 1);
     per_channel[node.get_int("axis")] = node.input(1).dim(0);
     const auto fill = [scales = node.input(1).elements<float>(),
                        variances = node.input(4).elements<float>(),
@@ -182,6 +189,11 @@ class Lowering {
 
   void iota(const Group& group) { emit_iota(program_, storage_.allocate(group.result(), {0})); }
 
+  void extent(const Group& group) {
+    emit_size(program_, Size::of(group.leader.get_extents("value")[0]),
+              storage_.allocate(group.result(), {}));
+  }
+
   void scan(const Group& group) {
     const Tensor x = input(group);
     emit_scan(program_, group.leader.get_string("kind"), x, group.leader.get_int("axis"),
@@ -199,7 +211,7 @@ class Lowering {
   void reduce(const Group& group) {
     const Node node = group.leader;
     const Axes axes = node.get_ints("axes");
-    const int64_t mean_of = element_count(pick(node.input(0).dims(), axes));
+    const Size mean_of = product(pick(sizes_of(node.input(0)), axes));
     const Tensor x = convolutions_.partial_sums_for(node).value_or(input(group));
     emit_reduce(program_, node.get_string("kind"), x, axes, mean_of, epilogue(group, x.layout()));
   }
@@ -256,10 +268,12 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
     if (opt_level < 2) return "attention is fused from level 2 on";
     if (machine.is_gpu()) return "on a GPU, attention is two products and a softmax";
     const auto is_plain = [](Value value) {
-      return value.dtype() == DType::f32 && value.element_count() > 0;
+      return value.dtype() == DType::f32 && count_of(value) != 0;
     };
     if (!std::ranges::all_of(node.inputs(), is_plain))
       return "fused attention takes f32 tensors that are not empty";
+    if (!node.input(0).extent(-1).is_number() || !node.input(2).extent(-1).is_number())
+      return "fused attention takes heads of a fixed width";
   }
   return std::nullopt;
 }

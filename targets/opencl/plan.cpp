@@ -4,13 +4,18 @@
 
 #include "graft/cxx/error.hpp"
 
+namespace graft {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Formula, kind, left, right)
+}  // namespace graft
+
 namespace graft::opencl {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, kind, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, index, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, tasks, work_items,
-                                   group_size, has_fixed_group, scratch_bytes, may_fail, flops, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, needs_f64, arena_bytes, blocks, steps)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, sizes, tasks, work_items,
+                                   group_size, has_fixed_group, scratch_bytes, may_fail, flops,
+                                   bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, needs_f64, arena_bytes, blocks, steps, formulas)
 
 std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
 

@@ -2,9 +2,13 @@
 //
 // Section "source" is the OpenCL C, "weights" holds the blocks, and "plan" is the Plan as CBOR.
 //
-// A kernel's parameters are: for each argument a memory object and a ulong offset in bytes; the
-// ulong number of tasks; the scratch buffer, if the step has one; and the status buffer and the
-// step's int number, if it may fail. A kernel that fails lowers the status to that number.
+// Offsets, sizes and counts in the plan, apart from those of blocks and groups, are references into
+// its formulas, as graft/cxx/formulas.hpp has them: without open dimensions, plain numbers.
+//
+// A kernel's parameters are: for each argument a memory object and a long offset in bytes; a long
+// for each size; the long number of tasks; if the step has scratch space, its buffer and the long
+// bytes for each work-item; and if it may fail, the status buffer and the step's int number. A
+// kernel that fails lowers the status to that number.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +16,8 @@
 #include <span>
 #include <string>
 #include <vector>
+
+#include "graft/cxx/formulas.hpp"
 
 namespace graft::opencl {
 
@@ -43,12 +49,13 @@ struct Step {
   std::string sources;
   int64_t kernel = 0;
   std::vector<Address> arguments;
+  std::vector<int64_t> sizes;
   int64_t tasks = 1;
   int64_t work_items = 1;
   // It divides `work_items`. Unless it is fixed, it is a power of two that the runtime may lower.
   int64_t group_size = 1;
   bool has_fixed_group = false;
-  int64_t scratch_bytes = 0;
+  int64_t scratch_bytes = 0;  // For each work-item.
   bool may_fail = false;
   int64_t flops = 0;
   int64_t bytes = 0;
@@ -59,6 +66,7 @@ struct Plan {
   int64_t arena_bytes = 0;
   std::vector<Block> blocks;
   std::vector<Step> steps;
+  std::vector<Formula> formulas;
 };
 
 std::vector<uint8_t> encode(const Plan& plan);

@@ -7,4 +7,6 @@ graft_add_test(property_test
     motifs_sequences.cpp
     property_test.cpp
     sample.cpp
-  LIBRARIES graft_test_support graft_graph)
+  LIBRARIES graft_test_support graft_graph
+  FILTER "-*.Opencl*")
+graft_add_oclgrind_test(property_test "*.Opencl*")

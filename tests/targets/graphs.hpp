@@ -37,6 +37,12 @@ inline Settings on_cpu(int lanes, int threads = 1, int opt_level = 3) {
           .config = {{"cpu.lanes", concat(lanes)}, {"threads", concat(threads)}}};
 }
 
+inline Settings on_opencl(const std::string& family,
+                          std::map<std::string, std::string> config = {}) {
+  config["opencl.family"] = family;
+  return {.target = "opencl", .opt_level = 3, .config = std::move(config)};
+}
+
 struct Profiled {
   Tensors outputs;
   std::vector<std::string> kernels;

@@ -15,6 +15,7 @@ namespace graft::cpu {
 namespace {
 
 using kernelgen::Program;
+using kernelgen::SizeWriter;
 using kernelgen::Space;
 using Job = std::function<void()>;
 
@@ -47,26 +48,33 @@ std::vector<std::span<const kernelgen::Kernel* const>> split_into_modules(
   return modules;
 }
 
-Address address_of(const Program& program, const kernelgen::Argument& argument) {
+Address address_of(const Program& program, const kernelgen::Argument& argument, SizeWriter& sizes) {
   const kernelgen::Buffer& buffer = program.buffers()[argument.buffer];
-  switch (buffer.space) {
-    case Space::arena: return {Address::Space::arena, 0, buffer.place + argument.byte_offset};
-    case Space::weights: return {Address::Space::weights, 0, buffer.place + argument.byte_offset};
-    case Space::input: return {Address::Space::input, buffer.place, argument.byte_offset};
-    default: return {Address::Space::output, buffer.place, argument.byte_offset};
+  if (buffer.space == Space::input || buffer.space == Space::output) {
+    return {buffer.space == Space::input ? Address::Space::input : Address::Space::output,
+            buffer.place.number(), sizes.add(argument.byte_offset)};
   }
+  return {buffer.space == Space::arena ? Address::Space::arena : Address::Space::weights, 0,
+          sizes.add(buffer.place + argument.byte_offset)};
 }
 
-Plan plan_of(const Program& program, const Processor& processor) {
-  Plan plan{processor.architecture, processor.features, program.arena_bytes()};
-  for (const kernelgen::Kernel* kernel : program.kernels())
-    plan.scratch_bytes = std::max(plan.scratch_bytes, kernel->scratch_bytes);
+Plan plan_of(const Program& program, const Processor& processor, const Shape& symbols = {}) {
+  SizeWriter sizes(symbols);
+  Plan plan{processor.architecture, processor.features, sizes.add(program.arena_bytes()),
+            sizes.add(program.scratch_bytes())};
   for (const kernelgen::Launch& launch : program.launches()) {
-    Step& step = plan.steps.emplace_back(Step{
-        launch.name, launch.sources, launch.kernel, {}, launch.tasks, launch.flops, launch.bytes});
+    Step& step = plan.steps.emplace_back(Step{launch.name,
+                                              launch.sources,
+                                              launch.kernel,
+                                              {},
+                                              sizes.add(launch.tasks),
+                                              sizes.add(launch.flops),
+                                              sizes.add(launch.bytes),
+                                              sizes.add(launch.sizes)});
     for (const kernelgen::Argument& argument : launch.arguments)
-      step.arguments.push_back(address_of(program, argument));
+      step.arguments.push_back(address_of(program, argument, sizes));
   }
+  plan.formulas = sizes.formulas();
   return plan;
 }
 
@@ -107,12 +115,12 @@ class Codegen {
     std::byte* weights = payload.allocate_section("weights", program.weight_bytes()).data();
     for (const kernelgen::Buffer& buffer : program.buffers()) {
       if (buffer.is_used && buffer.space == Space::weights)
-        jobs.emplace_back([&] { buffer.fill(weights + buffer.place); });
+        jobs.emplace_back([&] { buffer.fill(weights + buffer.place.number()); });
     }
     run_in_parallel(jobs, context);
 
     payload.add_section("code", link_shared_object(objects, processor_));
-    const std::vector<uint8_t> plan = encode(plan_of(program, processor_));
+    const std::vector<uint8_t> plan = encode(plan_of(program, processor_, partition.symbols()));
     payload.add_section("plan", std::as_bytes(std::span(plan)));
   }
 
@@ -146,6 +154,7 @@ GRAFT_PLUGIN(R"json({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "Generates fused, vectorised kernels for x86-64 and AArch64 with LLVM",
   "provides": [{"kind": "codegen", "name": "cpu"}],
   "config": [

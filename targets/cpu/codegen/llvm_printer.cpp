@@ -45,6 +45,14 @@ class KernelPrinter {
                      : concat("  %slot", i, " = getelementptr ptr, ptr %arguments, i64 ", place,
                               "\n  %m", i, " = load ptr, ptr %slot", i, "\n");
     }
+    const auto addresses =
+        std::ranges::count(kernel_.memories, Memory::Kind::argument, &Memory::kind);
+    for (int64_t i = 0; i < std::ssize(kernel_.sizes); ++i) {
+      parameters += concat(", i64 range(i64 ", kernel_.sizes[i].lowest, ", ",
+                           kernel_.sizes[i].highest + 1, ") %size", i);
+      fetches += concat("  %size_slot", i, " = getelementptr i64, ptr %arguments, i64 ",
+                        addresses + i, "\n  %size", i, " = load i64, ptr %size_slot", i, "\n");
+    }
     return concat("define internal i32 @", symbol,
                   "_body(i64 range(i64 0, 9223372036854775807) %task", parameters, ") #0 {\n",
                   stack_, "  %status = alloca i32\n  store i32 0, ptr %status\n", body_.text(),
@@ -69,6 +77,7 @@ class KernelPrinter {
     switch (at.op) {
       case Op::constant: return LlvmValue::constant(at.type, at.number);
       case Op::task: return {at.type, "%task"};
+      case Op::size: return {at.type, concat("%size", at.number)};
       case Op::neg:
         if (is_float(at.type.dtype)) return body_.value(at.type, "fneg ", in[0]);
         return body_.arithmetic(Op::sub, LlvmValue::constant(at.type, 0), in[0]);

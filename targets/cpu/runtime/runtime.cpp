@@ -3,12 +3,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <chrono>
+#include <optional>
 
 #include "cpu/plan.hpp"
 #include "cpu/runtime/host_processor.hpp"
 #include "cpu/runtime/memory.hpp"
 #include "cpu/runtime/task_shares.hpp"
+#include "kernelgen/program/size_values.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -37,9 +40,12 @@ Plan read_plan(const Payload& payload) {
 class Partition {
  public:
   struct State {
-    Pages memory;  // The arena, then each thread's scratch space.
     TaskShares shares;
+    kernelgen::SizeValues sizes;
+    std::optional<Pages> memory;  // The arena, then each thread's scratch space. It only grows.
+    size_t capacity = 0;
     std::vector<std::byte*> arguments;   // Of all steps.
+    std::vector<int64_t> tasks;          // Of each step.
     std::vector<uint64_t> finish_times;  // For each thread, of each step.
   };
 
@@ -48,40 +54,32 @@ class Partition {
         code_(payload.section("code")),
         weights_(payload.section("weights").data()),
         threads_(payload.thread_count()) {
+    size_t slot = 0;
     for (const Step& step : plan_.steps) {
-      calls_.push_back({reinterpret_cast<KernelFunction>(code_.find(kernel_symbol(step.kernel))),
-                        step.tasks, addresses_.size()});
+      calls_.push_back(
+          {reinterpret_cast<KernelFunction>(code_.find(kernel_symbol(step.kernel))), slot});
       for (const Address& address : step.arguments) {
         if (address.space == Address::Space::input || address.space == Address::Space::output)
-          bound_each_run_.push_back(addresses_.size());
-        addresses_.push_back(address);
+          bound_each_run_.emplace_back(slot, address);
+        ++slot;
       }
-      is_parallel_ |= step.tasks > 1;
+      slot += step.sizes.size();
     }
   }
 
-  State create_state(const Context& /*context*/) const {
-    State state{Pages(scratch_offset(threads_)), TaskShares(threads_), {}, {}};
-    for (const Address& address : addresses_) {
-      // Kernels never write their weights; they only share one type of argument.
-      std::byte* base = address.space == Address::Space::weights ? const_cast<std::byte*>(weights_)
-                                                                 : state.memory.data();
-      state.arguments.push_back(base + address.offset);
-    }
-    return state;
-  }
+  State create_state(const Context& /*context*/) const { return {TaskShares(threads_)}; }
 
   void run(State& state, const Run& run, const Context& context) const {
-    for (const size_t i : bound_each_run_) {
-      const Address& address = addresses_[i];
+    state.sizes.update(plan_.formulas, run.symbols(), [&] { lay_out(state); });
+    for (const auto& [slot, address] : bound_each_run_) {
       const auto tensors = address.space == Address::Space::input ? run.inputs() : run.outputs();
-      state.arguments[i] = host_address(tensors[address.tensor]) + address.offset;
+      state.arguments[slot] = host_address(tensors[address.tensor]) + state.sizes(address.offset);
     }
     state.shares.reset();
     if (run.is_profiled()) state.finish_times.assign(threads_ * calls_.size(), 0);
     const uint64_t start = run.is_profiled() ? now_ns() : 0;
     Progress progress{run.is_profiled()};
-    if (is_parallel_) {
+    if (std::ranges::any_of(state.tasks, [](int64_t tasks) { return tasks > 1; })) {
       run.threads().run_region(
           [&](const Team& team) { run_steps(state, team, progress, context); });
     } else {
@@ -103,7 +101,6 @@ class Partition {
  private:
   struct Call {
     KernelFunction function;
-    int64_t tasks;
     size_t first_argument;
   };
 
@@ -114,31 +111,58 @@ class Partition {
     std::atomic<size_t> cancelled_after = kNever;
   };
 
-  size_t scratch_offset(size_t thread) const {
-    return whole_pages(plan_.arena_bytes) + thread * whole_pages(plan_.scratch_bytes);
+  size_t scratch_offset(const State& state, size_t thread) const {
+    return whole_pages(state.sizes(plan_.arena_bytes)) +
+           thread * whole_pages(state.sizes(plan_.scratch_bytes));
+  }
+
+  // For a first run, or one with other shapes than the last.
+  void lay_out(State& state) const {
+    if (const size_t needed = scratch_offset(state, threads_);
+        !state.memory || needed > state.capacity) {
+      // With room to spare, since a decoder's shapes grow at each step.
+      state.capacity = state.memory ? whole_pages(needed + needed / 4) : needed;
+      state.memory.reset();
+      state.memory.emplace(state.capacity);
+    }
+    state.arguments.clear();
+    state.tasks.clear();
+    for (const Step& step : plan_.steps) {
+      for (const Address& address : step.arguments) {
+        // Kernels never write their weights; they only share one type of argument.
+        std::byte* base = address.space == Address::Space::weights
+                              ? const_cast<std::byte*>(weights_)
+                              : state.memory->data();
+        state.arguments.push_back(base + state.sizes(address.offset));
+      }
+      for (const int64_t size : step.sizes)
+        state.arguments.push_back(std::bit_cast<std::byte*>(state.sizes(size)));
+      state.tasks.push_back(state.sizes(step.tasks));
+    }
   }
 
   void run_steps(State& state, const Team& team, Progress& progress, const Context& context) const {
-    std::byte* scratch = state.memory.data() + scratch_offset(team.index());
+    std::byte* scratch = state.memory->data() + scratch_offset(state, team.index());
     const bool leads = team.index() == 0;
     size_t round = 0;
     for (size_t step = 0; step < calls_.size(); ++step) {
       const Call& call = calls_[step];
+      const int64_t tasks = state.tasks[step];
       const auto run_task = [&](int64_t task) {
         if (call.function(state.arguments.data() + call.first_argument, task, scratch) == 0) return;
         size_t none = kNever;
         progress.failed_step.compare_exchange_strong(none, step);
       };
 
-      if (call.tasks > 1 && team.count() > 1) {
-        state.shares.run(team, round++, call.tasks, run_task);
+      if (tasks > 1 && team.count() > 1) {
+        state.shares.run(team, round++, tasks, run_task);
       } else if (leads) {
-        for (int64_t task = 0; task < call.tasks; ++task) run_task(task);
+        for (int64_t task = 0; task < tasks; ++task) run_task(task);
       }
-      if (progress.is_timed && (leads || call.tasks > 1))
+      if (progress.is_timed && (leads || tasks > 1))
         state.finish_times[team.index() * calls_.size() + step] = now_ns();
       // Steps of one task all run on the leader, and need nothing between them.
-      if (call.tasks == 1 && step + 1 < calls_.size() && calls_[step + 1].tasks == 1) continue;
+      if (tasks <= 1 && step + 1 < calls_.size() && state.tasks[step + 1] <= 1) continue;
       if (leads && context.is_cancelled()) progress.cancelled_after = step;
       team.barrier();
       if (progress.cancelled_after <= step) return;
@@ -156,8 +180,8 @@ class Partition {
                          .sources = borrow(step.sources),
                          .start_ns = start,
                          .duration_ns = end - start,
-                         .flops = static_cast<uint64_t>(step.flops),
-                         .bytes = static_cast<uint64_t>(step.bytes)});
+                         .flops = static_cast<uint64_t>(state.sizes(step.flops)),
+                         .bytes = static_cast<uint64_t>(state.sizes(step.bytes))});
       start = end;
     }
   }
@@ -167,9 +191,7 @@ class Partition {
   const std::byte* weights_;
   size_t threads_;
   std::vector<Call> calls_;
-  std::vector<Address> addresses_;
-  std::vector<size_t> bound_each_run_;
-  bool is_parallel_ = false;
+  std::vector<std::pair<size_t, Address>> bound_each_run_;  // By their slot in the arguments.
 };
 
 }  // namespace
@@ -180,6 +202,7 @@ GRAFT_PLUGIN(R"json({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "Runs the kernels that the cpu codegen generates",
   "provides": [{"kind": "runtime", "name": "cpu"}]
 })json",

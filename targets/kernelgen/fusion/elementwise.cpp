@@ -115,7 +115,10 @@ const std::map<std::string, Rule, std::less<>>& rules() {
         {"cast", {8, [](const Site& s) { return s.x; }}},
         {"bitcast", {1, [](const Site& s) { return bitcast(s.x, s.node.output().dtype()); }}},
         {"wrap_index",
-         {12, [](const Site& s) { return wrap_index(s.x, s.node.get_dims("extent")[0]); }}},
+         {12,
+          [](const Site& s) {
+            return wrap_index(s.x, Size::of(s.node.get_extents("extent")[0]));
+          }}},
         {"relu", {1, [](const Site& s) { return at_least(s.x, 0); }}},
         {"clip",
          {2,
@@ -173,7 +176,7 @@ Expr maximum(const Expr& a, const Expr& b) {
   return is_real(b) ? select(is_nan(b), b, at_least(a, b)) : at_least(a, b);
 }
 
-Expr wrap_index(const Expr& index, int64_t extent) {
+Expr wrap_index(const Expr& index, const Size& extent) {
   const Expr wide = cast(index, DType::i64);
   const Expr wrapped = select(wide < 0, wide + extent, wide);
   const Expr inside = is_inside(wrapped, extent);

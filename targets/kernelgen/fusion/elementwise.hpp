@@ -23,6 +23,6 @@ Expr maximum(const Expr& a, const Expr& b);
 
 // An i64 in [0, extent), counting a negative index from the end. Outside of that range the run
 // fails, and the result is 0.
-Expr wrap_index(const Expr& index, int64_t extent);
+Expr wrap_index(const Expr& index, const Size& extent);
 
 }  // namespace graft::kernelgen

@@ -9,7 +9,7 @@ Pointer Place::in(KernelWriter& k, const Tensor& tensor) const {
 }
 
 Expr Place::load(KernelWriter& k, const Tensor& tensor) const {
-  const int64_t stride = lane_stride(tensor);
+  const Size stride = lane_stride(tensor);
   return stride == 0 ? in(k, tensor).load() : in(k, tensor).load(lanes, stride);
 }
 
@@ -35,7 +35,8 @@ Epilogue::Term Epilogue::add_function(ElementFunction function, std::vector<Term
 }
 
 Epilogue::Term Epilogue::add_lookup(const Tensor& table, Term index, Step axis) {
-  return add({.kind = Entry::Kind::lookup, .tensor = table, .operands = {index}, .axis = axis});
+  return add(
+      {.kind = Entry::Kind::lookup, .tensor = table, .operands = {index}, .axis = std::move(axis)});
 }
 
 void Epilogue::set_output(const Tensor& output) {
@@ -72,22 +73,27 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
   const Tensor& table = *entry.tensor;
   const Expr offset = wrap_index(index, entry.axis.extent) * entry.axis.stride;
   if (entry.axis.extent == 0) return k.constant({table.dtype, 1}, 0);
-  const Pointer first = place.in(k, table);
-  const int64_t stride = place.lane_stride(table);
-  if (index.lanes() == 1) return (first + offset).load(place.lanes, stride);
-
-  const Pointer found = k.local(table.dtype, place.lanes);
-  for (int64_t lane = 0; lane < place.lanes; ++lane) {
-    (found + lane).store((first + take_lanes(offset, lane, 1) + lane * stride).load());
-  }
-  return found.load(place.lanes);
+  const auto fetch = [&] {
+    const Pointer first = place.in(k, table);
+    const Size stride = place.lane_stride(table);
+    if (index.lanes() == 1) return (first + offset).load(place.lanes, stride);
+    const Pointer found = k.local(table.dtype, place.lanes);
+    for (int64_t lane = 0; lane < place.lanes; ++lane)
+      (found + lane).store((first + take_lanes(offset, lane, 1) + lane * stride).load());
+    return found.load(place.lanes);
+  };
+  if (entry.axis.extent.lowest() > 0) return fetch();
+  // A bad index reads the first entry instead, which an empty table lacks.
+  const Variable value = k.variable({table.dtype, place.lanes}, 0);
+  k.when(entry.axis.extent > 0, [&] { value.set(fetch()); });
+  return value.get();
 }
 
 void Epilogue::prefetch(KernelWriter& k, const Place& place) const {
   if (k.machine().is_gpu()) return;
   for (const Tensor& tensor : tensors()) {
     if (place.lane_stride(tensor) != 1 ||
-        tensor.bytes() <= k.machine().threads * k.machine().l1_bytes)
+        tensor.bytes().typical() <= k.machine().threads * k.machine().l1_bytes)
       continue;
     const Pointer first = place.in(k, tensor);
     for (int64_t lane = 0; lane < place.lanes; lane += kCacheLine / byte_width(tensor.dtype))

@@ -23,7 +23,7 @@ struct Place {
   int64_t lanes = 1;
 
   Pointer in(KernelWriter& k, const Tensor& tensor) const;
-  int64_t lane_stride(const Tensor& tensor) const {
+  Size lane_stride(const Tensor& tensor) const {
     return lanes == 1 ? 0 : tensor.strides[lane_axis];
   }
   // A scalar if the tensor is the same in all lanes.

@@ -9,8 +9,6 @@
 namespace graft::kernelgen {
 namespace {
 
-
-
 using GroupNumbers = std::unordered_map<Node, size_t>;
 
 bool is_needed(Node node, const GroupNumbers& numbers) {
@@ -50,7 +48,8 @@ std::string Group::sources() const {
   return joined;
 }
 
-std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes, bool (*takes_epilogue)(Node)) {
+std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes,
+                               bool (*takes_epilogue)(Node)) {
   std::vector<Group> groups;
   GroupNumbers numbers;
   // Going backwards, the leader that a group meets first is the one that runs last.
@@ -62,8 +61,8 @@ std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes, boo
       // Work that is broadcast afterwards would be done many times over.
       if (!is_leader)
         return std::ssize(group.elementwise) < most_fused_nodes &&
-               node.output().element_count() == result.element_count();
-      return !group.leader && takes_epilogue(node) && node.output().dims() == result.dims();
+               count_of(node.output()) == count_of(result);
+      return !group.leader && takes_epilogue(node) && node.output().shape() == result.shape();
     };
     std::optional<size_t> number = sole_reading_group(node.output(), numbers);
     if (!number || !may_join(groups[*number])) {

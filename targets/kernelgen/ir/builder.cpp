@@ -1,9 +1,12 @@
 #include "kernelgen/ir/builder.hpp"
 
-#include "kernelgen/machine.hpp"
+#include <algorithm>
+#include <utility>
 
 namespace graft::kernelgen {
 namespace {
+
+thread_local Builder* current_builder = nullptr;
 
 int64_t literal_bits(const Expr& literal, DType dtype) {
   if (literal.is_known() && !is_float(dtype)) return literal.number();
@@ -31,9 +34,14 @@ Instruction Pointer::access(Op op, int64_t lanes, int64_t stride) const {
           .stride = lanes == 1 ? 1 : stride};
 }
 
-Expr Pointer::load(int64_t lanes, int64_t stride) const {
+Expr Pointer::load(int64_t lanes, const Size& stride) const {
   if (stride == 0) return splat(load(), lanes);
-  return builder_->emit(access(Op::load, lanes, stride));
+  if (lanes == 1 || stride.is_fixed())
+    return builder_->emit(access(Op::load, lanes, lanes == 1 ? 1 : stride.number()));
+  const Pointer gathered = builder_->local(dtype_, lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    (gathered + lane).store((*this + Expr(stride) * lane).load());
+  return gathered.load(lanes);
 }
 
 Expr Pointer::load_if(const Expr& condition, int64_t lanes) const {
@@ -43,8 +51,13 @@ Expr Pointer::load_if(const Expr& condition, int64_t lanes) const {
   return builder_->emit(std::move(load));
 }
 
-void Pointer::store(const Expr& value, int64_t stride) const {
-  Instruction store = access(Op::store, value.lanes(), stride);
+void Pointer::store(const Expr& value, const Size& stride) const {
+  if (!stride.is_fixed()) {
+    for (int64_t lane = 0; lane < value.lanes(); ++lane)
+      (*this + Expr(stride) * lane).store(take_lanes(value, lane, 1));
+    return;
+  }
+  Instruction store = access(Op::store, value.lanes(), stride.number());
   store.operands[1] = builder_->materialize(cast(value, dtype_), store.type);
   builder_->emit(std::move(store));
 }
@@ -65,6 +78,29 @@ void Variable::set(const Expr& value) const {
                 .operands = {declaration_.ref(), builder.materialize(value, type), kNoRef}});
 }
 
+Builder::Builder() : outer_(std::exchange(current_builder, this)) {}
+Builder::~Builder() { current_builder = outer_; }
+
+Builder& Builder::current() {
+  if (!current_builder) throw internal_error("an open size is used outside of a kernel");
+  return *current_builder;
+}
+
+Expr Builder::open_size(const Size& size) {
+  const int64_t number = std::ranges::find(sizes_, size) - sizes_.begin();
+  if (number == std::ssize(sizes_)) {
+    sizes_.push_back(size);
+    kernel_.sizes.push_back({size.lowest(), size.highest(), size.multiple()});
+  }
+  return emit({.op = Op::size, .number = number});
+}
+
+Kernel Builder::take_kernel() {
+  kernel_.scratch_bytes =
+      scratch_bytes_.is_fixed() ? std::optional(scratch_bytes_.number()) : std::nullopt;
+  return std::move(kernel_);
+}
+
 Variable Builder::variable(Type type, const Expr& initial) {
   const Variable declared(emit({.op = Op::variable, .type = type}));
   declared.set(initial);
@@ -76,10 +112,11 @@ Pointer Builder::add_memory(Memory memory, DType dtype) {
   return {this, static_cast<int32_t>(kernel_.memories.size() - 1), dtype};
 }
 
-Pointer Builder::scratch(DType dtype, int64_t count) {
-  const int64_t start = kernel_.scratch_bytes;
-  kernel_.scratch_bytes += round_up(count * byte_width(dtype), kCacheLine);
-  return add_memory({Memory::Kind::scratch, start}, dtype);
+Pointer Builder::scratch(DType dtype, const Size& count) {
+  const Size start = scratch_bytes_;
+  scratch_bytes_ += round_up(count * byte_width(dtype), kCacheLine);
+  if (start.is_fixed()) return add_memory({Memory::Kind::scratch, start.number()}, dtype);
+  return add_memory({Memory::Kind::scratch, 0}, dtype) + start / byte_width(dtype);
 }
 
 Pointer Builder::local(DType dtype, int64_t count) {

@@ -16,10 +16,10 @@ class Pointer {
   DType dtype() const { return dtype_; }
   Pointer operator+(const Expr& elements) const;
 
-  Expr load(int64_t lanes = 1, int64_t stride = 1) const;
+  Expr load(int64_t lanes = 1, const Size& stride = 1) const;
   // Zeros where the scalar condition is false, in which case the address may be anything.
   Expr load_if(const Expr& condition, int64_t lanes = 1) const;
-  void store(const Expr& value, int64_t stride = 1) const;
+  void store(const Expr& value, const Size& stride = 1) const;
   void prefetch() const;
 
  private:
@@ -46,9 +46,14 @@ class Builder {
  public:
   using LoopBody = std::function<void(const Expr&)>;
 
-  Builder() = default;
+  Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
+  ~Builder();
+
+  // The one that this thread made last, of those that live.
+  static Builder& current();
+  Expr open_size(const Size& size);
 
   Expr task() { return emit({.op = Op::task}); }
   int64_t workers() const { return kernel_.workers; }
@@ -63,7 +68,7 @@ class Builder {
   Variable variable(Type type, const Expr& initial);
   Variable variable(const Expr& initial) { return variable(initial.type(), initial); }
 
-  Pointer scratch(DType dtype, int64_t count);
+  Pointer scratch(DType dtype, const Size& count);
   Pointer local(DType dtype, int64_t count);
   Pointer shared(DType dtype, int64_t count);
 
@@ -79,15 +84,20 @@ class Builder {
 
  protected:
   Pointer add_memory(Memory memory, DType dtype);
-  Kernel take_kernel() { return std::move(kernel_); }
+  Kernel take_kernel();
+  const Sizes& sizes() const { return sizes_; }
+  const Size& scratch_bytes() const { return scratch_bytes_; }
 
  private:
+  Builder* outer_;
   Kernel kernel_;
+  Sizes sizes_;
+  Size scratch_bytes_;
 };
 
 // Where block number `block` of `size` elements starts. The last one steps back to end at `extent`:
 // computing a few elements twice saves a second copy of the code for the remainder.
-inline Expr overlapped_start(const Expr& block, int64_t size, int64_t extent) {
+inline Expr overlapped_start(const Expr& block, int64_t size, const Size& extent) {
   return extent % size == 0 ? block * size : at_most(block * size, extent - size);
 }
 

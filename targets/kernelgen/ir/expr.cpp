@@ -77,6 +77,9 @@ Expr float_to_integer(const Expr& x, DType to) {
 
 }  // namespace
 
+Expr::Expr(const Size& size)
+    : Expr(size.is_fixed() ? Expr(size.number()) : Builder::current().open_size(size)) {}
+
 Expr operator+(const Expr& a, const Expr& b) {
   if (!a.is_index() || !b.is_index()) return apply(Op::add, {a, b});
   const int64_t addend = wrapping_add(a.number(), b.number());

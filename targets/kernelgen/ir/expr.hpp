@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernelgen/ir/kernel.hpp"
+#include "kernelgen/ir/size.hpp"
 
 namespace graft::kernelgen {
 
@@ -20,6 +21,8 @@ class Expr {
  public:
   Expr() = default;
   Expr(std::integral auto number) : number_(static_cast<int64_t>(number)) {}
+  // An open size becomes a parameter of the kernel that this thread is writing.
+  Expr(const Size& size);
   Expr(double real) : type_{DType::f64, 1}, real_(real) {}
   Expr(Builder* builder, Ref ref, Type type, int64_t addend = 0)
       : builder_(builder), ref_(ref), type_(type), number_(addend) {}
@@ -52,6 +55,9 @@ Expr operator-(const Expr& a, const Expr& b);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
 Expr operator%(const Expr& a, const Expr& b);
+// A size may be 0 where nothing that depends on the result runs, and must not trap there.
+Expr operator/(const Expr& a, const std::same_as<Size> auto& b) { return a / Expr(larger(b, 1)); }
+Expr operator%(const Expr& a, const std::same_as<Size> auto& b) { return a % Expr(larger(b, 1)); }
 Expr operator-(const Expr& a);
 Expr operator&(const Expr& a, const Expr& b);
 Expr operator|(const Expr& a, const Expr& b);
@@ -80,7 +86,9 @@ inline Expr at_most(const Expr& value, const Expr& bound) {
   return select(bound < value, bound, value);
 }
 inline Expr is_nan(const Expr& value) { return !equal(value, value); }
-inline Expr is_inside(const Expr& index, int64_t extent) { return (index >= 0) & (index < extent); }
+inline Expr is_inside(const Expr& index, const Expr& extent) {
+  return (index >= 0) & (index < extent);
+}
 
 Expr splat(const Expr& scalar, int64_t lanes);
 Expr shuffle(const Expr& a, const Expr& b, std::vector<int32_t> lanes);

@@ -4,6 +4,7 @@
 #include <array>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ enum class Op : uint8_t {
   constant,  // All lanes have the bits `number`.
   task,      // The index of the task that is running.
   worker,    // The index of the worker, among those that share the task.
+  size,      // The launch's size number `number`.
 
   // Lane by lane, on operands of one type. Integers wrap; their `div` and `rem` need a divisor that
   // cannot trap, and shifts a count below the width.
@@ -59,10 +61,10 @@ enum class Op : uint8_t {
   read,   // The variable a.
   write,  // The value b to the variable a.
 
-  loop,  // Yields a, a + 1, ... while below b.
-  when,  // The scalar condition a.
-  end,   // Of the innermost loop or when.
-  fail,  // The run ends with "index out of range", after this kernel has gone on to its end.
+  loop,     // Yields a, a + 1, ... while below b.
+  when,     // The scalar condition a.
+  end,      // Of the innermost loop or when.
+  fail,     // The run ends with "index out of range", after this kernel has gone on to its end.
   barrier,  // All workers get here, and then see what the others stored in shared memory.
 };
 
@@ -96,11 +98,20 @@ struct Memory {
   auto operator<=>(const Memory&) const = default;
 };
 
+// What is known of a size that only the launch gives.
+struct OpenSize {
+  int64_t lowest;
+  int64_t highest;
+  int64_t multiple;
+  auto operator<=>(const OpenSize&) const = default;
+};
+
 // The code of one task. Tasks of a launch are independent, and run in any order on any thread.
 struct Kernel {
   std::vector<Instruction> body;
   std::vector<Memory> memories;
-  int64_t scratch_bytes = 0;
+  std::vector<OpenSize> sizes;
+  std::optional<int64_t> scratch_bytes = 0;  // Unless only the launch knows.
   int64_t workers = 1;  // Threads that run each task together. Such a task has no scratch space.
   auto operator<=>(const Kernel&) const = default;
 };

@@ -13,7 +13,8 @@ namespace {
 Window window_of(Node node) {
   const Dims weights = node.is("pool") ? Dims() : node.input(1).dims();
   return {node.is("pool") ? node.get_ints("window") : Dims(weights.begin() + 2, weights.end()),
-          node.get_ints("strides"), node.get_ints("dilations"), node.get_ints("pads_before")};
+          node.get_ints("strides"), node.get_ints("dilations"), node.get_ints("pads_before"),
+          node.get_ints("pads_after")};
 }
 
 bool is_depthwise(Node node) {
@@ -89,11 +90,13 @@ bool ConvolutionLowering::feeds_window(const Group& group) const {
   const Value image = group.result();
   const Node user = image.sole_user();
   if (!(user.is("pool") || is_depthwise(user)) || user.input(0) != image || image.rank() != 4 ||
-      image.dtype() != DType::f32 || group.leader.get_int("groups") != 1)
+      image.dtype() != DType::f32 || group.leader.get_int("groups") != 1 ||
+      !image.extent(2).is_number() || !image.extent(3).is_number())
     return false;
   // It pays if the image would not stay in the cache, and the weights, read for each line, do.
   const Machine& machine = program_.machine();
-  return !machine.is_gpu() && image.element_count() * 4 / machine.threads > machine.l2_bytes / 2 &&
+  return !machine.is_gpu() &&
+         count_of(image).lowest() * 4 / machine.threads > machine.l2_bytes / 2 &&
          group.leader.input(1).element_count() * 4 <= machine.l2_bytes / 4;
 }
 
@@ -106,11 +109,11 @@ bool ConvolutionLowering::defer_channel_scale(const Group& group) {
       is_depthwise(user))
     return false;
 
-  Dims per_channel(product.rank(), 1);
-  std::copy_n(product.dims().begin(), 2, per_channel.begin());
-  const size_t scale = mul.input(0).dims() == per_channel ? 0 : 1;
+  Shape per_channel(product.rank(), 1);
+  std::copy_n(product.shape().begin(), 2, per_channel.begin());
+  const size_t scale = mul.input(0).shape() == per_channel ? 0 : 1;
   const Value x = mul.input(1 - scale);
-  if (mul.input(scale).dims() != per_channel || x.dims() != product.dims()) return false;
+  if (mul.input(scale).shape() != per_channel || x.shape() != product.shape()) return false;
 
   // Padding would meet the scale, and an infinite one turn it into NaN.
   const Dims none(product.rank() - 2, 0);
@@ -118,7 +121,8 @@ bool ConvolutionLowering::defer_channel_scale(const Group& group) {
   const bool is_pointwise = weights.element_count() == weights.dim(0) * x.dim(1) &&
                             user.get_int("groups") == 1 && user.get_ints("pads_before") == none &&
                             user.get_ints("pads_after") == none;
-  if (!is_pointwise || weights.element_count() >= x.element_count() / x.dim(0)) return false;
+  const Size image = kernelgen::product(pick(sizes_of(x), axis_range(1, x.rank())));
+  if (!is_pointwise || weights.element_count() >= image.typical()) return false;
   scaled_inputs_[user] = {storage_.of(x), storage_.of(mul.input(scale))};
   if (program_.tasks()) program_.tasks()->defer(group);
   return true;

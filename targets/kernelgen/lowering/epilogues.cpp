@@ -43,7 +43,7 @@ Epilogue build_epilogue(Program& program, Storage& storage, const Group& group, 
 }
 
 Axes layout_of_operands(Program& program, Storage& storage, const Group& group) {
-  const Dims dims = group.result().dims();
+  const Sizes dims = sizes_of(group.result());
   for (const Node node : group.elementwise) {
     for (const Value input : node.inputs()) {
       if (std::ranges::find(group.elementwise, input.producer()) != group.elementwise.end())

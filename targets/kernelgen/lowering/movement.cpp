@@ -8,17 +8,18 @@ namespace graft::kernelgen {
 namespace {
 
 // The axis of `dims` along which the reshaped `x` moves when `x` moves along its innermost one.
-int64_t successor_of_innermost(const Tensor& x, const Dims& dims) {
-  const int64_t step = element_count(pick(x.dims, axis_range(x.layout().back() + 1, x.rank())));
+int64_t successor_of_innermost(const Tensor& x, const Sizes& dims) {
+  const int64_t step = product(pick(x.dims, axis_range(x.layout().back() + 1, x.rank()))).typical();
   int64_t axis = std::ssize(dims) - 1;
-  for (int64_t covered = dims[axis]; covered <= step; covered *= dims[axis]) --axis;
+  for (Size covered = dims[axis]; axis > 0 && covered.typical() <= step; covered *= dims[axis])
+    --axis;
   return axis;
 }
 
 // The inputs as one tensor, if they lie side by side already.
 std::optional<Tensor> joined_view(Storage& storage, Node concat) {
   Tensor whole = storage.of(concat.input(0));
-  whole.dims = concat.output().dims();
+  whole.dims = sizes_of(concat.output());
   const auto lies_at = [&](Value input, const Tensor& part) {
     return is_same_view(storage.of(input), part);
   };
@@ -29,7 +30,7 @@ std::optional<Tensor> joined_view(Storage& storage, Node concat) {
 
 }  // namespace
 
-Tensor reshaped(Program& program, const Tensor& x, const Dims& dims) {
+Tensor reshaped(Program& program, const Tensor& x, const Sizes& dims) {
   if (const auto view = x.reshaped(dims)) return *view;
   // A channel shuffle, for one, stays channels-last this way.
   const Axes row_major = axis_range(0, std::ssize(dims));
@@ -46,7 +47,8 @@ void lower_concat(Program& program, Storage& storage, Node concat) {
     if (const auto view = joined_view(storage, concat)) return storage.set(concat.output(), *view);
   }
   const std::vector<Value> inputs = concat.inputs();
-  const Value largest = *std::ranges::max_element(inputs, {}, &Value::element_count);
+  const Value largest =
+      *std::ranges::max_element(inputs, {}, [](Value input) { return count_of(input).typical(); });
   const std::vector<Tensor> parts =
       concat_parts(concat, storage.allocate(concat.output(), storage.of(largest).layout()));
   for (size_t i = 0; i < parts.size(); ++i) {

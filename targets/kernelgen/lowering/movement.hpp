@@ -5,7 +5,7 @@
 
 namespace graft::kernelgen {
 
-Tensor reshaped(Program& program, const Tensor& x, const Dims& dims);
+Tensor reshaped(Program& program, const Tensor& x, const Sizes& dims);
 
 void lower_concat(Program& program, Storage& storage, Node concat);
 

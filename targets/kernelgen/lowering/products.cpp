@@ -12,7 +12,7 @@ namespace {
 Tensor split_groups(const Tensor& tensor, int64_t axis, int64_t groups) {
   Tensor split = tensor.unsqueezed(axis);
   split.dims[axis] = groups;
-  split.dims[axis + 1] /= groups;
+  split.dims[axis + 1] = tensor.dims[axis] / groups;
   split.strides[axis] = split.dims[axis + 1] * tensor.strides[axis];
   return split;
 }
@@ -25,10 +25,10 @@ Tensor by_group(const Tensor& tensor, int64_t groups) {
 }
 
 // Pads the spatial axes. Few channels keep their layout: a product reads them one by one anyway.
-Tensor padded_input(Program& program, const Tensor& x, Dims before, Dims after) {
+Tensor padded_input(Program& program, const Tensor& x, Sizes before, Sizes after) {
   before.insert(before.begin(), 2, 0);
   after.insert(after.begin(), 2, 0);
-  const bool has_few_channels = x.dims[1] < program.machine().lanes(DType::f32);
+  const bool has_few_channels = x.dims[1].number() < program.machine().lanes(DType::f32);
   Axes layout = has_few_channels ? x.layout() : channels_last(x.rank());
   if (x.rank() > 3) {
     // With rows outside of channels, each thread copies the rows that it is about to read.
@@ -43,18 +43,18 @@ Tensor padded_input(Program& program, const Tensor& x, Dims before, Dims after) 
 // [groups, channels of the group, taps..., filters of the group].
 Contraction product_of_windows(const Tensor& x, const Window& window, const Tensor& weights,
                                const std::optional<Tensor>& bias, const Epilogue& epilogue) {
-  const int64_t groups = weights.dims[0];
+  const int64_t groups = weights.dims[0].number();
   Tensor windows = by_group(x, groups);
   for (size_t i = 0; i < window.taps.size(); ++i) {
-    const int64_t stride = x.strides[2 + i];
-    windows.offset -= window.pads_before[i] * stride;
+    const Size stride = x.strides[2 + i];
+    windows.offset += -window.pads_before[i] * stride;
     windows.dims[2 + i] = epilogue.output().dims[2 + i];
     windows.strides[2 + i] = window.strides[i] * stride;
     windows.dims.push_back(window.taps[i]);
     windows.strides.push_back(window.dilations[i] * stride);
   }
   return {
-      .name = concat("conv ", shape_name(window.taps)),
+      .name = concat("conv ", shape_name(sizes_of(window.taps))),
       .batch_rank = 1,
       .left = windows,
       .right = weights,
@@ -66,7 +66,7 @@ Contraction product_of_windows(const Tensor& x, const Window& window, const Tens
 // use the same taps, and are a plain convolution of the input with those.
 struct Phase {
   int64_t first;
-  int64_t cells;
+  Size cells;
   int64_t first_tap;
   int64_t tap_step;
   int64_t taps;
@@ -74,20 +74,20 @@ struct Phase {
   int64_t source_step;   // From tap to tap; negative.
 };
 
-std::vector<Phase> phases_along(const Window& window, size_t axis, int64_t extent) {
+std::vector<Phase> phases_along(const Window& window, size_t axis, const Size& extent) {
   const int64_t stride = window.strides[axis];
   const int64_t dilation = window.dilations[axis];
   const int64_t common = std::gcd(stride, dilation);
   std::vector<Phase> phases;
-  for (int64_t first = 0; first < std::min(stride, extent); ++first) {
+  for (int64_t first = 0; first < std::min(stride, extent.highest()); ++first) {
     const auto reach = [&](int64_t tap) {
       return first + window.pads_before[axis] - tap * dilation;
     };
     int64_t tap = 0;
     while (tap < window.taps[axis] && reach(tap) % stride != 0) ++tap;
     const int64_t taps = ceil_div(window.taps[axis] - tap, stride / common);
-    phases.push_back({first, ceil_div(extent - first, stride), tap, stride / common, taps,
-                      taps > 0 ? reach(tap) / stride : 0, -dilation / common});
+    phases.push_back({first, ceil_div(larger(extent - first, 0), stride), tap, stride / common,
+                      taps, taps > 0 ? reach(tap) / stride : 0, -dilation / common});
   }
   return phases;
 }
@@ -96,10 +96,10 @@ std::vector<Phase> phases_along(const Window& window, size_t axis, int64_t exten
 
 void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
                  const std::optional<Tensor>& bias, const Epilogue& epilogue) {
-  const Dims& dims = epilogue.output().dims;
+  const Sizes& dims = epilogue.output().dims;
   const int64_t row_axis = std::ssize(dims) - 2;
   const auto with_batch = [&](const Tensor& matrix) {
-    Dims full = dims;
+    Sizes full = dims;
     std::copy_n(matrix.dims.end() - 2, 2, full.end() - 2);
     return matrix.broadcast(full);
   };
@@ -113,7 +113,7 @@ void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
   order.insert(order.end(), rows.begin(), rows.end());
   order.insert(order.end(), {row_axis, row_axis + 1});
   const auto batch_rank = std::ssize(right_order);
-  Dims bias_dims = pick(dims, right_order);
+  Sizes bias_dims = pick(dims, right_order);
   bias_dims.push_back(dims.back());
   right_order.insert(right_order.end(), {row_axis, row_axis + 1});
 
@@ -130,14 +130,15 @@ void emit_matmul(Program& program, const Tensor& a, const Tensor& b,
 Contraction direct_convolution(Program& program, const Convolution& convolution,
                                const std::optional<Tensor>& input_scale) {
   Window window = convolution.window;
-  Dims after;
+  Sizes after;
   for (size_t i = 0; i < window.taps.size(); ++i) {
-    const int64_t reach = (convolution.epilogue.output().dims[2 + i] - 1) * window.strides[i] +
-                          (window.taps[i] - 1) * window.dilations[i] + 1;
-    after.push_back(
-        std::max<int64_t>(0, reach - window.pads_before[i] - convolution.input.dims[2 + i]));
+    const Size reach = (convolution.epilogue.output().dims[2 + i] - 1) * window.strides[i] +
+                       (window.taps[i] - 1) * window.dilations[i] + 1;
+    const Size beyond = reach - window.pads_before[i] - convolution.input.dims[2 + i];
+    after.emplace_back(beyond.is_fixed() ? std::max<int64_t>(0, beyond.number())
+                                         : window.pads_after[i]);
   }
-  const Tensor x = padded_input(program, convolution.input, window.pads_before, after);
+  const Tensor x = padded_input(program, convolution.input, sizes_of(window.pads_before), after);
   window.pads_before.assign(window.taps.size(), 0);
   const Tensor weights = split_groups(convolution.weights, 0, convolution.groups)
                              .transposed(with_innermost(axis_range(0, x.rank() + 1), 1));
@@ -159,7 +160,7 @@ void emit_transposed_convolution(Program& program, const Convolution& convolutio
   const size_t axes = window.taps.size();
   std::vector<std::vector<Phase>> phases;
   Dims before(axes);
-  Dims after(axes);
+  Sizes after(axes);
   int64_t combinations = 1;
   for (size_t i = 0; i < axes; ++i) {
     phases.push_back(phases_along(window, i, convolution.epilogue.output().dims[2 + i]));
@@ -167,11 +168,10 @@ void emit_transposed_convolution(Program& program, const Convolution& convolutio
     for (const Phase& phase : phases[i]) {
       if (phase.taps == 0) continue;
       before[i] = std::max(before[i], -(phase.first_source + (phase.taps - 1) * phase.source_step));
-      after[i] =
-          std::max(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
+      after[i] = larger(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
     }
   }
-  const Tensor x = padded_input(program, convolution.input, before, after);
+  const Tensor x = padded_input(program, convolution.input, sizes_of(before), after);
   const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
                                  .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));
 

@@ -27,17 +27,17 @@ Node widest_concat_of(Value value) {
 Storage::Storage(const Graph& partition, Program& program) : program_(program) {
   int64_t number = 0;
   for (const Value input : partition.inputs())
-    tensors_[input] = program.add_input(number++, input.dtype(), input.dims());
+    tensors_[input] = program.add_input(number++, input.dtype(), sizes_of(input));
   for (const Value output : partition.outputs()) {
     output_numbers_[output] = outputs_.size();
-    outputs_.emplace_back(output,
-                          program.add_output(std::ssize(outputs_), output.dtype(), output.dims()));
+    outputs_.emplace_back(
+        output, program.add_output(std::ssize(outputs_), output.dtype(), sizes_of(output)));
   }
 }
 
 Tensor Storage::of(Value value) {
   if (!tensors_.contains(value))
-    set(value, program_.add_constant(value.dtype(), value.dims(), value.bytes()));
+    set(value, program_.add_constant(value.dtype(), sizes_of(value), value.bytes()));
   return tensors_.at(value);
 }
 
@@ -62,14 +62,16 @@ Tensor Storage::allocate(Value value, const Axes& layout, int nesting) {
 }
 
 Tensor Storage::add_temporary(Value value, const Axes& layout) {
-  Dims padded = value.dims();
+  Sizes padded = sizes_of(value);
   // A reshape may join rows, which after padding would take a copy.
-  if (layout.empty() || value.element_count() <= padded[layout.back()] ||
+  if (layout.empty() || !padded[layout.back()].is_fixed() ||
+      product(padded).highest() <= padded[layout.back()].number() ||
       value.sole_user().is("reshape"))
     return program_.add_temporary(value.dtype(), padded, layout);
   const int64_t axis = layout.back();
-  padded[axis] = choose_row_pitch(padded[axis], value.dtype());
-  return program_.add_temporary(value.dtype(), padded, layout).sliced(axis, 0, value.dim(axis));
+  const int64_t extent = padded[axis].number();
+  padded[axis] = choose_row_pitch(extent, value.dtype());
+  return program_.add_temporary(value.dtype(), padded, layout).sliced(axis, 0, extent);
 }
 
 void Storage::finish_outputs() {
@@ -81,10 +83,10 @@ void Storage::finish_outputs() {
 std::vector<Tensor> concat_parts(Node concat, const Tensor& whole) {
   const int64_t axis = concat.get_int("axis");
   std::vector<Tensor> parts;
-  int64_t start = 0;
+  Size start = 0;
   for (const Value input : concat.inputs()) {
-    parts.push_back(whole.sliced(axis, start, input.dim(axis)));
-    start += input.dim(axis);
+    parts.push_back(whole.sliced(axis, start, Size::of(input.extent(axis))));
+    start += parts.back().dims[axis];
   }
   return parts;
 }

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "graft/cxx/graph.hpp"
+#include "kernelgen/fusion/grouping.hpp"
 #include "kernelgen/program/program.hpp"
 
 namespace graft::kernelgen {

@@ -17,13 +17,15 @@ void add_nodes(std::unordered_set<Node>& nodes, const Group& group) {
 }
 
 Tensor add_strided(Program& program, Value value, std::istream& setting) {
-  Tensor tensor{.dtype = value.dtype(), .dims = value.dims(), .strides = Dims(value.rank())};
+  Tensor tensor{.dtype = value.dtype(), .dims = sizes_of(value)};
   int64_t span = 1;
-  for (int64_t axis = 0; axis < tensor.rank(); ++axis) {
-    if (!(setting >> tensor.strides[axis])) throw internal_error("a task's setting is malformed");
-    const int64_t reach = (tensor.dims[axis] - 1) * tensor.strides[axis];
+  for (const int64_t extent : value.dims()) {
+    int64_t stride = 0;
+    if (!(setting >> stride)) throw internal_error("a task's setting is malformed");
+    tensor.strides.emplace_back(stride);
+    const int64_t reach = (extent - 1) * stride;
     span += std::abs(reach);
-    tensor.offset -= std::min<int64_t>(reach, 0);
+    tensor.offset += std::max<int64_t>(-reach, 0);
   }
   tensor.buffer = program.add_temporary(tensor.dtype, {span}).buffer;
   return tensor;
@@ -78,7 +80,7 @@ bool Tasks::is_inside(Value value) {
   // Views of constants and broadcasts have properties that made-up inputs would lack.
   const Tensor tensor = storage_.of(value);
   return program_.constant_data(tensor) ||
-         tensor.bytes() < tensor.count() * byte_width(tensor.dtype);
+         tensor.bytes() != tensor.count() * byte_width(tensor.dtype);
 }
 
 // In an order that follows from the nodes' structure alone, so a candidate has the same.
@@ -109,7 +111,7 @@ std::string Tasks::describe_setting(std::vector<Value> values) {
   values.push_back(outputs_.front());
   for (const Value value : values) {
     text += '\n';
-    for (const int64_t stride : storage_.of(value).strides) text += concat(stride, ' ');
+    for (const Size& stride : storage_.of(value).strides) text += concat(stride, ' ');
   }
   return text;
 }

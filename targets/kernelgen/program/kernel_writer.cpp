@@ -13,59 +13,71 @@ constexpr int64_t kTasksPerThread = 32;
 }  // namespace
 
 Pointer KernelWriter::pointer(const Tensor& tensor) {
-  const auto [known, is_new] = pointers_.try_emplace({tensor.buffer, tensor.offset, tensor.dtype});
-  if (is_new) {
-    const Buffer& buffer = program_.buffers()[tensor.buffer];
-    const int64_t width = buffer.stored_width(tensor.dtype);
-    known->second = add_memory({buffer.is_image ? Memory::Kind::image : Memory::Kind::argument,
-                                std::ssize(launch_.arguments), buffer.holds_halves},
-                               tensor.dtype);
-    launch_.arguments.push_back({tensor.buffer, tensor.offset * width});
-    launch_.bytes += tensor.bytes() / byte_width(tensor.dtype) * width;
+  const Buffer& buffer = program_.buffers()[tensor.buffer];
+  const int64_t width = buffer.stored_width(tensor.dtype);
+  const Size offset = tensor.offset * width;
+  for (size_t i = 0; i < pointers_.size(); ++i) {
+    const Argument& known = launch_.arguments[i];
+    if (known.buffer == tensor.buffer && known.byte_offset == offset &&
+        pointers_[i].dtype() == tensor.dtype)
+      return pointers_[i];
   }
-  return known->second;
+  const Memory memory{buffer.is_image ? Memory::Kind::image : Memory::Kind::argument,
+                      std::ssize(pointers_), buffer.holds_halves};
+  launch_.arguments.push_back({tensor.buffer, offset});
+  launch_.bytes += tensor.bytes() / byte_width(tensor.dtype) * width;
+  return pointers_.emplace_back(add_memory(memory, tensor.dtype));
 }
 
-void KernelWriter::parallel(int64_t items, int64_t item_cost, const LoopBody& body) {
+void KernelWriter::parallel(const Size& items, const Size& item_cost, const LoopBody& body) {
   if (machine().is_gpu()) {
     launch_.tasks = items;
-    if (items > 0) body(items == 1 ? Expr(0) : task());
+    if (items != 0) body(items == 1 ? Expr(0) : task());
     return;
   }
-  const int64_t per_task =
-      std::max(ceil_div(kLeastTaskCost, std::max<int64_t>(1, item_cost)),
-               items / (kTasksPerThread * std::max<int64_t>(2, machine().threads)));
+  const Size per_task = larger(ceil_div(kLeastTaskCost, item_cost),
+                               items / (kTasksPerThread * std::max<int64_t>(2, machine().threads)));
   launch_.tasks = ceil_div(items, per_task);
-  if (launch_.tasks <= 1) return loop(items, body);
+  if (launch_.tasks.highest() <= 1) return loop(items, body);
   const Expr first = task() * per_task;
   loop(first, items % per_task == 0 ? first + per_task : at_most(first + per_task, items), body);
 }
 
-void KernelWriter::vector_loop(int64_t extent, int64_t lanes,
-                               const std::function<void(const Expr&, int64_t)>& body) {
-  if (extent == 0) return;
-  const int64_t width = std::min(lanes, extent);
-  shared_loop(ceil_div(extent, width),
-              [&](const Expr& vector) { body(overlapped_start(vector, width, extent), width); });
-}
-
-void KernelWriter::shared_loop(int64_t count, const LoopBody& body) {
+void KernelWriter::shared_loop(const Size& count, const LoopBody& body) {
   loop(ceil_div(count, workers()), [&](const Expr& round) {
     const Expr index = round * workers() + worker();
     when(count % workers() == 0 ? Expr(1) : index < count, [&] { body(index); });
   });
 }
 
-void KernelWriter::launch(std::string name, int64_t flops) {
+void KernelWriter::vector_at(const Expr& number, const Size& extent, int64_t lanes,
+                             const VectorBody& body) {
+  if (extent.is_fixed()) lanes = std::clamp<int64_t>(extent.number(), 1, lanes);
+  if (extent.is_fixed() || extent % lanes == 0)
+    return body(overlapped_start(number, lanes, extent), lanes);
+  const Expr first = number * lanes;
+  const Expr is_whole = first + lanes <= extent;
+  when(is_whole, [&] { body(first, lanes); });
+  when(!is_whole, [&] { loop(first, extent, [&](const Expr& i) { body(i, 1); }); });
+}
+
+void KernelWriter::vector_loop(const Size& extent, int64_t lanes, const VectorBody& body) {
+  shared_loop(ceil_div(extent, lanes),
+              [&](const Expr& number) { vector_at(number, extent, lanes, body); });
+}
+
+void KernelWriter::launch(std::string name, const Size& flops) {
   if (launch_.tasks == 0) return;
   launch_.name = std::move(name);
+  launch_.sizes = sizes();
+  launch_.scratch_bytes = scratch_bytes();
   launch_.flops = flops;
   program_.add_launch(take_kernel(), std::move(launch_));
 }
 
-std::string shape_name(const Dims& dims) {
+std::string shape_name(const Sizes& dims) {
   std::string name;
-  for (const int64_t extent : dims) name += concat(name.empty() ? "" : "x", extent);
+  for (const Size& extent : dims) name += concat(name.empty() ? "" : "x", extent);
   return name.empty() ? "scalar" : name;
 }
 

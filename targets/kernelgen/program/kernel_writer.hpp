@@ -1,9 +1,8 @@
 // A builder whose kernel works on a program's tensors, and is launched in that program.
 #pragma once
 
-#include <map>
 #include <string>
-#include <tuple>
+#include <vector>
 
 #include "kernelgen/ir/builder.hpp"
 #include "kernelgen/program/program.hpp"
@@ -12,6 +11,8 @@ namespace graft::kernelgen {
 
 class KernelWriter : public Builder {
  public:
+  using VectorBody = std::function<void(const Expr& first, int64_t lanes)>;
+
   explicit KernelWriter(Program& program) : program_(program) {}
 
   const Machine& machine() const { return program_.machine(); }
@@ -22,25 +23,26 @@ class KernelWriter : public Builder {
 
   // Splits `items` of about `item_cost` vector operations each into tasks, and runs `body` for each
   // item. Call it once.
-  void parallel(int64_t items, int64_t item_cost, const LoopBody& body);
+  void parallel(const Size& items, const Size& item_cost, const LoopBody& body);
 
   // A loop whose rounds are dealt out among the task's workers.
-  void shared_loop(int64_t count, const LoopBody& body);
+  void shared_loop(const Size& count, const LoopBody& body);
 
-  // A shared loop over `extent` elements in vectors of at most `lanes`. The last may overlap the
-  // one before.
-  void vector_loop(int64_t extent, int64_t lanes,
-                   const std::function<void(const Expr& first, int64_t lanes)>& body);
+  // Covers vector `number` of the `ceil_div(extent, lanes)` along a line. The last one overlaps the
+  // one before if the extent is fixed, and goes element by element if it is open.
+  void vector_at(const Expr& number, const Size& extent, int64_t lanes, const VectorBody& body);
+  // A shared loop over all of them.
+  void vector_loop(const Size& extent, int64_t lanes, const VectorBody& body);
 
-  void launch(std::string name, int64_t flops = 0);
+  void launch(std::string name, const Size& flops = 0);
 
  private:
   Program& program_;
   Launch launch_;
-  std::map<std::tuple<BufferId, int64_t, DType>, Pointer> pointers_;
+  std::vector<Pointer> pointers_;  // One for each argument.
 };
 
 // "1x3x224x224", for kernels' names.
-std::string shape_name(const Dims& dims);
+std::string shape_name(const Sizes& dims);
 
 }  // namespace graft::kernelgen

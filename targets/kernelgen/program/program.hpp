@@ -20,9 +20,9 @@ enum class Space : uint8_t { arena, weights, input, output };
 
 struct Buffer {
   Space space;
-  int64_t bytes;
+  Size bytes;
   // An input's or output's number; otherwise the first byte in its space, once memory is planned.
-  int64_t place = 0;
+  Size place = 0;
   // Weights only. Writes them to zeroed memory, so that they are never held twice.
   std::function<void(std::byte*)> fill;
   // Weights that are a constant of the graph as it is.
@@ -36,7 +36,7 @@ struct Buffer {
 
 struct Argument {
   BufferId buffer;
-  int64_t byte_offset;
+  Size byte_offset;
 };
 
 struct Launch {
@@ -44,9 +44,11 @@ struct Launch {
   std::string sources;  // The model's nodes.
   int32_t kernel = 0;
   std::vector<Argument> arguments;
-  int64_t tasks = 1;
-  int64_t flops = 0;
-  int64_t bytes = 0;
+  Sizes sizes;
+  Size tasks = 1;
+  Size scratch_bytes = 0;
+  Size flops = 0;
+  Size bytes = 0;
 };
 
 // Borrows the graph's constants.
@@ -63,28 +65,30 @@ class Program {
   Tasks* tasks() const { return tasks_; }
   void set_tasks(Tasks* tasks) { tasks_ = tasks; }
 
-  Tensor add_input(int64_t index, DType dtype, const Dims& dims) {
+  Tensor add_input(int64_t index, DType dtype, const Sizes& dims) {
     return add_dense({Space::input, 0, index}, dtype, dims);
   }
-  Tensor add_output(int64_t index, DType dtype, const Dims& dims) {
+  Tensor add_output(int64_t index, DType dtype, const Sizes& dims) {
     return add_dense({Space::output, 0, index}, dtype, dims);
   }
-  Tensor add_temporary(DType dtype, const Dims& dims, const Axes& layout);
-  Tensor add_temporary(DType dtype, const Dims& dims) {
+  Tensor add_temporary(DType dtype, const Sizes& dims, const Axes& layout);
+  Tensor add_temporary(DType dtype, const Sizes& dims) {
     return add_dense({Space::arena}, dtype, dims);
   }
-  Tensor add_constant(DType dtype, const Dims& dims, std::span<const std::byte> elements);
-  Tensor add_weights(DType dtype, const Dims& dims, std::function<void(std::byte*)> fill);
+  Tensor add_constant(DType dtype, const Sizes& dims, std::span<const std::byte> elements);
+  Tensor add_weights(DType dtype, const Sizes& dims, std::function<void(std::byte*)> fill);
 
   // Has f32 weights read through the texture cache, if the machine has one that they fit. All loads
   // from them then have to suit `Memory::Kind::image`.
   void prefer_image(const Tensor& tensor);
 
-  // The tensor's first element, if its contents are known now; otherwise null.
+  // The tensor's first element, if its contents and its shape are known now; otherwise null.
   const std::byte* constant_data(const Tensor& tensor) const;
 
   // Names the model's nodes for the launches that follow.
   void set_sources(std::string sources) { sources_ = std::move(sources); }
+  // The launches that follow have no tasks if this turns out to be 0.
+  void set_result_count(const Size& count) { result_count_ = count; }
   // Equal kernels are kept once.
   void add_launch(Kernel kernel, Launch launch);
 
@@ -94,21 +98,23 @@ class Program {
   const std::vector<Buffer>& buffers() const { return buffers_; }
   const std::vector<const Kernel*>& kernels() const { return kernels_; }
   const std::vector<Launch>& launches() const { return launches_; }
-  int64_t arena_bytes() const { return arena_bytes_; }
+  const Size& arena_bytes() const { return arena_bytes_; }
+  Size scratch_bytes() const;  // The most that a task needs.
   int64_t weight_bytes() const { return weight_bytes_; }
 
  private:
-  Tensor add_dense(Buffer buffer, DType dtype, const Dims& dims);
+  Tensor add_dense(Buffer buffer, DType dtype, const Sizes& dims);
 
   Machine machine_;
   bool may_approximate_;
   Tasks* tasks_ = nullptr;
   std::string sources_;
+  Size result_count_ = 1;
   std::vector<Buffer> buffers_;
   std::map<Kernel, int32_t> kernel_numbers_;
   std::vector<const Kernel*> kernels_;
   std::vector<Launch> launches_;
-  int64_t arena_bytes_ = 0;
+  Size arena_bytes_ = 0;
   int64_t weight_bytes_ = 0;
 };
 

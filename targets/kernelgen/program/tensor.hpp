@@ -17,46 +17,47 @@ using Axes = Dims;
 Axes axis_range(int64_t begin, int64_t end);
 Axes channels_last(int64_t rank);
 Axes with_innermost(Axes layout, int64_t axis);
-Dims pick(const Dims& values, const Axes& axes);
+Sizes pick(const Sizes& values, const Axes& axes);
 
 // One level of a walk through memory.
 struct Step {
-  int64_t extent;
-  int64_t stride;
+  Size extent;
+  Size stride;
 };
 using Walk = std::vector<Step>;
 
 // Drops steps of extent 1 and joins those that are contiguous.
 Walk simplified(const Walk& walk);
-int64_t length(const Walk& walk);
+Size length(const Walk& walk);
 // Where a walk is after `index` elements.
 Expr offset_at(const Walk& walk, const Expr& index);
-// The same for every index, for work at compile time.
+// The same for every index, for work at compile time on a fixed walk.
 Dims all_offsets(const Walk& walk);
 
 struct Tensor {
   BufferId buffer = 0;
   DType dtype = DType::f32;
-  Dims dims;
-  Dims strides;
-  int64_t offset = 0;
+  Sizes dims;
+  Sizes strides;
+  Size offset = 0;
 
-  static Tensor dense(BufferId buffer, DType dtype, const Dims& dims, const Axes& layout);
+  static Tensor dense(BufferId buffer, DType dtype, const Sizes& dims, const Axes& layout);
 
   int64_t rank() const { return static_cast<int64_t>(dims.size()); }
-  int64_t count() const { return element_count(dims); }
+  Size count() const { return product(dims); }
+  bool is_fixed() const;
   // Of the elements that are distinct in memory.
-  int64_t bytes() const;
+  Size bytes() const;
   bool is_contiguous_along(int64_t axis) const { return dims[axis] == 1 || strides[axis] == 1; }
   // By falling stride. Axes that do not move through memory come first.
   Axes layout() const;
   Walk walk(const Axes& axes) const;
 
   Tensor transposed(const Axes& perm) const;
-  Tensor broadcast(const Dims& to) const;
-  Tensor sliced(int64_t axis, int64_t start, int64_t extent, int64_t step = 1) const;
+  Tensor broadcast(const Sizes& to) const;
+  Tensor sliced(int64_t axis, const Size& start, const Size& extent, int64_t step = 1) const;
   // Nothing if no strides can express it.
-  std::optional<Tensor> reshaped(const Dims& to) const;
+  std::optional<Tensor> reshaped(const Sizes& to) const;
   // Inserts an axis of extent 1.
   Tensor unsqueezed(int64_t axis) const;
 };

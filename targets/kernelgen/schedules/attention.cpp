@@ -22,28 +22,29 @@ class AttentionSchedule {
         keys_(contiguous_along(program, work.keys, last_)),
         values_(contiguous_along(program, work.values, last_)),
         queries_(work.queries.dims[last_ - 1]),
-        depth_(work.queries.dims[last_]),
+        depth_(work.queries.dims[last_].number()),
         length_(keys_.dims[last_ - 1]),
-        width_(values_.dims[last_]),
+        width_(values_.dims[last_].number()),
         lanes_(program.machine().lanes(DType::f32)),
-        padded_length_(round_up(length_, lanes_)),
-        tiles_(choose_tiles({queries_, padded_length_, depth_, width_})),
+
+        tiles_(choose_tiles(size_for_cost_model())),
+        padded_length_(round_up(length_, length_.is_fixed() ? lanes_ : tiles_.scores.columns)),
         value_pitch_(tiles_.values.pitch()),
         value_panels_(ceil_div(width_, tiles_.values.columns)) {
     if (work.mask) {
-      Dims dims = work.queries.dims;
+      Sizes dims = work.queries.dims;
       dims[last_] = length_;
       mask_ = work.mask->broadcast(dims);
     }
   }
 
   void emit() const {
-    const int64_t heads = length(keys_.walk(head_axes_));
-    const int64_t tiles = ceil_div(queries_, tiles_.scores.rows);
+    const Size heads = length(keys_.walk(head_axes_));
+    const Size tiles = ceil_div(queries_, tiles_.scores.rows);
     // A head is split only to keep all threads busy, since each part packs the keys again.
     const int64_t threads = program_.machine().threads;
-    const int64_t parts =
-        heads % threads == 0 || heads >= 4 * threads ? 1 : std::min(tiles, threads);
+    const bool is_enough = heads % threads == 0 || heads.lowest() >= 4 * threads;
+    const int64_t parts = is_enough ? 1 : std::min(tiles.highest(), threads);
 
     KernelWriter k(program_);
     const Pointer keys = k.scratch(DType::f32, depth_ * padded_length_);
@@ -56,7 +57,10 @@ class AttentionSchedule {
                  pack_values(k, head, values);
                  k.loop(item % parts * tiles / parts, (item % parts + 1) * tiles / parts,
                         [&](const Expr& tile) {
-                          const Expr query = overlapped_start(tile, tiles_.scores.rows, queries_);
+                          const Expr query =
+                              queries_.is_fixed()
+                                  ? overlapped_start(tile, tiles_.scores.rows, queries_)
+                                  : tile * tiles_.scores.rows;
                           compute_scores(k, head, query, keys, scores);
                           weigh_values(k, head, query, scores, exponentiate(k, head, query, scores),
                                        values);
@@ -72,6 +76,17 @@ class AttentionSchedule {
     return tuned(program_, size, choose_attention(program_.machine(), size));
   }
 
+  // An open extent is taken for one that any tile divides.
+  AttentionSize size_for_cost_model() const {
+    return {queries_.is_fixed() ? queries_.number() : 840,
+            length_.is_fixed() ? round_up(length_.number(), lanes_) : 384, depth_, width_};
+  }
+
+  // With an open number of queries, the spare rows of the last tile repeat the last one.
+  Expr query_at(const Expr& first, const Expr& row) const {
+    return queries_.is_fixed() ? first + row : at_most(first + row, queries_ - 1);
+  }
+
   Pointer row_of(KernelWriter& k, const Tensor& tensor, const Expr& head, const Expr& row) const {
     return Place{{{head_axes_, head}, {{last_ - 1}, row}}}.in(k, tensor);
   }
@@ -81,7 +96,8 @@ class AttentionSchedule {
                       const std::function<void(const Expr&, int64_t)>& body) const {
     const int64_t width = tiles_.scores.columns;
     k.loop(padded_length_ / width, [&](const Expr& panel) { body(panel * width, width); });
-    if (const int64_t rest = padded_length_ % width; rest > 0) body(padded_length_ - rest, rest);
+    if (const int64_t rest = (padded_length_ % width).number(); rest > 0)
+      body(padded_length_ - rest, rest);
   }
 
   // [panel, depth, key in the panel]. The padding repeats the last key.
@@ -90,7 +106,8 @@ class AttentionSchedule {
     k.loop(padded_length_ / lanes_, [&](const Expr& vector) {
       const Expr key = vector * lanes_;
       const Expr panel_start = key / width * width;
-      const Expr pitch = at_most(padded_length_ - panel_start, width);
+      const Expr pitch =
+          length_.is_fixed() ? at_most(Expr(padded_length_) - panel_start, width) : width;
       const Pointer to = packed + panel_start * depth_ + key % width;
       k.vector_loop(depth_, lanes_, [&](const Expr& first, int64_t count) {
         std::vector<Expr> square;
@@ -123,8 +140,10 @@ class AttentionSchedule {
   void compute_scores(KernelWriter& k, const Expr& head, const Expr& query, const Pointer& keys,
                       const Pointer& scores) const {
     const Tensor& q = work_.queries;
-    const std::vector<Pointer> rows =
-        rows_from(row_of(k, q, head, query), tiles_.scores.rows, q.strides[last_ - 1]);
+    std::vector<Pointer> rows;
+    rows.reserve(tiles_.scores.rows);
+    for (int64_t row = 0; row < tiles_.scores.rows; ++row)
+      rows.push_back(row_of(k, q, head, query_at(query, row)));
     for_key_panels(k, [&](const Expr& first, int64_t count) {
       Tile tile(k, DType::f32, {tiles_.scores.rows, count, lanes_});
       tile.multiply(rows, q.walk({last_}), keys + first * depth_);
@@ -139,31 +158,37 @@ class AttentionSchedule {
   Pointer exponentiate(KernelWriter& k, const Expr& head, const Expr& query,
                        const Pointer& scores) const {
     const Pointer factors = k.local(DType::f32, tiles_.scores.rows);
-    const int64_t vectors = padded_length_ / lanes_;
+    const Size vectors = ceil_div(length_, lanes_);
     // A NaN need not win the maximum: it reaches the sum by itself.
     const Reduction highest{DType::f32, kLowest, at_least};
     k.loop(tiles_.scores.rows, [&](const Expr& row) {
-      const auto finish_score = [&](const Expr& key, int64_t count) {
-        const Pointer at = scores + row * padded_length_ + key;
-        Expr score = at.load(lanes_) * work_.scale;
-        if (mask_)
-          score =
-              score +
-              widen(splat(Place{{{head_axes_, head}, {{last_ - 1}, query + row}, {{last_}, key}},
-                                last_,
-                                count}
-                              .load(k, *mask_),
-                          count),
-                    lanes_, 0);
-        score = widen(take_lanes(score, 0, count), lanes_, kLowest);
-        at.store(score);
+      const Pointer line = scores + row * padded_length_;
+      const auto score_at = [&](const Expr& key, int64_t count) {
+        const Expr score = (line + key).load(count) * work_.scale;
+        const Place place{{{head_axes_, head}, {{last_ - 1}, query_at(query, row)}, {{last_}, key}},
+                          last_,
+                          count};
+        return mask_ ? score + place.load(k, *mask_) : score;
+      };
+      const auto keep = [&](const Expr& key, const Expr& score) {
+        (line + key).store(score);
         return score;
       };
       Expr most = highest.across(k, length_ / lanes_, lanes_, [&](const Expr& vector) {
-        return finish_score(vector * lanes_, lanes_);
+        return keep(vector * lanes_, score_at(vector * lanes_, lanes_));
       });
-      if (length_ != padded_length_)
-        most = at_least(most, finish_score(padded_length_ - lanes_, length_ % lanes_));
+      const Size rest = length_ % lanes_;
+      const Size last = length_ - rest;
+      if (!rest.is_fixed()) {
+        const Variable own = k.variable(most);
+        k.loop(last, vectors * lanes_, [&](const Expr& key) {
+          const Expr score = select(key < length_, score_at(at_most(key, length_ - 1), 1), kLowest);
+          own.set(at_least(own.get(), keep(key, score)));
+        });
+        most = own.get();
+      } else if (rest != 0) {
+        most = at_least(most, keep(last, widen(score_at(last, rest.number()), lanes_, kLowest)));
+      }
       (factors + row).store(fold_lanes(most, at_least));
     });
     const VectorMath math{k.may_approximate()};
@@ -176,7 +201,9 @@ class AttentionSchedule {
             at.store(weight);
             return weight;
           });
-      (factors + row).store(1 / fold_lanes(sums, operator+));
+      // With no keys at all, the result is an empty sum.
+      const Expr factor = 1 / fold_lanes(sums, operator+);
+      (factors + row).store(length_.lowest() > 0 ? factor : select(length_ > 0, factor, 0));
     });
     return factors;
   }
@@ -190,7 +217,7 @@ class AttentionSchedule {
                     values + panel * (length_ * value_pitch_));
       tile.for_each([&](int64_t row, int64_t column, const Expr& sums) {
         const Place place{
-            {{head_axes_, head}, {{last_ - 1}, query + row}, {{last_}, first + column}},
+            {{head_axes_, head}, {{last_ - 1}, query_at(query, row)}, {{last_}, first + column}},
             last_,
             sums.lanes()};
         work_.epilogue.store(k, place, sums * (factors + row).load());
@@ -204,13 +231,13 @@ class AttentionSchedule {
   Axes head_axes_;
   Tensor keys_;
   Tensor values_;
-  int64_t queries_;
+  Size queries_;
   int64_t depth_;
-  int64_t length_;
+  Size length_;
   int64_t width_;
   int64_t lanes_;
-  int64_t padded_length_;
   AttentionKnobs tiles_;
+  Size padded_length_;
   int64_t value_pitch_;
   int64_t value_panels_;
   std::optional<Tensor> mask_;

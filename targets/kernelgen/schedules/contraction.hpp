@@ -40,29 +40,34 @@ class ContractionSchedule {
   // For a kernel that consumes the results itself: all rows of one panel, after the epilogue.
   void compute_panel(KernelWriter& k, const Expr& batch, const Expr& panel, const Sink& sink) const;
 
-  int64_t panels() const { return panels_; }
+  const Size& panels() const { return panels_; }
   int64_t panel_width() const { return knobs_.tile.columns; }
   Expr first_column(const Expr& panel) const {
-    return overlapped_start(panel, panel_width(), size_.columns);
+    return columns_.is_fixed() ? overlapped_start(panel, panel_width(), columns_)
+                               : panel * panel_width();
   }
-  int64_t flops() const { return 2 * size_.batch * size_.rows * size_.columns * size_.depth; }
+  Size flops() const { return 2 * batch_ * rows_ * columns_ * length(depth_); }
   std::string name() const;
 
  private:
   struct TileAt {
     Expr batch, panel, number;
+    bool is_lone_row = false;
   };
 
   ContractionKnobs choose_knobs(const TileTuner& tune_tile) const;
   std::string sized_name() const;
   Axes order_of_depth() const;
+  ProductSize size_for_cost_model() const;
   int64_t row_run() const;
   bool has_inner_batch() const;
   Tensor pack() const;
   Tensor scaled(const Tensor& packed) const;
   Pointer panel_at(KernelWriter& k, const Expr& batch, const Expr& panel) const;
-  std::vector<Pointer> row_pointers(const Pointer& left, const Expr& first_row) const;
+  Expr row_of(const Expr& first_row, const Expr& i) const;
+  std::vector<Pointer> row_pointers(const Pointer& left, const Expr& first_row, int64_t rows) const;
 
+  Expr load_bias(KernelWriter& k, const Expr& batch, const Expr& column, int64_t lanes) const;
   Tile::Initial bias_from(KernelWriter& k, const Expr& batch, const Expr& first_column) const;
 
   // These are in gpu/contraction.cpp.
@@ -80,10 +85,13 @@ class ContractionSchedule {
   Axes row_axes_;
   Axes depth_order_;
   Walk depth_;
+  Size batch_;
+  Size rows_;
+  Size columns_;
   ProductSize size_;
   ContractionKnobs knobs_;
   int64_t pitch_;
-  int64_t panels_;
+  Size panels_;
   Tensor packed_;
 };
 

@@ -13,6 +13,7 @@ struct Window {
   Dims strides;
   Dims dilations;
   Dims pads_before;
+  Dims pads_after;
 };
 
 struct Convolution {
@@ -23,7 +24,7 @@ struct Convolution {
   int64_t groups = 1;
   Epilogue epilogue;  // [images, filters, spatial...]
 
-  int64_t flops() const {
+  Size flops() const {
     return 2 * epilogue.output().count() * weights.dims[1] * element_count(window.taps);
   }
 };

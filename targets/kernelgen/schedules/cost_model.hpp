@@ -17,6 +17,7 @@ struct ProductSize {
   // Rows are evenly spaced in runs of this many, or 0 if all are. A tile across two runs has to
   // work out each row's address.
   int64_t row_run = 0;
+  bool has_open_columns = false;
 };
 
 // The workers of a task share its tile, and bring both operands through shared memory.

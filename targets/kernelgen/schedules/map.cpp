@@ -16,10 +16,10 @@ Epilogue flattened(const Epilogue& work) {
   const Epilogue ordered =
       work.viewed([&](const Tensor& tensor) { return tensor.transposed(layout); });
   const std::vector<Tensor> tensors = ordered.tensors();
-  Dims dims;
+  Sizes dims;
   int64_t outer = -1;
   for (int64_t axis = 0; axis < work.output().rank(); ++axis) {
-    const int64_t extent = tensors[0].dims[axis];
+    const Size extent = tensors[0].dims[axis];
     if (extent == 1) continue;
     const auto continues = [&](const Tensor& tensor) {
       return tensor.strides[outer] == extent * tensor.strides[axis];
@@ -34,29 +34,30 @@ Epilogue flattened(const Epilogue& work) {
   if (dims.empty()) dims.push_back(1);
   Axes order = axis_range(0, std::ssize(dims));
   // Scattering whole vectors beats a loop around two or three lanes.
-  if (dims.size() > 1 && dims.back() < 4 && dims.end()[-2] > dims.back())
+  if (dims.size() > 1 && dims.back().highest() < 4 &&
+      dims.end()[-2].typical() > dims.back().highest())
     std::swap(order.back(), order.end()[-2]);
   return ordered.viewed(
       [&](const Tensor& tensor) { return tensor.reshaped(dims).value().transposed(order); });
 }
 
 // Line by line, in the order of `to`'s memory. `from` has elements.
-void emit_pad_as_one(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
+void emit_pad_as_one(Program& program, const Tensor& from, const Tensor& fill, const Sizes& before,
                      const Tensor& to) {
   Axes outer = to.layout();
   const int64_t last = outer.back();
   outer.pop_back();
-  const int64_t extent = to.dims[last];
+  const Size extent = to.dims[last];
   // Vectors go along an axis only if they lie wholly inside or outside.
   const bool is_padded = extent != from.dims[last];
-  const int64_t widest = program.machine().lanes(DType::f32);
-  const int64_t lanes = is_padded ? 1 : std::min(extent, widest);
-  const int64_t vectors = ceil_div(extent, lanes);
-  const int64_t per_item = program.machine().is_gpu() ? 1 : vectors;
+  const int64_t widest = is_padded ? 1 : program.machine().lanes(DType::f32);
+  const Size vectors = ceil_div(extent, widest);
+  const Size pieces = program.machine().is_gpu() ? vectors : 1;
+  const Size per_piece = program.machine().is_gpu() ? 1 : vectors;
 
   KernelWriter k(program);
-  k.parallel(to.count() / extent * vectors / per_item, per_item + 8, [&](const Expr& item) {
-    const Expr line = item / (vectors / per_item);
+  k.parallel(length(to.walk(outer)) * pieces, per_piece + 8, [&](const Expr& item) {
+    const Expr line = item / pieces;
     Expr rest = line;
     Expr inside = 1;
     Pointer source = k.pointer(from);
@@ -66,22 +67,28 @@ void emit_pad_as_one(Program& program, const Tensor& from, const Tensor& fill, c
       if (to.dims[axis] != from.dims[axis]) inside = inside & is_inside(cell, from.dims[axis]);
       source = source + cell * from.strides[axis];
     }
-    const Expr filler = splat(k.pointer(fill).load(), lanes);
-    k.loop(per_item, [&](const Expr& step) {
-      const Expr at = overlapped_start(item % (vectors / per_item) + step, lanes, extent);
-      const Expr cell = at - before[last];
-      const Variable value = k.variable(filler);
-      k.when(is_padded ? inside & is_inside(cell, from.dims[last]) : inside, [&] {
-        value.set((source + cell * from.strides[last]).load(lanes, from.strides[last]));
+    const Expr filler = k.pointer(fill).load();
+    k.loop(per_piece, [&](const Expr& step) {
+      k.vector_at(item % pieces + step, extent, widest, [&](const Expr& at, int64_t lanes) {
+        const Expr cell = at - before[last];
+        const Variable value = k.variable(splat(filler, lanes));
+        k.when(is_padded ? inside & is_inside(cell, from.dims[last]) : inside, [&] {
+          value.set((source + cell * from.strides[last]).load(lanes, from.strides[last]));
+        });
+        Place{{{outer, line}, {{last}, at}}}.in(k, to).store(value.get(), to.strides[last]);
       });
-      Place{{{outer, line}, {{last}, at}}}.in(k, to).store(value.get(), to.strides[last]);
     });
   });
   k.launch(concat("copy padded ", shape_name(to.dims)));
 }
 
+struct FixedStep {
+  int64_t extent;
+  int64_t stride;
+};
+
 template <class Bits>
-void copy_line(const void* from, Step read, void* to, int64_t write_stride) {
+void copy_line(const void* from, FixedStep read, void* to, int64_t write_stride) {
   for (int64_t i = 0; i < read.extent; ++i) {
     std::memcpy(static_cast<Bits*>(to) + i * write_stride,
                 static_cast<const Bits*>(from) + i * read.stride, sizeof(Bits));
@@ -92,8 +99,8 @@ void copy_line(const void* from, Step read, void* to, int64_t write_stride) {
 void copy_now(const Transfer& transfer, int64_t axis, const std::byte* from, std::byte* to) {
   const DType source = transfer.from.dtype;
   const DType target = transfer.to.dtype;
-  const Step read{transfer.from.dims[axis], transfer.from.strides[axis]};
-  const int64_t write = transfer.to.strides[axis];
+  const FixedStep read{transfer.from.dims[axis].number(), transfer.from.strides[axis].number()};
+  const int64_t write = transfer.to.strides[axis].number();
   if (axis + 1 < transfer.from.rank()) {
     for (int64_t i = 0; i < read.extent; ++i) {
       copy_now(transfer, axis + 1, from + i * read.stride * byte_width(source),
@@ -118,23 +125,28 @@ void emit_map(Program& program, const Epilogue& work, const std::string& name) {
   if (work.output().count() == 0) return;
   const Epilogue flat = flattened(work);
   const int64_t last = flat.output().rank() - 1;
-  const int64_t extent = flat.output().dims[last];
-  const int64_t lanes = std::min(extent, program.machine().lanes(DType::f32));
-  const int64_t vectors = ceil_div(extent, lanes);
-  const int64_t pieces = program.machine().is_gpu() ? vectors : ceil_div(vectors, kVectorsPerItem);
-  const int64_t per_piece = ceil_div(vectors, pieces);
+  const Size extent = flat.output().dims[last];
+  const int64_t widest = program.machine().lanes(DType::f32);
+  const Size vectors = ceil_div(extent, widest);
+  const int64_t most = program.machine().is_gpu() ? 1 : kVectorsPerItem;
+  const Size pieces = ceil_div(vectors, most);
+  const Size per_piece = extent.is_fixed() ? ceil_div(vectors, pieces) : most;
+  const Axes outer = axis_range(0, last);
 
   KernelWriter k(program);
-  k.parallel(flat.output().count() / extent * pieces, per_piece * (flat.cost() + 1),
-             [&](const Expr& item) {
+  k.parallel(length(flat.output().walk(outer)) * pieces,
+             smaller(per_piece, vectors) * (flat.cost() + 1), [&](const Expr& item) {
                const Expr line = item / pieces;
-               const Expr first = overlapped_start(item % pieces, per_piece, vectors);
-               k.loop(first, first + per_piece, [&](const Expr& vector) {
-                 flat.store(k, {{{axis_range(0, last), line},
-                                 {{last}, overlapped_start(vector, lanes, extent)}},
-                                last,
-                                lanes});
-               });
+               const Expr first = extent.is_fixed()
+                                      ? overlapped_start(item % pieces, per_piece.number(), vectors)
+                                      : item % pieces * most;
+               const bool is_whole = extent.is_fixed() || most == 1;
+               k.loop(first, is_whole ? first + per_piece : at_most(first + most, vectors),
+                      [&](const Expr& vector) {
+                        k.vector_at(vector, extent, widest, [&](const Expr& at, int64_t lanes) {
+                          flat.store(k, {{{outer, line}, {{last}, at}}, last, lanes});
+                        });
+                      });
              });
   k.launch(concat(name, " ", shape_name(work.output().dims)));
 }
@@ -146,13 +158,13 @@ void emit_copy(Program& program, const Tensor& from, const Tensor& to) {
   emit_map(program, copy, "copy");
 }
 
-void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
+void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Sizes& before,
               const Tensor& to) {
-  if (program.machine().has_dear_launches && from.count() > 0 && to.rank() > 0)
+  if (program.machine().has_dear_launches && from.count() != 0 && to.rank() > 0)
     return emit_pad_as_one(program, from, fill, before, to);
   Tensor inside = to;
   for (int64_t axis = 0; axis < to.rank(); ++axis) {
-    const int64_t end = before[axis] + from.dims[axis];
+    const Size end = before[axis] + from.dims[axis];
     emit_copy(program, fill, inside.sliced(axis, 0, before[axis]));
     emit_copy(program, fill, inside.sliced(axis, end, to.dims[axis] - end));
     inside = inside.sliced(axis, before[axis], from.dims[axis]);
@@ -160,9 +172,9 @@ void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Di
   emit_copy(program, from, inside);
 }
 
-Tensor zero_padded(Program& program, const Tensor& x, const Dims& before, const Dims& after,
+Tensor zero_padded(Program& program, const Tensor& x, const Sizes& before, const Sizes& after,
                    const Axes& layout) {
-  Dims dims = x.dims;
+  Sizes dims = x.dims;
   for (int64_t axis = 0; axis < x.rank(); ++axis) dims[axis] += before[axis] + after[axis];
   if (dims == x.dims) return x;
   const Tensor padded = program.add_temporary(x.dtype, dims, layout);
@@ -170,7 +182,7 @@ Tensor zero_padded(Program& program, const Tensor& x, const Dims& before, const 
   return padded;
 }
 
-Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Dims& dims,
+Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Sizes& dims,
                   const std::function<std::vector<Transfer>(const Tensor&)>& transfers) {
   const std::byte* elements = program.constant_data(source);
   if (!elements) {
@@ -185,8 +197,8 @@ Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Dim
       if (from.count() == 0) continue;
       const Axes order = to.layout();
       copy_now({from.transposed(order).unsqueezed(0), to.transposed(order).unsqueezed(0)}, 0,
-               elements + (from.offset - source.offset) * byte_width(from.dtype),
-               result + to.offset * byte_width(dtype));
+               elements + (from.offset - source.offset).number() * byte_width(from.dtype),
+               result + to.offset.number() * byte_width(dtype));
     }
   };
   return program.add_weights(dtype, dims, fill);
@@ -195,10 +207,11 @@ Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Dim
 Tensor with_layout(Program& program, const Tensor& x, const Axes& layout, DType dtype) {
   Tensor distinct = x;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.strides[axis] == 0 && x.dims[axis] > 1 && axis != layout.back()) distinct.dims[axis] = 1;
+    if (x.strides[axis] == 0 && x.dims[axis].highest() > 1 && axis != layout.back())
+      distinct.dims[axis] = 1;
   }
   const Tensor copy =
-      rearranged(program, x, dtype, pick(distinct.dims, layout), [&](const Tensor& result) {
+      rearranged(program, distinct, dtype, pick(distinct.dims, layout), [&](const Tensor& result) {
         return std::vector<Transfer>{{distinct.transposed(layout), result}};
       });
   return Tensor::dense(copy.buffer, dtype, distinct.dims, layout).broadcast(x.dims);

@@ -15,11 +15,11 @@ void emit_map(Program& program, const Epilogue& work, const std::string& name);
 void emit_copy(Program& program, const Tensor& from, const Tensor& to);
 
 // `to` is `from`, starting `before` cells in, with the rank-0 `fill` around it.
-void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Dims& before,
+void emit_pad(Program& program, const Tensor& from, const Tensor& fill, const Sizes& before,
               const Tensor& to);
 
 // A copy in that layout, with zeros around it; or `x` itself if there is nothing to add.
-Tensor zero_padded(Program& program, const Tensor& x, const Dims& before, const Dims& after,
+Tensor zero_padded(Program& program, const Tensor& x, const Sizes& before, const Sizes& after,
                    const Axes& layout);
 
 struct Transfer {
@@ -29,7 +29,7 @@ struct Transfer {
 
 // A dense tensor that holds views of `source` where `transfers(result)` puts them. If `source` is a
 // constant, the work is done at compile time.
-Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Dims& dims,
+Tensor rearranged(Program& program, const Tensor& source, DType dtype, const Sizes& dims,
                   const std::function<std::vector<Transfer>(const Tensor&)>& transfers);
 
 // A dense copy in that layout. Axes along which `x` is broadcast stay so.

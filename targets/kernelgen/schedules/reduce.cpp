@@ -41,28 +41,34 @@ Expr reduce_walk(KernelWriter& k, const Reduction& reduction, const Pointer& fir
   return total.get();
 }
 
-int64_t line_length(const Walk& walk) {
+// Has the workers of each task share one of `results` reductions along `walk`.
+void share_lines(KernelWriter& k, const Size& results, const Walk& walk) {
   const Walk steps = simplified(walk);
-  return steps.empty() ? 1 : steps.back().extent;
+  const Size line = steps.empty() ? 1 : steps.back().extent;
+  k.set_workers(choose_line_workers(k.machine(), results.typical(), line.typical()));
 }
+
+Expr divided(const Expr& total, const Size& count) { return total / cast(count, total.dtype()); }
 
 Expr unchanged(const Expr& x) { return x; }
 
 }  // namespace
 
 void emit_reduce(Program& program, const std::string& kind, const Tensor& x, const Axes& axes,
-                 int64_t mean_of, const Epilogue& epilogue) {
+                 const Size& mean_of, const Epilogue& epilogue) {
   Axes kept = in_memory_order(x, axes, false);
   const Walk reduced = x.walk(in_memory_order(x, axes, true));
-  const int64_t terms = length(reduced);
+  const Size terms = length(reduced);
   const Reduction reduction = Reduction::of(kind, x.dtype, terms, program.machine());
   const int64_t widest = program.machine().lanes(DType::f32);
-  const auto finish = [&](const Expr& total) { return kind == "mean" ? total / mean_of : total; };
+  const auto finish = [&](const Expr& total) {
+    return kind == "mean" ? divided(total, mean_of) : total;
+  };
 
   KernelWriter k(program);
   if (kept.empty() || kept.back() != x.layout().back()) {
-    const int64_t results = epilogue.output().count();
-    k.set_workers(choose_line_workers(program.machine(), results, line_length(reduced)));
+    const Size results = epilogue.output().count();
+    share_lines(k, results, reduced);
     k.parallel(results, ceil_div(terms, widest) + 16, [&](const Expr& item) {
       const Place place{{{kept, item}}};
       const Expr total = reduce_walk(k, reduction, place.in(k, x), reduced, unchanged);
@@ -72,19 +78,16 @@ void emit_reduce(Program& program, const std::string& kind, const Tensor& x, con
     // Neighbours in memory go to different results, so each lane has a reduction of its own.
     const int64_t lane_axis = kept.back();
     kept.pop_back();
-    const int64_t extent = x.dims[lane_axis];
-    const int64_t lanes = std::min(widest, extent);
-    const int64_t vectors = ceil_div(extent, lanes);
+    const Size vectors = ceil_div(x.dims[lane_axis], widest);
     k.parallel(length(x.walk(kept)) * vectors, terms + epilogue.cost(), [&](const Expr& item) {
-      const Place place{
-          {{kept, item / vectors}, {{lane_axis}, overlapped_start(item % vectors, lanes, extent)}},
-          lane_axis,
-          lanes};
-      const Pointer first = place.in(k, x);
-      const auto term = [&](const Expr& i) {
-        return (first + offset_at(reduced, i)).load(lanes, place.lane_stride(x));
-      };
-      epilogue.store(k, place, finish(reduction.across(k, terms, lanes, term)));
+      k.vector_at(item % vectors, x.dims[lane_axis], widest, [&](const Expr& at, int64_t lanes) {
+        const Place place{{{kept, item / vectors}, {{lane_axis}, at}}, lane_axis, lanes};
+        const Pointer first = place.in(k, x);
+        const auto term = [&](const Expr& i) {
+          return (first + offset_at(reduced, i)).load(lanes, place.lane_stride(x));
+        };
+        epilogue.store(k, place, finish(reduction.across(k, terms, lanes, term)));
+      });
     });
   }
   k.launch(concat("reduce ", kind, " ", shape_name(x.dims)));
@@ -94,42 +97,40 @@ void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logar
                   const Epilogue& epilogue) {
   const Tensor input = contiguous_along(program, x, axis);
   const Axes others = in_memory_order(input, {axis}, false);
-  const int64_t extent = x.dims[axis];
+  const Size extent = x.dims[axis];
+  const Size lines = length(x.walk(others));
   const DType dtype = computed_as(x.dtype);
   const int64_t widest = program.machine().lanes(dtype);
   const VectorMath math{program.may_approximate()};
   const Reduction sum = Reduction::of("sum", dtype, extent / widest, program.machine());
 
   KernelWriter k(program);
-  k.set_workers(choose_line_workers(program.machine(), x.count() / extent, extent));
+  share_lines(k, lines, input.walk({axis}));
   // A GPU computes a power again faster than it fetches one.
   const bool keeps_powers = !is_logarithmic && !program.machine().is_gpu();
   const Pointer powers = keeps_powers ? k.scratch(dtype, extent) : Pointer();
-  k.parallel(x.count() / extent, ceil_div(extent, widest) * (20 + epilogue.cost()) + 32,
-             [&](const Expr& item) {
-               const Pointer line = Place{{{others, item}}}.in(k, input);
-               const auto load = [&](const Expr& i, int64_t lanes) {
-                 return promote((line + i).load(lanes));
-               };
-               const Expr highest = Reduction::of("max", dtype).along(k, extent, load);
-               const auto power_at = [&](const Expr& i, int64_t lanes) {
-                 return math.exp_of_nonpositive(load(i, lanes) - highest);
-               };
-               const auto term = [&](const Expr& i, int64_t lanes) {
-                 const Expr power = power_at(i, lanes);
-                 if (keeps_powers) (powers + i).store(power);
-                 return power;
-               };
-               const Expr total = cast(sum.along(k, extent, term), dtype);
-               const Expr factor = is_logarithmic ? call("log", total) : 1 / total;
-               const auto result_at = [&](const Expr& i, int64_t lanes) {
-                 if (is_logarithmic) return load(i, lanes) - highest - factor;
-                 return (keeps_powers ? (powers + i).load(lanes) : power_at(i, lanes)) * factor;
-               };
-               k.vector_loop(extent, widest, [&](const Expr& i, int64_t lanes) {
-                 epilogue.store(k, {{{others, item}, {{axis}, i}}, axis, lanes}, result_at(i, lanes));
-               });
-             });
+  k.parallel(lines, ceil_div(extent, widest) * (20 + epilogue.cost()) + 32, [&](const Expr& item) {
+    const Pointer line = Place{{{others, item}}}.in(k, input);
+    const auto load = [&](const Expr& i, int64_t lanes) { return promote((line + i).load(lanes)); };
+    const Expr highest = Reduction::of("max", dtype).along(k, extent, load);
+    const auto power_at = [&](const Expr& i, int64_t lanes) {
+      return math.exp_of_nonpositive(load(i, lanes) - highest);
+    };
+    const auto term = [&](const Expr& i, int64_t lanes) {
+      const Expr power = power_at(i, lanes);
+      if (keeps_powers) (powers + i).store(power);
+      return power;
+    };
+    const Expr total = cast(sum.along(k, extent, term), dtype);
+    const Expr factor = is_logarithmic ? call("log", total) : 1 / total;
+    const auto result_at = [&](const Expr& i, int64_t lanes) {
+      if (is_logarithmic) return load(i, lanes) - highest - factor;
+      return (keeps_powers ? (powers + i).load(lanes) : power_at(i, lanes)) * factor;
+    };
+    k.vector_loop(extent, widest, [&](const Expr& i, int64_t lanes) {
+      epilogue.store(k, {{{others, item}, {{axis}, i}}, axis, lanes}, result_at(i, lanes));
+    });
+  });
   k.launch(concat(is_logarithmic ? "log_softmax " : "softmax ", shape_name(x.dims)));
 }
 
@@ -139,38 +140,38 @@ void emit_norm(Program& program, const Norm& norm, const Epilogue& epilogue) {
   const Axes outer = axis_range(0, norm.axis);
   const Axes lines = axis_range(norm.axis, last);
   const Walk row = x.walk(axis_range(norm.axis, last + 1));
-  const int64_t count = length(row);
+  const Size count = length(row);
+  const Size rows = length(x.walk(outer));
   const DType dtype = computed_as(x.dtype);
   const int64_t widest = program.machine().lanes(dtype);
-  const Reduction sum = Reduction::of("sum", dtype, count / std::min(widest, x.dims[last]), program.machine());
+  const Reduction sum =
+      Reduction::of("sum", dtype, count / smaller(widest, x.dims[last]), program.machine());
 
   KernelWriter k(program);
-  k.set_workers(choose_line_workers(program.machine(), x.count() / count, line_length(row)));
-  k.parallel(x.count() / count, ceil_div(count, widest) * (6 + epilogue.cost()) + 32,
-             [&](const Expr& item) {
-               const Pointer first = Place{{{outer, item}}}.in(k, x);
-               const auto mean_of = [&](const std::function<Expr(const Expr&)>& term) {
-                 return cast(reduce_walk(k, sum, first, row, term) / count, dtype);
-               };
-               const Expr mean = norm.bias ? mean_of(unchanged) : Expr(0);
-               // From the differences: the mean of squares less the squared mean would cancel.
-               const Expr variance =
-                   mean_of([&](const Expr& value) { return (value - mean) * (value - mean); });
-               const Expr factor = 1 / call("sqrt", variance + norm.epsilon);
-               k.loop(count / x.dims[last], [&](const Expr& line) {
-                 k.vector_loop(x.dims[last], widest, [&](const Expr& i, int64_t lanes) {
-                   const Place place{{{outer, item}, {lines, line}, {{last}, i}}, last, lanes};
-                   const auto load = [&](const Tensor& tensor) {
-                     return promote(place.load(k, tensor.broadcast(x.dims)));
-                   };
-                   const Expr normal = (load(x) - mean) * factor;
-                   const Expr scale = load(norm.scale);
-                   epilogue.store(
-                       k, place,
+  share_lines(k, rows, row);
+  k.parallel(rows, ceil_div(count, widest) * (6 + epilogue.cost()) + 32, [&](const Expr& item) {
+    const Pointer first = Place{{{outer, item}}}.in(k, x);
+    const auto mean_of = [&](const std::function<Expr(const Expr&)>& term) {
+      return cast(divided(reduce_walk(k, sum, first, row, term), count), dtype);
+    };
+    const Expr mean = norm.bias ? mean_of(unchanged) : Expr(0);
+    // From the differences: the mean of squares less the squared mean would cancel.
+    const Expr variance =
+        mean_of([&](const Expr& value) { return (value - mean) * (value - mean); });
+    const Expr factor = 1 / call("sqrt", variance + norm.epsilon);
+    k.loop(length(x.walk(lines)), [&](const Expr& line) {
+      k.vector_loop(x.dims[last], widest, [&](const Expr& i, int64_t lanes) {
+        const Place place{{{outer, item}, {lines, line}, {{last}, i}}, last, lanes};
+        const auto load = [&](const Tensor& tensor) {
+          return promote(place.load(k, tensor.broadcast(x.dims)));
+        };
+        const Expr normal = (load(x) - mean) * factor;
+        const Expr scale = load(norm.scale);
+        epilogue.store(k, place,
                        norm.bias ? multiply_add(normal, scale, load(*norm.bias)) : normal * scale);
-                 });
-               });
-             });
+      });
+    });
+  });
   k.launch(concat(norm.bias ? "layer_norm " : "rms_norm ", shape_name(x.dims)));
 }
 

@@ -10,7 +10,7 @@ namespace graft::kernelgen {
 
 // The epilogue keeps `axes` with extent 1. A mean is the sum divided by `mean_of`.
 void emit_reduce(Program& program, const std::string& kind, const Tensor& x, const Axes& axes,
-                 int64_t mean_of, const Epilogue& epilogue);
+                 const Size& mean_of, const Epilogue& epilogue);
 
 void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logarithmic,
                   const Epilogue& epilogue);

@@ -28,25 +28,30 @@ Reduction Reduction::of(std::string_view kind, DType dtype) {
   return {dtype, 0, operator+ };
 }
 
-Reduction Reduction::of(std::string_view kind, DType dtype, int64_t terms, const Machine& machine) {
+Reduction Reduction::of(std::string_view kind, DType dtype, const Size& terms,
+                        const Machine& machine) {
   const bool widens = computed_as(dtype) == DType::f32 && kind != "min" && kind != "max" &&
-                      terms > kMostSinglePrecisionTerms && machine.has_f64;
+                      terms.highest() > kMostSinglePrecisionTerms && machine.has_f64;
   return of(kind, widens ? DType::f64 : dtype);
 }
 
-Expr Reduction::across(KernelWriter& k, int64_t count, int64_t lanes,
+Expr Reduction::across(KernelWriter& k, const Size& count, int64_t lanes,
                        const std::function<Expr(const Expr&)>& term) const {
-  if (count > kMostSinglePrecisionTerms && dtype == DType::f32 && !k.machine().has_f64) {
-    // Summing block by block keeps the precision instead.
-    constexpr int64_t kBlock = 1024;
-    const auto block_from = [&](const Expr& first, int64_t size) {
-      return across(k, size, lanes, [&](const Expr& i) { return term(first + i); });
-    };
-    const Expr blocks = across(k, count / kBlock, lanes,
-                               [&](const Expr& i) { return block_from(i * kBlock, kBlock); });
-    return combine(blocks, block_from(count - count % kBlock, count % kBlock));
-  }
-  const int64_t width = count >= 2 * kChains && !k.machine().is_gpu() ? kChains : 1;
+  if (count.highest() <= kMostSinglePrecisionTerms || dtype != DType::f32 || k.machine().has_f64)
+    return in_chains(k, count, lanes, term);
+  // Without f64, summing block by block keeps the precision.
+  constexpr int64_t kBlock = 1024;
+  const auto block_from = [&](const Expr& first, const Size& size) {
+    return in_chains(k, size, lanes, [&](const Expr& i) { return term(first + i); });
+  };
+  const Expr blocks = in_chains(k, count / kBlock, lanes,
+                                [&](const Expr& i) { return block_from(i * kBlock, kBlock); });
+  return combine(blocks, block_from(count - count % kBlock, count % kBlock));
+}
+
+Expr Reduction::in_chains(KernelWriter& k, const Size& count, int64_t lanes,
+                          const std::function<Expr(const Expr&)>& term) const {
+  const int64_t width = count.highest() >= 2 * kChains && !k.machine().is_gpu() ? kChains : 1;
   std::vector<Variable> chains;
   chains.reserve(width);
   for (int64_t i = 0; i < width; ++i) chains.push_back(k.variable({dtype, lanes}, identity));
@@ -56,33 +61,46 @@ Expr Reduction::across(KernelWriter& k, int64_t count, int64_t lanes,
   k.loop(count / width, [&](const Expr& round) {
     for (int64_t i = 0; i < width; ++i) add(chains[i], round * width + i);
   });
-  for (int64_t i = 0; i < count % width; ++i) add(chains[i], count - count % width + i);
+  const Size rest = count % width;
+  if (rest.is_fixed()) {
+    for (int64_t i = 0; i < rest.number(); ++i) add(chains[i], count - rest + i);
+  } else {
+    k.loop(count - rest, count, [&](const Expr& i) { add(chains[0], i); });
+  }
   if (width == 1) return chains[0].get();
   const Expr first_half = combine(chains[0].get(), chains[1].get());
   return combine(first_half, combine(chains[2].get(), chains[3].get()));
 }
 
-Expr Reduction::along(KernelWriter& k, int64_t extent,
+Expr Reduction::along(KernelWriter& k, const Size& extent,
                       const std::function<Expr(const Expr&, int64_t)>& term) const {
-  const int64_t lanes = std::clamp<int64_t>(extent, 1, k.machine().lanes(DType::f32));
-  const int64_t vectors = extent / lanes;
+  const int64_t lanes = std::clamp<int64_t>(extent.highest(), 1, k.machine().lanes(DType::f32));
+  const Size vectors = extent / lanes;
   const int64_t workers = k.workers();
   const Expr worker = k.worker();
   Expr total = across(k, vectors / workers, lanes, [&](const Expr& round) {
     return term((round * workers + worker) * lanes, lanes);
   });
   // The workers below `takers` have one more term.
-  const auto add_last = [&](int64_t takers, const Expr& first, int64_t count) {
+  const auto add_last = [&](const Size& takers, const Expr& first, int64_t count) {
     const Variable last = k.variable({dtype, lanes}, identity);
     k.when(worker < takers, [&] {
       last.set(widen(splat(cast(term(first, count), dtype), count), lanes, identity));
     });
     total = combine(total, last.get());
   };
-  if (const int64_t rest = vectors % workers; rest > 0)
+  if (const Size rest = vectors % workers; rest != 0)
     add_last(rest, (worker + (vectors - rest)) * lanes, lanes);
-  if (const int64_t rest = extent % lanes; rest > 0) add_last(1, extent - rest, rest);
-  return among_workers(k, fold_lanes(total, combine));
+  const Size rest = extent % lanes;
+  if (rest.is_fixed()) {
+    if (rest != 0) add_last(1, extent - rest, rest.number());
+    return among_workers(k, fold_lanes(total, combine));
+  }
+  const Variable own = k.variable(fold_lanes(total, combine));
+  k.shared_loop(rest, [&](const Expr& i) {
+    own.set(combine(own.get(), cast(term(i + (extent - rest), 1), dtype)));
+  });
+  return among_workers(k, own.get());
 }
 
 Expr Reduction::among_workers(KernelWriter& k, const Expr& own) const {

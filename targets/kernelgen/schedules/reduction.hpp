@@ -16,19 +16,24 @@ struct Reduction {
   // `kind` is the graph's name for it. A mean or average is a sum here.
   static Reduction of(std::string_view kind, DType dtype);
   // A sum of so many f32 terms that it would lose precision is kept in f64, where there is that.
-  static Reduction of(std::string_view kind, DType dtype, int64_t terms, const Machine& machine);
+  static Reduction of(std::string_view kind, DType dtype, const Size& terms,
+                      const Machine& machine);
 
   // Combines `count` vectors of `lanes`, lane by lane.
-  Expr across(KernelWriter& k, int64_t count, int64_t lanes,
+  Expr across(KernelWriter& k, const Size& count, int64_t lanes,
               const std::function<Expr(const Expr& index)>& term) const;
 
   // Combines a line of `extent` elements into a scalar. `term` yields each element exactly once.
   // The workers of the task share the line, and all get the result.
-  Expr along(KernelWriter& k, int64_t extent,
+  Expr along(KernelWriter& k, const Size& extent,
              const std::function<Expr(const Expr& first, int64_t lanes)>& term) const;
 
   // Combines a scalar of each worker. Their number is a power of two.
   Expr among_workers(KernelWriter& k, const Expr& own) const;
+
+  // `across`, with no regard for precision.
+  Expr in_chains(KernelWriter& k, const Size& count, int64_t lanes,
+                 const std::function<Expr(const Expr& index)>& term) const;
 };
 
 }  // namespace graft::kernelgen

@@ -21,8 +21,10 @@ class Line {
 
  private:
   Pointer first_;
-  int64_t stride_;
+  Size stride_;
 };
+
+Size count_lines(const Tensor& tensor, int64_t axis) { return tensor.sliced(axis, 0, 1).count(); }
 
 // Whether `a` strictly precedes `b`. NaN is above all numbers.
 Expr precedes(const Expr& a, const Expr& b, bool largest) {
@@ -31,7 +33,7 @@ Expr precedes(const Expr& a, const Expr& b, bool largest) {
   return (!(high <= low)) & !is_nan(low);
 }
 
-Expr best_position(KernelWriter& k, const Line& line, int64_t extent, bool largest) {
+Expr best_position(KernelWriter& k, const Line& line, const Size& extent, bool largest) {
   const Variable best = k.variable(line[0].load());
   const Variable position = k.variable({}, 0);
   k.loop(1, extent, [&](const Expr& i) {
@@ -45,14 +47,17 @@ Expr best_position(KernelWriter& k, const Line& line, int64_t extent, bool large
 }
 
 // A bottom-up merge sort, which is stable: ties keep the lower position first.
-Pointer sorted_positions(KernelWriter& k, const Line& line, int64_t extent, bool largest) {
+Pointer sorted_positions(KernelWriter& k, const Line& line, const Size& extent, bool largest) {
   const Pointer both = k.scratch(DType::i64, 2 * extent);
   k.loop(extent, [&](const Expr& i) { (both + i).store(i); });
-  const auto rounds = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(extent - 1)));
+  const auto rounds =
+      static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(extent.highest() - 1)));
   const Variable run = k.variable({}, 1);
-  k.loop(rounds, [&](const Expr& round) {
-    const Pointer from = both + round % 2 * extent;
-    const Pointer to = both + (round + 1) % 2 * extent;
+  const Variable sorted = k.variable({}, 0);  // Where the latest order starts.
+  const auto merge_runs = [&] {
+    const Pointer from = both + sorted.get();
+    sorted.set(Expr(extent) - sorted.get());
+    const Pointer to = both + sorted.get();
     const Expr pair = run.get() * 2;
     k.loop((pair + extent - 1) / pair, [&](const Expr& number) {
       const Expr start = number * pair;
@@ -72,8 +77,9 @@ Pointer sorted_positions(KernelWriter& k, const Line& line, int64_t extent, bool
       });
     });
     run.set(pair);
-  });
-  return both + rounds % 2 * extent;
+  };
+  k.loop(rounds, [&](const Expr&) { k.when(run.get() < extent, merge_runs); });
+  return both + sorted.get();
 }
 
 }  // namespace
@@ -84,12 +90,18 @@ void emit_iota(Program& program, const Tensor& output) {
   k.launch(concat("iota ", output.count()));
 }
 
+void emit_size(Program& program, const Size& size, const Tensor& output) {
+  KernelWriter k(program);
+  k.pointer(output).store(size);
+  k.launch("extent");
+}
+
 void emit_scan(Program& program, const std::string& kind, const Tensor& x, int64_t axis,
                const Tensor& output) {
-  const int64_t extent = x.dims[axis];
+  const Size extent = x.dims[axis];
   const Reduction reduction = Reduction::of(kind, x.dtype, extent, program.machine());
   KernelWriter k(program);
-  k.parallel(x.count() / extent, 4 * extent, [&](const Expr& number) {
+  k.parallel(count_lines(x, axis), 4 * extent, [&](const Expr& number) {
     const Line from(k, x, axis, number);
     const Line to(k, output, axis, number);
     const Variable total = k.variable({reduction.dtype, 1}, reduction.identity);
@@ -109,7 +121,7 @@ void emit_scatter(Program& program, const std::string& combine, const Tensor& in
   // One task: updates of the same row have to come in order.
   k.loop(indices.count(), [&](const Expr& number) {
     const Expr index = wrap_index(Line(k, indices, 0, 0)[number].load(), target.dims[0]);
-    k.loop(target.dims[0] == 0 ? 0 : length(target.walk(row)), [&](const Expr& i) {
+    k.loop(smaller(target.dims[0], 1) * length(target.walk(row)), [&](const Expr& i) {
       const Pointer at = Place{{{{0}, index}, {row, i}}}.in(k, target);
       const Expr update = Place{{{{0}, number}, {row, i}}}.load(k, updates);
       if (combine == "replace") return at.store(update);
@@ -122,10 +134,10 @@ void emit_scatter(Program& program, const std::string& combine, const Tensor& in
 
 void emit_top_k(Program& program, const Tensor& x, int64_t axis, bool largest, const Tensor& values,
                 const Tensor& indices) {
-  const int64_t extent = x.dims[axis];
-  const int64_t count = values.dims[axis];
+  const Size extent = x.dims[axis];
+  const Size count = values.dims[axis];
   KernelWriter k(program);
-  k.parallel(x.count() / extent, (count == 1 ? 2 : 64) * extent, [&](const Expr& number) {
+  k.parallel(count_lines(x, axis), (count == 1 ? 2 : 64) * extent, [&](const Expr& number) {
     const Line line(k, x, axis, number);
     const auto put = [&](const Expr& rank, const Expr& position) {
       Line(k, values, axis, number)[rank].store(line[position].load());

@@ -9,6 +9,9 @@ namespace graft::kernelgen {
 
 void emit_iota(Program& program, const Tensor& output);
 
+// Stores a size in a tensor of rank 0.
+void emit_size(Program& program, const Size& size, const Tensor& output);
+
 void emit_scan(Program& program, const std::string& kind, const Tensor& x, int64_t axis,
                const Tensor& output);
 

@@ -8,8 +8,9 @@ namespace {
 // Multiply-adds in a loop's body: enough to hide its overhead, few enough to compile quickly.
 constexpr int64_t kUnrolledWork = 64;
 
-int64_t unroll_factor(int64_t extent, int64_t work_per_step) {
-  if (extent <= kShortRun || extent * work_per_step <= kUnrolledWork) return extent;
+int64_t unroll_factor(const Size& extent, int64_t work_per_step) {
+  if (extent.is_fixed() && extent.number() <= std::max(kShortRun, kUnrolledWork / work_per_step))
+    return extent.number();
   int64_t factor = std::clamp<int64_t>(kUnrolledWork / work_per_step, 1, 4);
   while (extent % factor != 0) --factor;
   return factor;
@@ -17,8 +18,7 @@ int64_t unroll_factor(int64_t extent, int64_t work_per_step) {
 
 }  // namespace
 
-Tile::Tile(KernelWriter& k, DType dtype, TileShape shape,
-           const Initial& initial)
+Tile::Tile(KernelWriter& k, DType dtype, TileShape shape, const Initial& initial)
     : k_(k), shape_(shape), sums_(shape.rows) {
   for (int64_t first = 0; first < shape.columns; first += shape.lanes) {
     const Expr start = initial ? widen(initial(first, std::min(shape.lanes, shape.columns - first)),
@@ -39,14 +39,14 @@ void Tile::step(const std::function<Expr(size_t)>& left_of, const Pointer& panel
   }
 }
 
-void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, Step run,
-                 const Pointer& panel) {
+void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, int64_t count,
+                 const Size& stride, const Pointer& panel) {
   // A processor broadcasts from memory for free. A GPU fetches four elements as fast as one.
-  const int64_t width = k_.machine().is_gpu() && run.stride == 1 && run.extent % 4 == 0 ? 4 : 1;
+  const int64_t width = k_.machine().is_gpu() && stride == 1 && count % 4 == 0 ? 4 : 1;
   std::vector<Expr> loaded(rows.size());
-  for (int64_t i = 0; i < run.extent; ++i) {
+  for (int64_t i = 0; i < count; ++i) {
     const auto left_of = [&](size_t row) {
-      if (i % width == 0) loaded[row] = promote((rows[row] + (first + i * run.stride)).load(width));
+      if (i % width == 0) loaded[row] = promote((rows[row] + (first + i * stride)).load(width));
       return take_lanes(loaded[row], i % width, 1);
     };
     step(left_of, panel + i * shape_.pitch());
@@ -55,7 +55,7 @@ void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, Step run,
 
 void Tile::multiply(const std::vector<Pointer>& rows, const Walk& depth, const Pointer& panel,
                     const Lookahead* lookahead) {
-  const int64_t step_count = length(depth);
+  const Size step_count = length(depth);
   if (step_count == 0) return;
   Walk outer = simplified(depth);
   const Step run = outer.empty() ? Step{1, 0} : outer.back();
@@ -82,7 +82,7 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Walk& depth, const P
           }
           const Expr first = offset + i * (unroll * run.stride);
           const Pointer panel_rows = panel + pass * (unroll * pitch);
-          steps(rows, first, {unroll, run.stride}, panel_rows);
+          steps(rows, first, unroll, run.stride, panel_rows);
         });
       };
   nest(0, 0, 0);
@@ -98,10 +98,10 @@ void Tile::for_each(const std::function<void(int64_t, int64_t, const Expr&)>& us
   }
 }
 
-std::vector<Pointer> rows_from(const Pointer& first, int64_t count, int64_t pitch) {
+std::vector<Pointer> rows_from(const Pointer& first, int64_t count, const Size& pitch) {
   std::vector<Pointer> rows;
   rows.reserve(count);
-  for (int64_t row = 0; row < count; ++row) rows.push_back(first + row * pitch);
+  for (int64_t row = 0; row < count; ++row) rows.push_back(first + Expr(pitch) * row);
   return rows;
 }
 

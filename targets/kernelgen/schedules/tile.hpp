@@ -47,7 +47,8 @@ class Tile {
 
  private:
   void step(const std::function<Expr(size_t row)>& left_of, const Pointer& panel_row);
-  void steps(const std::vector<Pointer>& rows, const Expr& first, Step run, const Pointer& panel);
+  void steps(const std::vector<Pointer>& rows, const Expr& first, int64_t count, const Size& stride,
+             const Pointer& panel);
 
   KernelWriter& k_;
   TileShape shape_;
@@ -55,6 +56,6 @@ class Tile {
 };
 
 // Pointers to `count` rows, `pitch` apart.
-std::vector<Pointer> rows_from(const Pointer& first, int64_t count, int64_t pitch);
+std::vector<Pointer> rows_from(const Pointer& first, int64_t count, const Size& pitch);
 
 }  // namespace graft::kernelgen

@@ -42,16 +42,18 @@ class WindowSchedule {
         epilogue_(work.epilogue.viewed([](const Tensor& tensor) { return as_volume(tensor); })),
         output_(epilogue_.output().dims),
         bias_(work.bias),
-        reduction_(
-            Reduction::of(kind_, input_.dtype, work.weights ? 0 : element_count(window_.taps), program.machine())),
+        reduction_(Reduction::of(kind_, input_.dtype,
+                                 work.weights ? 0 : element_count(window_.taps),
+                                 program.machine())),
         unrolled_taps_(window_.taps[2] <= kMostUnrolledTaps ? window_.taps[2] : 1),
-        run_(choose_window_run(program.machine(), output_[kWidthAxis], unrolled_taps_)) {
+        run_(choose_window_run(program.machine(), output_[kWidthAxis].typical(), unrolled_taps_)) {
     if (work.producer) {
       // Its batch becomes the images and lines.
       producer_.emplace(program, work.producer->with_longer_batch().with_longer_batch(),
                         [&](const ProductSize& size, TileShape tile) {
-                          strips_ = choose_strips(program.machine(), output_[0], output_[3],
-                                                  ceil_div(size.columns, tile.columns));
+                          strips_ = choose_strips(
+                              program.machine(), std::max<int64_t>(1, output_[0].lowest()),
+                              output_[3].number(), ceil_div(size.columns, tile.columns));
                           return tune(concat(work.producer->name, " + "), size, tile);
                         });
     } else {
@@ -63,16 +65,16 @@ class WindowSchedule {
   }
 
   std::optional<Tensor> emit(bool sums_output) {
-    const int64_t rows = output_[2] * output_[3];
-    if (sums_output)
+    const Size rows = output_[2] * output_[3];
+    if (sums_output && has_fixed_width())
       sums_ = program_.add_temporary(DType::f32, {output_[0], output_[1], rows * runs_},
                                      channels_last(3));
     const int64_t taps = element_count(window_.taps);
-    const int64_t row_cost = output_[kWidthAxis] *
-                             ceil_div(output_[1], program_.machine().lanes(reduction_.dtype)) *
-                             (taps + epilogue_.cost());
+    const Size row_cost = output_[kWidthAxis] *
+                          ceil_div(output_[1], program_.machine().lanes(reduction_.dtype)) *
+                          (taps + epilogue_.cost());
     const std::string name = own_name();
-    const int64_t flops = weights_ ? 2 * element_count(output_) * taps : 0;
+    const Size flops = weights_ ? 2 * product(output_) * taps : 0;
 
     KernelWriter k(program_);
     if (producer_) {
@@ -96,9 +98,9 @@ class WindowSchedule {
   // Some channels of one image's input.
   struct Source {
     std::function<Pointer(const Expr& z, const Expr& y)> line;  // At the first of those channels.
-    int64_t cell_stride;
+    Size cell_stride;
     Expr first_channel;
-    int64_t channels;
+    Size channels;
   };
 
   struct Run {
@@ -117,10 +119,10 @@ class WindowSchedule {
 
   // Each thread of a GPU has one vector of one run, and its neighbours the next channels.
   void compute_run_by_run(KernelWriter& k) const {
-    const int64_t rows = output_[2] * output_[3];
-    const int64_t lanes = std::min(output_[1], k.machine().lanes(reduction_.dtype));
-    const int64_t vectors = ceil_div(output_[1], lanes);
-    const int64_t rest = output_[kWidthAxis] % run_;
+    const Size rows = output_[2] * output_[3];
+    const int64_t lanes = std::min(output_[1].number(), k.machine().lanes(reduction_.dtype));
+    const Size vectors = ceil_div(output_[1], lanes);
+    const int64_t rest = has_fixed_width() ? output_[kWidthAxis].number() % run_ : 0;
     k.parallel(output_[0] * rows * runs_ * vectors, 1, [&](const Expr& item) {
       const Expr channel = overlapped_start(item % vectors, lanes, output_[1]);
       const Expr number = item / vectors % runs_;
@@ -136,6 +138,10 @@ class WindowSchedule {
     });
   }
 
+  bool has_fixed_width() const {
+    return input_.dims[kWidthAxis].is_fixed() && output_[kWidthAxis].is_fixed();
+  }
+
   std::string own_name() const {
     return concat(kind_, " ", shape_name({window_.taps[1], window_.taps[2]}), " to ",
                   shape_name({output_[2] * output_[3], output_[kWidthAxis], output_[1]}));
@@ -146,21 +152,22 @@ class WindowSchedule {
                  TileShape tile) {
     const WindowKnobs knobs =
         tuned(program_, prefix + own_name(),
-              {output_[3], output_[kWidthAxis], unrolled_taps_, producer}, {run_, strips_, tile});
+              {output_[3].typical(), output_[kWidthAxis].typical(), unrolled_taps_, producer},
+              {run_, strips_, tile});
     run_ = knobs.run;
     strips_ = knobs.strips;
     return knobs.tile;
   }
 
   // The producer's latest lines are kept in a ring, one panel of channels at a time.
-  void compute_with_producer(KernelWriter& k, int64_t row_cost) const {
-    const int64_t height = input_.dims[3];
+  void compute_with_producer(KernelWriter& k, const Size& row_cost) const {
+    const Size height = input_.dims[3];
     const int64_t pitch = round_up(producer_->panel_width(), k.machine().lanes(DType::f32));
     const int64_t span = (window_.taps[1] - 1) * window_.dilations[1] + 1;
-    const int64_t line_size = input_.dims[kWidthAxis] * pitch;
+    const Size line_size = input_.dims[kWidthAxis] * pitch;
     const Pointer ring = k.scratch(input_.dtype, span * line_size);
     const auto line = [&](const Expr&, const Expr& y) { return ring + y % span * line_size; };
-    const int64_t panels = producer_->panels();
+    const Size panels = producer_->panels();
 
     k.parallel(output_[0] * strips_ * panels, row_cost * output_[3] / (strips_ * panels),
                [&](const Expr& item) {
@@ -189,21 +196,31 @@ class WindowSchedule {
   }
 
   void compute_row(KernelWriter& k, const Expr& image, const Expr& row, const Source& from) const {
+    const auto compute_at = [&](const Expr& number, int64_t cells, bool checks_edges) {
+      k.vector_loop(from.channels, k.machine().lanes(reduction_.dtype),
+                    [&](const Expr& channel, int64_t lanes) {
+                      compute_run(k, {from, image, row, number, from.first_channel + channel, cells,
+                                      lanes, checks_edges});
+                    });
+    };
+    if (!has_fixed_width()) {
+      return k.loop(runs_, [&](const Expr& number) {
+        const Expr is_plain = is_inner(number) & ((number + 1) * run_ <= output_[kWidthAxis]);
+        k.when(is_plain, [&] { compute_at(number, run_, false); });
+        k.when(equal(is_plain, 0), [&] { compute_at(number, run_, true); });
+      });
+    }
+
     // Runs before `first_inner` and from `end_inner` on reach over the edge, or are short.
-    const int64_t whole_runs = output_[kWidthAxis] / run_;
+    const int64_t width = output_[kWidthAxis].number();
+    const int64_t whole_runs = width / run_;
     int64_t first_inner = 0;
-    while (first_inner < whole_runs && !is_inner(first_inner)) ++first_inner;
+    while (first_inner < whole_runs && is_inner(first_inner).is(0)) ++first_inner;
     int64_t end_inner = whole_runs;
-    while (end_inner > first_inner && !is_inner(end_inner - 1)) --end_inner;
+    while (end_inner > first_inner && is_inner(end_inner - 1).is(0)) --end_inner;
 
     const auto compute = [&](int64_t begin, int64_t end, int64_t cells, bool checks_edges) {
-      k.loop(begin, end, [&](const Expr& number) {
-        k.vector_loop(from.channels, k.machine().lanes(reduction_.dtype),
-                      [&](const Expr& channel, int64_t lanes) {
-                        compute_run(k, {from, image, row, number, from.first_channel + channel,
-                                        cells, lanes, checks_edges});
-                      });
-      });
+      k.loop(begin, end, [&](const Expr& number) { compute_at(number, cells, checks_edges); });
     };
     // With two runs, each gets code of its own in which the edges are known.
     const int64_t split = first_inner == 2 && whole_runs == 2 ? 1 : 0;
@@ -211,16 +228,16 @@ class WindowSchedule {
     compute(split, first_inner, run_, true);
     compute(first_inner, end_inner, run_, false);
     compute(end_inner, whole_runs, run_, true);
-    compute(whole_runs, runs_, output_[kWidthAxis] % run_, true);
+    compute(whole_runs, runs_.number(), width % run_, true);
   }
 
   Expr source(int64_t axis, const Expr& cell, const Expr& tap) const {
     return cell * window_.strides[axis] + tap * window_.dilations[axis] - window_.pads_before[axis];
   }
 
-  bool is_inner(int64_t run) const {
-    return source(2, run * run_, 0).number() >= 0 &&
-           source(2, (run + 1) * run_ - 1, window_.taps[2] - 1).number() < input_.dims[kWidthAxis];
+  Expr is_inner(const Expr& run) const {
+    return (source(2, run * run_, 0) >= 0) &
+           (source(2, (run + 1) * run_ - 1, window_.taps[2] - 1) < input_.dims[kWidthAxis]);
   }
 
   void compute_run(KernelWriter& k, const Run& run) const {
@@ -247,20 +264,24 @@ class WindowSchedule {
     });
 
     Expr sum = k.constant({DType::f32, run.lanes}, 0);
+    // Of an open width, the last run is computed whole and stored in part.
+    const bool may_be_short = run.checks_edges && !has_fixed_width();
     for (int64_t i = 0; i < run.cells; ++i) {
       const Expr x = run.number * run_ + i;
-      Expr result = results[i].get();
-      if (kind_ == "average")
-        result = result / cast(k.constant({}, 0) +
-                                   cells_inside(0, z) * cells_inside(1, y) * cells_inside(2, x),
-                               result.dtype());
-      const Expr stored = epilogue_.store(
-          k,
-          {{{{0}, run.image}, {{1}, run.channel}, {{2, 3}, run.row}, {{kWidthAxis}, x}},
-           1,
-           run.lanes},
-          result);
-      if (sums_) sum = sum + stored;
+      k.when(may_be_short ? x < output_[kWidthAxis] : 1, [&] {
+        Expr result = results[i].get();
+        if (kind_ == "average")
+          result = result / cast(k.constant({}, 0) +
+                                     cells_inside(0, z) * cells_inside(1, y) * cells_inside(2, x),
+                                 result.dtype());
+        const Expr stored = epilogue_.store(
+            k,
+            {{{{0}, run.image}, {{1}, run.channel}, {{2, 3}, run.row}, {{kWidthAxis}, x}},
+             1,
+             run.lanes},
+            result);
+        if (sums_) sum = sum + stored;
+      });
     }
     if (sums_)
       Place{{{{0}, run.image}, {{1}, run.channel}, {{2}, run.row * runs_ + run.number}}}
@@ -303,7 +324,7 @@ class WindowSchedule {
   Expr cells_inside(int64_t axis, const Expr& cell) const {
     const int64_t dilation = window_.dilations[axis];
     const Expr start = source(axis, cell, 0);
-    const auto taps_below = [&](int64_t bound) {
+    const auto taps_below = [&](const Expr& bound) {
       return at_most((at_least(bound - start, 0) + dilation - 1) / dilation, window_.taps[axis]);
     };
     return taps_below(input_.dims[2 + axis]) - taps_below(0);
@@ -314,12 +335,12 @@ class WindowSchedule {
   Tensor input_;
   Window window_;
   Epilogue epilogue_;
-  Dims output_;
+  Sizes output_;
   std::optional<Tensor> bias_;
   Reduction reduction_;
   int64_t unrolled_taps_;
   int64_t run_;
-  int64_t runs_ = 0;
+  Size runs_;
   int64_t strips_ = 1;
   std::optional<Tensor> weights_;
   std::optional<Tensor> sums_;

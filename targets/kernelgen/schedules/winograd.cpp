@@ -50,11 +50,14 @@ class WinogradSchedule {
         down_(knobs.patch_height),
         across_(knobs.patch_width),
         planes_(down_.points() * across_.points()),
-        patches_down_(ceil_div(size.height, knobs.patch_height)),
-        patches_across_(ceil_div(size.width, knobs.patch_width)),
-        patches_(size.images * patches_down_ * patches_across_),
+        height_(work.epilogue.output().dims[2]),
+        width_(work.epilogue.output().dims[3]),
+        patches_down_(ceil_div(height_, knobs.patch_height)),
+        patches_across_(ceil_div(width_, knobs.patch_width)),
+        patches_(work.input.dims[0] * patches_down_ * patches_across_),
         tiles_(ceil_div(patches_, knobs.tile.rows)),
-        block_rows_(ceil_div(tiles_, knobs.blocks) * knobs.tile.rows),
+        block_rows_(ceil_div(modelled_tiles(), knobs.blocks) * knobs.tile.rows),
+        blocks_(tiles_.is_fixed() ? knobs.blocks : ceil_div(tiles_, block_rows_ / knobs.tile.rows)),
         panels_(ceil_div(size.filters, knobs.tile.columns)),
         lanes_(program.machine().lanes(DType::f32)),
         pitch_(knobs.tile.pitch()),
@@ -66,13 +69,15 @@ class WinogradSchedule {
     const std::string name =
         concat("winograd ", shape_name({knobs_.patch_height, knobs_.patch_width}), " ",
                shape_name({patches_, size_.filters, size_.channels}), " tile ",
-               shape_name({knobs_.tile.rows, knobs_.tile.columns}), " blocks ", knobs_.blocks);
+               shape_name({knobs_.tile.rows, knobs_.tile.columns}), " blocks ", blocks_);
     const int64_t panel_cost = planes_ * block_rows_ * size_.channels * ceil_div(pitch_, lanes_);
     KernelWriter k(program_);
     const Pointer products = k.scratch(DType::f32, planes_ * product_plane_);
     const Pointer inputs = k.scratch(DType::f32, planes_ * input_plane_);
-    const int64_t parts = knobs_.filter_parts;
-    k.parallel(knobs_.blocks * parts, panels_ * panel_cost / parts, [&](const Expr& item) {
+    const Size parts = blocks_.is_fixed()
+                           ? knobs_.filter_parts
+                           : smaller(ceil_div(k.machine().threads, blocks_), panels_);
+    k.parallel(blocks_ * parts, panels_ * panel_cost / parts, [&](const Expr& item) {
       const Expr block = item / parts;
       const Expr first = first_patch(block);
       k.loop(first, first_patch(block + 1), [&](const Expr& patch) {
@@ -89,7 +94,13 @@ class WinogradSchedule {
     Expr image, y, x;
   };
 
-  Expr first_tile(const Expr& block) const { return block * tiles_ / knobs_.blocks; }
+  int64_t modelled_tiles() const {
+    return ceil_div(size_.images * ceil_div(size_.height, knobs_.patch_height) *
+                        ceil_div(size_.width, knobs_.patch_width),
+                    knobs_.tile.rows);
+  }
+
+  Expr first_tile(const Expr& block) const { return block * tiles_ / blocks_; }
   Expr first_patch(const Expr& block) const { return first_tile(block) * knobs_.tile.rows; }
 
   Corner corner_of(const Expr& patch) const {
@@ -111,9 +122,9 @@ class WinogradSchedule {
   // [panel, plane, channel, filter in the panel]
   Tensor transformed_weights() const {
     const auto* elements = reinterpret_cast<const float*>(program_.constant_data(work_.weights));
-    const auto fill = [elements, strides = work_.weights.strides, down = down_, across = across_,
-                       size = size_, width = knobs_.tile.columns, pitch = pitch_, planes = planes_,
-                       panels = panels_](std::byte* bytes) {
+    const auto fill = [elements, strides = numbers_of(work_.weights.strides), down = down_,
+                       across = across_, size = size_, width = knobs_.tile.columns, pitch = pitch_,
+                       planes = planes_, panels = panels_](std::byte* bytes) {
       for (int64_t panel = 0; panel < panels; ++panel) {
         const float* filters =
             elements + std::min(panel * width, size.filters - width) * strides[0];
@@ -170,7 +181,8 @@ class WinogradSchedule {
     k.loop(planes_, [&](const Expr& plane) {
       k.loop(first_tile(block + 1) - first_tile(block), [&](const Expr& number) {
         const Expr row = number * shape.rows;
-        const Lookahead next{weights + (plane + 1) * weight_plane, number, tiles_ / knobs_.blocks};
+        const Lookahead next{weights + (plane + 1) * weight_plane, number,
+                             modelled_tiles() / knobs_.blocks};
         Tile tile(k, DType::f32, shape);
         tile.multiply(rows_from(inputs + plane * input_plane_ + row * size_.channels, shape.rows,
                                 size_.channels),
@@ -224,11 +236,12 @@ class WinogradSchedule {
     k.when(fold_lanes(is_nan(corners * 0), operator|),
            [&] { recompute_directly(k, corner, weights, patch, lanes); });
 
+    const int64_t always_inside = width_.is_fixed() ? (width_.number() - 1) % width : 0;
     const Expr bias = work_.bias ? Place{{{{0}, filter}}, 0, lanes}.load(k, *work_.bias) : Expr();
-    k.loop(size_.height % height == 0 ? height : at_most(size_.height - corner.y, height),
+    k.loop(height_ % height == 0 ? height : at_most(Expr(height_) - corner.y, height),
            [&](const Expr& y) {
              for (int64_t x = 0; x < width; ++x) {
-               k.when(x <= (size_.width - 1) % width ? Expr(1) : corner.x + x < size_.width, [&] {
+               k.when(x <= always_inside ? Expr(1) : corner.x + x < width_, [&] {
                  const Expr sums = (patch + (y * width + x) * lanes).load(lanes);
                  work_.epilogue.store(k, output_place(corner, y, x, filter, lanes),
                                       work_.bias ? sums + bias : sums);
@@ -276,17 +289,20 @@ class WinogradSchedule {
 
   Program& program_;
   const Convolution& work_;
-  WinogradSize size_;
+  WinogradSize size_;  // With typical values for what is open.
   WinogradKnobs knobs_;
   Tensor input_;
   WinogradTransform down_;
   WinogradTransform across_;
   int64_t planes_;
-  int64_t patches_down_;
-  int64_t patches_across_;
-  int64_t patches_;
-  int64_t tiles_;
+  Size height_;
+  Size width_;
+  Size patches_down_;
+  Size patches_across_;
+  Size patches_;
+  Size tiles_;
   int64_t block_rows_;
+  Size blocks_;
   int64_t panels_;
   int64_t lanes_;
   int64_t pitch_;
@@ -318,8 +334,11 @@ bool try_emit_winograd(Program& program, const Convolution& convolution) {
       window.taps != Dims{kTaps, kTaps} || window.strides != ones || window.dilations != ones) {
     return false;
   }
-  const Dims& output = convolution.epilogue.output().dims;
-  const WinogradSize size{output[0], output[2], output[3], convolution.input.dims[1], output[1]};
+  const Sizes& output = convolution.epilogue.output().dims;
+  // A small batch is where a poor choice costs most.
+  const WinogradSize size{std::max<int64_t>(1, output[0].lowest()), output[2].typical(),
+                          output[3].typical(), convolution.input.dims[1].number(),
+                          output[1].number()};
   const std::optional<WinogradKnobs> knobs = choose_winograd(program.machine(), size);
   if (!knobs || !has_moderate_constants(program, convolution.weights)) return false;
   WinogradSchedule(program, convolution, size, tuned(program, size, *knobs)).emit();

@@ -30,7 +30,7 @@ class Codegen {
     if (!tuning.needs_payload()) return;
     if (context.get_bool("opencl.dump"))
       context.log(GRAFT_LOG_OUTPUT, print_source(program, hardware_));
-    write_payload(program, hardware_, payload, context);
+    write_payload(program, partition.symbols(), hardware_, payload, context);
   }
 
  private:
@@ -45,6 +45,7 @@ GRAFT_PLUGIN(R"json({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "Generates fused kernels in OpenCL C for processors and GPUs",
   "provides": [{"kind": "codegen", "name": "opencl"}],
   "config": [

@@ -62,7 +62,8 @@ Properties select_properties(const Context& context) {
   Properties properties;
   if (context.get_bool("opencl.portable")) {
     if (!style)
-      throw Error(GRAFT_INVALID_USAGE, "opencl.portable needs opencl.family: cpu, mobile or desktop");
+      throw Error(GRAFT_INVALID_USAGE,
+                  "opencl.portable needs opencl.family: cpu, mobile or desktop");
   } else {
     try {
       properties = properties_of(select_device(context));
@@ -74,7 +75,8 @@ Properties select_properties(const Context& context) {
 
   if (const int64_t lanes = context.get_int("opencl.lanes"); lanes != 0) {
     if (lanes != 4 && lanes != 8 && lanes != 16)
-      throw Error(GRAFT_INVALID_USAGE, concat("opencl.lanes is ", lanes, ", but has to be 0, 4, 8 or 16"));
+      throw Error(GRAFT_INVALID_USAGE,
+                  concat("opencl.lanes is ", lanes, ", but has to be 0, 4, 8 or 16"));
     properties.float_lanes = lanes;
   }
   const int64_t limit = context.get_int("opencl.max_work_group");
@@ -94,7 +96,7 @@ Hardware select_hardware(const Context& context) {
                              .has_f64 = device.has_f64,
                              .most_lanes = 16,
                              // Every device takes 1024 bytes of parameters, and a tensor has 16.
-                             .most_fused_nodes = 24,
+                             .most_fused_nodes = 20,
                              .stores_halves = context.get_bool("opencl.fp16")};
   if (device.style == Style::cpu) {
     machine.vector_bytes = device.float_lanes >= 16 ? 64 : device.float_lanes >= 8 ? 32 : 16;

@@ -16,6 +16,8 @@ using kernelgen::Kernel;
 using kernelgen::Launch;
 using kernelgen::Program;
 using kernelgen::round_up;
+using kernelgen::Size;
+using kernelgen::SizeWriter;
 using kernelgen::Space;
 
 // The largest allocation that every device has to allow.
@@ -30,10 +32,16 @@ Block::Kind kind_of(const Buffer& buffer) {
   return buffer.holds_halves ? Block::Kind::half_image : Block::Kind::float_image;
 }
 
+struct Location {
+  Address::Space space;
+  int64_t index;
+  Size offset;
+};
+
 // Where each of the program's buffers lies.
 struct Layout {
   std::vector<Block> blocks;
-  std::vector<Address> addresses;
+  std::vector<Location> addresses;
   int64_t weight_bytes = 0;
 
   explicit Layout(const Program& program) {
@@ -45,7 +53,8 @@ struct Layout {
         addresses.push_back({Address::Space::arena, 0, buffer.place});
       } else {
         const bool is_input = buffer.space == Space::input;
-        addresses.push_back({is_input ? Address::Space::input : Address::Space::output, buffer.place});
+        addresses.push_back({is_input ? Address::Space::input : Address::Space::output,
+                             buffer.space == Space::weights ? 0 : buffer.place.number()});
       }
     }
     for (Block& block : blocks)
@@ -53,20 +62,20 @@ struct Layout {
   }
 
  private:
-  Address add_image(const Buffer& buffer) {
+  Location add_image(const Buffer& buffer) {
     Block& image = blocks.emplace_back(Block{kind_of(buffer)});
-    image.bytes = round_up(buffer.bytes, image.row_bytes());
+    image.bytes = round_up(buffer.bytes.number(), image.row_bytes());
     return {Address::Space::weights, std::ssize(blocks) - 1};
   }
 
-  Address add_weights(const Buffer& buffer, size_t& open_block) {
-    if (open_block == SIZE_MAX || blocks[open_block].bytes + buffer.bytes > kBlockBytes) {
+  Location add_weights(const Buffer& buffer, size_t& open_block) {
+    if (open_block == SIZE_MAX || blocks[open_block].bytes + buffer.bytes.number() > kBlockBytes) {
       open_block = blocks.size();
       blocks.emplace_back();
     }
     int64_t& end = blocks[open_block].bytes;
     return {Address::Space::weights, static_cast<int64_t>(open_block),
-            std::exchange(end, end + buffer.bytes)};
+            std::exchange(end, end + buffer.bytes.number())};
   }
 };
 
@@ -74,54 +83,63 @@ std::vector<KernelUse> uses_of(const Program& program) {
   std::vector<KernelUse> uses(program.kernels().size());
   for (const Launch& launch : program.launches()) {
     KernelUse& use = uses[launch.kernel];
-    use.most_tasks = std::max(use.most_tasks, launch.tasks);
+    use.most_tasks = std::max(use.most_tasks, launch.tasks.highest());
     use.alignments.resize(launch.arguments.size(), kLargestMultiple);
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
-      const auto [buffer, offset] = launch.arguments[i];
+      const auto& [buffer, offset] = launch.arguments[i];
       const Space space = program.buffers()[buffer].space;
       // The caller's tensors are aligned only for their elements.
       const bool is_ours = space == Space::arena || space == Space::weights;
-      use.alignments[i] = std::min(use.alignments[i], is_ours ? multiple_in(offset) : 1);
+      use.alignments[i] = std::min(use.alignments[i], is_ours ? multiple_in(offset.multiple()) : 1);
     }
   }
   return uses;
 }
 
-void size_grid(Step& step, const Kernel& kernel, const Hardware& hardware) {
-  const bool is_gpu = hardware.machine.is_gpu();
-  step.has_fixed_group = kernel.workers > 1 || !is_gpu;
+void size_grid(Step& step, const Launch& launch, const Kernel& kernel, const Hardware& hardware,
+               SizeWriter& sizes) {
+  step.has_fixed_group = kernel.workers > 1 || !hardware.machine.is_gpu();
   step.group_size = step.has_fixed_group
                         ? kernel.workers
                         : std::bit_floor<uint64_t>(std::min(kGroupSize, hardware.largest_group));
-  step.work_items = round_up(step.tasks * kernel.workers, step.group_size);
-  if (!has_global_scratch(kernel, hardware)) return;
+  if (!has_global_scratch(kernel, hardware)) {
+    step.work_items = sizes.add(round_up(launch.tasks * kernel.workers, step.group_size));
+    return;
+  }
   // Each work-item has scratch space, so a few of them take the tasks in turns.
-  const int64_t affordable = std::max<int64_t>(1, kScratchBudget / kernel.scratch_bytes);
-  const int64_t items = std::min({step.tasks, affordable, hardware.machine.threads});
-  step.group_size = std::min<int64_t>(step.group_size, std::bit_floor<uint64_t>(items));
-  step.work_items = items / step.group_size * step.group_size;
-  step.scratch_bytes = step.work_items * kernel.scratch_bytes;
+  const Size affordable = larger(kScratchBudget / launch.scratch_bytes, 1);
+  const Size items = smaller(smaller(launch.tasks, affordable), hardware.machine.threads);
+  const int64_t fewest = std::max<int64_t>(1, items.lowest());
+  step.group_size = std::min<int64_t>(step.group_size, std::bit_floor<uint64_t>(fewest));
+  step.work_items = sizes.add(items / step.group_size * step.group_size);
+  step.scratch_bytes = sizes.add(launch.scratch_bytes);
 }
 
 bool needs_f64(const Program& program) {
-  return std::ranges::any_of(program.kernels(), [](const Kernel* kernel) { return uses_f64(*kernel); });
+  return std::ranges::any_of(program.kernels(),
+                             [](const Kernel* kernel) { return uses_f64(*kernel); });
 }
 
-Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardware) {
-  Plan plan{needs_f64(program), program.arena_bytes(), layout.blocks};
+Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardware,
+             SizeWriter sizes) {
+  Plan plan{needs_f64(program), sizes.add(program.arena_bytes()), layout.blocks};
   for (const Launch& launch : program.launches()) {
     const Kernel& kernel = *program.kernels()[launch.kernel];
     Step& step = plan.steps.emplace_back(Step{.name = launch.name,
                                               .sources = launch.sources,
                                               .kernel = launch.kernel,
-                                              .tasks = launch.tasks,
+                                              .sizes = sizes.add(launch.sizes),
+                                              .tasks = sizes.add(launch.tasks),
                                               .may_fail = may_fail(kernel),
-                                              .flops = launch.flops,
-                                              .bytes = launch.bytes});
-    size_grid(step, kernel, hardware);
-    for (const auto [buffer, offset] : launch.arguments)
-      step.arguments.emplace_back(layout.addresses[buffer]).offset += offset;
+                                              .flops = sizes.add(launch.flops),
+                                              .bytes = sizes.add(launch.bytes)});
+    size_grid(step, launch, kernel, hardware, sizes);
+    for (const auto& [buffer, offset] : launch.arguments) {
+      const Location& at = layout.addresses[buffer];
+      step.arguments.push_back({at.space, at.index, sizes.add(at.offset + offset)});
+    }
   }
+  plan.formulas = sizes.formulas();
   return plan;
 }
 
@@ -138,18 +156,19 @@ std::string print_source(const Program& program, const Hardware& hardware) {
   return source;
 }
 
-void write_payload(const Program& program, const Hardware& hardware, PayloadBuilder& payload,
-                   const Context& context) {
+void write_payload(const Program& program, const Shape& symbols, const Hardware& hardware,
+                   PayloadBuilder& payload, const Context& context) {
   const Layout layout(program);
   std::byte* weights = payload.allocate_section("weights", layout.weight_bytes).data();
   for (size_t i = 0; i < program.buffers().size(); ++i) {
     if (!is_weights(program.buffers()[i])) continue;
     context.throw_if_cancelled();
-    const Address& address = layout.addresses[i];
-    program.buffers()[i].fill(weights + layout.blocks[address.index].offset + address.offset);
+    const Location& address = layout.addresses[i];
+    program.buffers()[i].fill(weights + layout.blocks[address.index].offset +
+                              address.offset.number());
   }
   payload.add_section("source", print_source(program, hardware));
-  const std::vector<uint8_t> plan = encode(plan_of(program, layout, hardware));
+  const std::vector<uint8_t> plan = encode(plan_of(program, layout, hardware, SizeWriter(symbols)));
   payload.add_section("plan", std::as_bytes(std::span(plan)));
 }
 

@@ -9,7 +9,7 @@ namespace graft::opencl {
 
 std::string print_source(const kernelgen::Program& program, const Hardware& hardware);
 
-void write_payload(const kernelgen::Program& program, const Hardware& hardware,
-                   PayloadBuilder& payload, const Context& context);
+void write_payload(const kernelgen::Program& program, const Shape& symbols,
+                   const Hardware& hardware, PayloadBuilder& payload, const Context& context);
 
 }  // namespace graft::opencl

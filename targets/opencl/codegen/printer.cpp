@@ -53,13 +53,14 @@ class KernelPrinter {
     std::string parameters;
     std::string memories;
     if (has_global_scratch_) {
-      memories = concat("  scratch += get_global_id(0) * ", kernel_.scratch_bytes, "UL;\n");
+      memories = "  scratch += get_global_id(0) * scratch_bytes;\n";
     } else if (kernel_.scratch_bytes > 0) {
-      memories = concat("  __local uchar scratch[", kernel_.scratch_bytes, "] ALIGNED;\n");
+      memories = concat("  __local uchar scratch[", *kernel_.scratch_bytes, "] ALIGNED;\n");
     }
     for (size_t i = 0; i < kernel_.memories.size(); ++i) declare_memory(i, parameters, memories);
-    parameters += "ulong tasks";
-    if (has_global_scratch_) parameters += ", __global uchar* restrict scratch";
+    for (size_t i = 0; i < kernel_.sizes.size(); ++i) parameters += concat("long size", i, ", ");
+    parameters += "long tasks";
+    if (has_global_scratch_) parameters += ", __global uchar* restrict scratch, long scratch_bytes";
     if (may_fail(kernel_)) parameters += ", __global int* status, int step";
 
     const bool has_fixed_group = kernel_.workers > 1 || !is_gpu_;
@@ -80,7 +81,7 @@ class KernelPrinter {
     if (kernel_.workers > 1) return "  const size_t task = get_group_id(0);\n" + body_;
     if (has_global_scratch_) {
       return concat(
-          "  for (ulong task = get_global_id(0); task < tasks; task += get_global_size(0)) {\n",
+          "  for (long task = get_global_id(0); task < tasks; task += get_global_size(0)) {\n",
           body_, "  }\n");
     }
     return concat("  const size_t task = get_global_id(0);\n",
@@ -104,10 +105,10 @@ class KernelPrinter {
     const std::string pointer = concat(space, c_type({dtype, 1}), "*");
     switch (memory.kind) {
       case Memory::Kind::image:
-        parameters += concat("__read_only image2d_t m", i, ", ulong offset", i, ", ");
+        parameters += concat("__read_only image2d_t m", i, ", long offset", i, ", ");
         break;
       case Memory::Kind::argument:
-        parameters += concat(space, "uchar* restrict base", i, ", ulong offset", i, ", ");
+        parameters += concat(space, "uchar* restrict base", i, ", long offset", i, ", ");
         memories +=
             concat("  ", pointer, " m", i, " = (", pointer, ")(base", i, " + offset", i, ");\n");
         break;
@@ -175,6 +176,7 @@ class KernelPrinter {
     switch (at.op) {
       case Op::constant: return constant(at.type, at.number);
       case Op::task: return named_index("task");
+      case Op::size: return named_index(concat("size", at.number));
       case Op::worker: return named_index("get_local_id(0)");
       case Op::load: return load(at);
       case Op::store: store(at); return {};
@@ -354,7 +356,8 @@ bool uses_f64(const Kernel& kernel) {
 }
 
 bool has_global_scratch(const Kernel& kernel, const Hardware& hardware) {
-  return kernel.scratch_bytes > (hardware.machine.is_gpu() ? 0 : hardware.local_bytes);
+  return !kernel.scratch_bytes ||
+         *kernel.scratch_bytes > (hardware.machine.is_gpu() ? 0 : hardware.local_bytes);
 }
 
 std::string print_preamble(bool needs_f64) {

@@ -49,6 +49,13 @@ std::vector<Range> find_ranges(const kernelgen::Kernel& kernel, int64_t tasks) {
     const auto [a, b, c] = at.operands;
     switch (at.op) {
       case Op::constant: return spanning({at.number}, multiple_in(at.number % kLargestMultiple));
+      case Op::size: {
+        const kernelgen::OpenSize& size = kernel.sizes[at.number];
+        // No tensor is larger, so no extent or stride is.
+        constexpr int64_t kLargest = int64_t{1} << 48;
+        return spanning({std::max(size.lowest, -kLargest), std::min(size.highest, kLargest)},
+                        multiple_in(size.multiple));
+      }
       case Op::task: return spanning({0, tasks - 1}, 1);
       case Op::worker: return spanning({0, kernel.workers - 1}, 1);
       case Op::select: return combined(at.op, ranges[b], ranges[c]);

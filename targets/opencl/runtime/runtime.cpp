@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "kernelgen/program/size_values.hpp"
 #include "opencl/api/opencl.hpp"
 #include "opencl/plan.hpp"
 #include "opencl/runtime/peak.hpp"
@@ -49,13 +50,15 @@ OwnedMemory upload(const Queue& queue, const Block& block, std::span<const std::
   const std::byte* content = weights.data() + block.offset;
   if (block.kind == Block::Kind::buffer) {
     // A processor reads them where they lie, in the artifact's pages.
-    const bool is_cpu = device_info<cl_device_type>(queue.device(), CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU;
+    const bool is_cpu =
+        device_info<cl_device_type>(queue.device(), CL_DEVICE_TYPE) == CL_DEVICE_TYPE_CPU;
     return queue.allocate(block.bytes,
                           CL_MEM_READ_ONLY | (is_cpu ? CL_MEM_USE_HOST_PTR : CL_MEM_COPY_HOST_PTR),
                           content);
   }
   const cl_image_format format{
-      CL_RGBA, static_cast<cl_channel_type>(block.kind == Block::Kind::half_image ? CL_HALF_FLOAT : CL_FLOAT)};
+      CL_RGBA, static_cast<cl_channel_type>(block.kind == Block::Kind::half_image ? CL_HALF_FLOAT
+                                                                                  : CL_FLOAT)};
   const cl_image_desc shape{.image_type = CL_MEM_OBJECT_IMAGE2D,
                             .image_width = kImageWidth,
                             .image_height = static_cast<size_t>(block.bytes / block.row_bytes())};
@@ -72,12 +75,18 @@ class Partition {
   struct Launch {
     OwnedKernel kernel;
     size_t group_size;
-    OwnedEvent event;  // Of the last step; of all in a profile.
+    OwnedEvent event;  // Only in a profile.
+  };
+
+  struct GrowingBuffer {
+    OwnedMemory memory;
+    int64_t bytes = 0;
   };
 
   struct State {
-    OwnedMemory arena;
-    OwnedMemory scratch;
+    kernelgen::SizeValues sizes;
+    GrowingBuffer arena;
+    GrowingBuffer scratch;
     OwnedMemory status;
     std::unique_ptr<cl_int> failed_step = std::make_unique<cl_int>(kNoFailure);
     std::vector<Launch> launches;
@@ -87,23 +96,26 @@ class Partition {
   Partition(const Payload& payload, const Context& context)
       : queue_(payload), plan_(read_plan(payload, queue_.device())) {
     if (plan_.steps.empty()) return;
-    program_ = queue_.build(payload.text_section("source"), build_options(queue_.device()), context);
+    program_ =
+        queue_.build(payload.text_section("source"), build_options(queue_.device()), context);
     for (const Block& block : plan_.blocks)
       weights_.push_back(upload(queue_, block, payload.section("weights")));
   }
 
   State create_state(const Context& /*context*/) const {
     State state;
-    int64_t scratch_bytes = 0;
-    for (const Step& step : plan_.steps) scratch_bytes = std::max(scratch_bytes, step.scratch_bytes);
-    if (plan_.arena_bytes > 0) state.arena = queue_.allocate(plan_.arena_bytes);
-    if (scratch_bytes > 0) state.scratch = queue_.allocate(scratch_bytes);
-    if (std::ranges::any_of(plan_.steps, &Step::may_fail)) state.status = queue_.allocate(sizeof(cl_int));
-    for (const Step& step : plan_.steps) state.launches.push_back(prepare(step, state));
+    if (std::ranges::any_of(plan_.steps, &Step::may_fail))
+      state.status = queue_.allocate(sizeof(cl_int));
+    for (const Step& step : plan_.steps) {
+      OwnedKernel kernel = create_kernel(program_.get(), kernel_name(step.kernel));
+      const size_t group_size = group_size_for(step, kernel.get());
+      state.launches.push_back({std::move(kernel), group_size});
+    }
     return state;
   }
 
   void run(State& state, const Run& run, const Context& context) const {
+    state.sizes.update(plan_.formulas, run.symbols(), [&] { lay_out(state); });
     if (state.status) {
       check(clEnqueueWriteBuffer(queue_.get(), state.status.get(), CL_FALSE, 0, sizeof kNoFailure,
                                  &kNoFailure, 0, nullptr, nullptr),
@@ -112,8 +124,7 @@ class Partition {
     state.start_ns = now_ns();
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       context.throw_if_cancelled();
-      enqueue(plan_.steps[i], state.launches[i], run,
-              run.is_profiled() || i + 1 == plan_.steps.size());
+      enqueue(plan_.steps[i], state.launches[i], state.sizes, run);
     }
     if (state.status) {
       check(clEnqueueReadBuffer(queue_.get(), state.status.get(), CL_FALSE, 0, sizeof(cl_int),
@@ -123,11 +134,6 @@ class Partition {
   }
 
   void conclude(State& state, const Run& run, const Context& /*context*/) const {
-    if (plan_.steps.empty()) return;
-    // Waiting for the queue need not report a command that ended abnormally.
-    const auto outcome = query<cl_int>(clGetEventInfo, state.launches.back().event.get(),
-                                       CL_EVENT_COMMAND_EXECUTION_STATUS);
-    check(std::min(outcome, CL_COMPLETE), "running the kernels");
     if (*state.failed_step != kNoFailure) {
       const std::string& sources = plan_.steps.at(*state.failed_step).sources;
       throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
@@ -139,35 +145,59 @@ class Partition {
   double measure_peak(const Threads& /*threads*/) const { return measure_peak_gflops(queue_); }
 
  private:
-  static void bind(cl_kernel kernel, size_t argument, cl_mem memory, cl_ulong offset) {
+  static void bind(cl_kernel kernel, size_t argument, cl_mem memory, cl_long offset) {
     set_argument(kernel, 2 * argument, memory);
     set_argument(kernel, 2 * argument + 1, offset);
   }
 
-  // Sets all arguments but the caller's tensors.
-  Launch prepare(const Step& step, const State& state) const {
-    OwnedKernel owned = create_kernel(program_.get(), kernel_name(step.kernel));
-    cl_kernel kernel = owned.get();
+  void reserve(GrowingBuffer& buffer, int64_t bytes) const {
+    if (bytes <= buffer.bytes) return;
+    // With room to spare, since a decoder's shapes grow at each step.
+    if (buffer.memory) bytes += bytes / 4;
+    buffer = {};
+    buffer = {queue_.allocate(bytes), bytes};
+  }
+
+  // For a first run, or one with other shapes than the last.
+  void lay_out(State& state) const {
+    int64_t scratch_bytes = 0;
+    for (const Step& step : plan_.steps)
+      scratch_bytes =
+          std::max(scratch_bytes, state.sizes(step.scratch_bytes) * state.sizes(step.work_items));
+    reserve(state.arena, state.sizes(plan_.arena_bytes));
+    reserve(state.scratch, scratch_bytes);
+    for (size_t i = 0; i < plan_.steps.size(); ++i) set_own_arguments(state, i);
+  }
+
+  // All but the caller's tensors.
+  void set_own_arguments(const State& state, size_t number) const {
+    const Step& step = plan_.steps[number];
+    cl_kernel kernel = state.launches[number].kernel.get();
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       const auto [space, index, offset] = step.arguments[i];
-      if (space == Address::Space::arena) bind(kernel, i, state.arena.get(), offset);
-      if (space == Address::Space::weights) bind(kernel, i, weights_.at(index).get(), offset);
+      if (space == Address::Space::arena)
+        bind(kernel, i, state.arena.memory.get(), state.sizes(offset));
+      if (space == Address::Space::weights)
+        bind(kernel, i, weights_.at(index).get(), state.sizes(offset));
     }
     cl_uint next = 2 * step.arguments.size();
-    set_argument(kernel, next++, static_cast<cl_ulong>(step.tasks));
-    if (step.scratch_bytes > 0) set_argument(kernel, next++, state.scratch.get());
+    for (const int64_t size : step.sizes) set_argument<cl_long>(kernel, next++, state.sizes(size));
+    set_argument<cl_long>(kernel, next++, state.sizes(step.tasks));
+    if (step.scratch_bytes != 0) {
+      set_argument(kernel, next++, state.scratch.memory.get());
+      set_argument<cl_long>(kernel, next++, state.sizes(step.scratch_bytes));
+    }
     if (step.may_fail) {
       set_argument(kernel, next++, state.status.get());
-      set_argument(kernel, next, static_cast<cl_int>(&step - plan_.steps.data()));
+      set_argument(kernel, next, static_cast<cl_int>(number));
     }
-    return {std::move(owned), group_size_for(step, kernel)};
   }
 
   size_t group_size_for(const Step& step, cl_kernel kernel) const {
     cl_device_id device = queue_.device();
-    const size_t limit = std::min(
-        query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE),
-        device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0));
+    const size_t limit =
+        std::min(query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE),
+                 device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0));
     size_t size = step.group_size;
     while (size > std::max<size_t>(1, limit) && !step.has_fixed_group) size /= 2;
     if (size > limit) {
@@ -185,34 +215,43 @@ class Partition {
     return size;
   }
 
-  void enqueue(const Step& step, Launch& launch, const Run& run, bool keeps_event) const {
+  void enqueue(const Step& step, Launch& launch, const kernelgen::SizeValues& sizes,
+               const Run& run) const {
+    launch.event.reset();
+    const size_t work_items = sizes(step.work_items);
+    if (work_items == 0) return;
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       const auto [space, index, offset] = step.arguments[i];
       if (space != Address::Space::input && space != Address::Space::output) continue;
-      const graft_tensor& tensor = (space == Address::Space::input ? run.inputs() : run.outputs())[index];
-      bind(launch.kernel.get(), i, static_cast<cl_mem>(tensor.data), tensor.byte_offset + offset);
+      const graft_tensor& tensor =
+          (space == Address::Space::input ? run.inputs() : run.outputs())[index];
+      bind(launch.kernel.get(), i, static_cast<cl_mem>(tensor.data),
+           tensor.byte_offset + sizes(offset));
     }
-    const size_t work_items = step.work_items;
+
     cl_event event = nullptr;
     check(clEnqueueNDRangeKernel(queue_.get(), launch.kernel.get(), 1, nullptr, &work_items,
-                                 &launch.group_size, 0, nullptr, keeps_event ? &event : nullptr),
+                                 &launch.group_size, 0, nullptr,
+                                 run.is_profiled() ? &event : nullptr),
           "launching the kernel '", step.name, "'");
     launch.event.reset(event);
   }
 
   void report(const State& state, const Run& run) const {
     // The device's clock has an origin of its own.
-    const cl_ulong origin = time_of(state.launches[0].event.get(), CL_PROFILING_COMMAND_QUEUED);
+    cl_ulong origin = 0;
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
       cl_event event = state.launches[i].event.get();
+      if (!event) continue;
+      if (origin == 0) origin = time_of(event, CL_PROFILING_COMMAND_QUEUED);
       const cl_ulong start = time_of(event, CL_PROFILING_COMMAND_START);
       run.record_kernel({.name = borrow(step.name),
                          .sources = borrow(step.sources),
                          .start_ns = state.start_ns + (start - origin),
                          .duration_ns = time_of(event, CL_PROFILING_COMMAND_END) - start,
-                         .flops = static_cast<uint64_t>(step.flops),
-                         .bytes = static_cast<uint64_t>(step.bytes)});
+                         .flops = static_cast<uint64_t>(state.sizes(step.flops)),
+                         .bytes = static_cast<uint64_t>(state.sizes(step.bytes))});
     }
   }
 
@@ -230,6 +269,7 @@ GRAFT_PLUGIN(R"json({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "Runs the kernels that the opencl codegen generates",
   "provides": [{"kind": "runtime", "name": "opencl", "device": "opencl", "own_threads": true}]
 })json",

@@ -56,7 +56,7 @@ TEST(Program, KeepsEqualKernelsOnceAndReusesDeadTemporaries) {
 }
 
 TEST(CostModel, TilesFitTheRegistersAndTheProduct) {
-  for (const Machine machine : {Machine{16, 32}, Machine{32, 16}, Machine{64, 32}}) {
+  for (const Machine& machine : {Machine{16, 32}, Machine{32, 16}, Machine{64, 32}}) {
     for (const int64_t rows : {1, 7, 49, 1000}) {
       for (const int64_t columns : {1, 10, 24, 1000}) {
         const TileShape tile = choose_contraction(machine, {1, rows, columns, 256}).tile;

@@ -7,4 +7,6 @@ graft_add_test(op_suite_test
     reduction_test.cpp
     suite.cpp
     window_test.cpp
-  LIBRARIES graft_test_support graft_graph)
+  LIBRARIES graft_test_support graft_graph
+  FILTER "-*/opencl_*")
+graft_add_oclgrind_test(op_suite_test "*/opencl_*")

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "opencl/api/opencl.hpp"
 #include "support/compare.hpp"
 #include "targets/graphs.hpp"
 #include "targets/schedule_cases.hpp"
@@ -14,12 +15,6 @@ using testing::Contains;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
-using Config = std::map<std::string, std::string>;
-
-Settings on_opencl(const std::string& family, Config config = {}) {
-  config["opencl.family"] = family;
-  return {.target = "opencl", .opt_level = 3, .config = std::move(config)};
-}
 
 // Returns the kernels' names.
 std::vector<std::string> expect_agreement(const std::string& text, const Settings& settings,
@@ -169,6 +164,29 @@ TEST(SharedModel, ServesSeveralThreadsAtOnce) {
       for (int run = 0; run < 10; ++run) EXPECT_TRUE(is_close(run_model(model, inputs), expected));
     });
   }
+}
+
+// CTest expects a finding from this one, which shows that one elsewhere would be noticed.
+TEST(Oclgrind, IsGivenARace) {
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
+  ASSERT_EQ(clGetPlatformIDs(1, &platform, nullptr), CL_SUCCESS);
+  ASSERT_EQ(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, nullptr), CL_SUCCESS);
+  const opencl::OwnedContext context(
+      clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr));
+  const opencl::OwnedQueue queue(clCreateCommandQueue(context.get(), device, 0, nullptr));
+  const char* source = "__kernel void race(__global int* x) { *x = get_global_id(0); }";
+  const opencl::OwnedProgram program(
+      clCreateProgramWithSource(context.get(), 1, &source, nullptr, nullptr));
+  ASSERT_EQ(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr), CL_SUCCESS);
+  const opencl::OwnedKernel kernel = opencl::create_kernel(program.get(), "race");
+  const opencl::OwnedMemory x(clCreateBuffer(context.get(), 0, sizeof(cl_int), nullptr, nullptr));
+  opencl::set_argument(kernel.get(), 0, x.get());
+  const size_t items = 2;
+  ASSERT_EQ(clEnqueueNDRangeKernel(queue.get(), kernel.get(), 1, nullptr, &items, nullptr, 0,
+                                   nullptr, nullptr),
+            CL_SUCCESS);
+  EXPECT_EQ(clFinish(queue.get()), CL_SUCCESS);
 }
 
 }  // namespace

@@ -5,11 +5,11 @@ namespace graft::kernelgen {
 
 void ContractionSchedule::emit_for_gpu() const {
   const TileShape tile = knobs_.tile;
-  const int64_t tiles = ceil_div(size_.rows, tile.rows);
+  const Size tiles = ceil_div(rows_, tile.rows);
   KernelWriter k(program_);
   if (const auto& own = knobs_.staging)
     k.set_workers(tile.rows / own->rows * (tile.vectors() / own->vectors));
-  k.parallel(size_.batch * tiles * panels_, 1, [&](const Expr& item) {
+  k.parallel(batch_ * tiles * panels_, 1, [&](const Expr& item) {
     const TileAt at{item / (panels_ * tiles), item % panels_, item / panels_ % tiles};
     if (knobs_.staging) {
       compute_staged_tile(k, at);
@@ -44,17 +44,17 @@ void ContractionSchedule::compute_staged_tile(KernelWriter& k, const TileAt& at)
       !depth.empty() && depth.back().stride == 1 && depth.back().extent % lanes == 0 ? lanes : 1;
   // Past the end of the depth both operands are zero.
   const auto is_real = [&](const Expr& step) {
-    return size_.depth % staging.depth == 0 ? Expr(1) : step < size_.depth;
+    return length(depth) % staging.depth == 0 ? Expr(1) : step < length(depth);
   };
 
   Tile tile(k, size_.dtype, own, bias_from(k, at.batch, own_column));
-  k.loop(ceil_div(size_.depth, staging.depth), [&](const Expr& slice) {
+  k.loop(ceil_div(length(depth), staging.depth), [&](const Expr& slice) {
     const Expr first_step = slice * staging.depth;
     k.shared_loop(rows * staging.depth / run, [&](const Expr& i) {
       const Expr row = i / (staging.depth / run);
       const Expr step = i % (staging.depth / run) * run;
       const Pointer from =
-          left + offset_at(work_.left.walk(row_axes_), at_most(first_row + row, size_.rows - 1)) +
+          left + offset_at(work_.left.walk(row_axes_), at_most(first_row + row, rows_ - 1)) +
           offset_at(depth, first_step + step);
       (lefts + row * left_pitch + step).store(from.load_if(is_real(first_step + step), run));
     });
@@ -78,7 +78,7 @@ void ContractionSchedule::compute_staged_tile(KernelWriter& k, const TileAt& at)
         {{batch_axes_, at.batch}, {row_axes_, row}, {{column_axis_}, own_column + column}},
         column_axis_,
         lanes};
-    k.when(size_.rows % rows == 0 ? Expr(1) : row < size_.rows,
+    k.when(rows_ % rows == 0 ? Expr(1) : row < rows_,
            [&] { work_.epilogue.store(k, place, sums); });
   });
 }

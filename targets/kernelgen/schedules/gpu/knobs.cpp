@@ -35,7 +35,7 @@ int64_t even_panel_width(int64_t columns, int64_t most) {
 }
 
 std::optional<ContractionKnobs> staged(const Machine& machine, const ProductSize& size) {
-  if (size.dtype != DType::f32 || size.rows < kLeastStagedRows ||
+  if (size.dtype != DType::f32 || size.has_open_columns || size.rows < kLeastStagedRows ||
       size.columns < kLeastStagedColumns || size.depth == 0)
     return std::nullopt;
   std::optional<ContractionKnobs> knobs;
@@ -63,7 +63,9 @@ ContractionKnobs choose_gpu_contraction(const Machine& machine, const ProductSiz
   return in_registers(machine, size);
 }
 
-int64_t choose_gpu_window_run(int64_t width) { return width % 4 == 0 ? 4 : std::min<int64_t>(width, 2); }
+int64_t choose_gpu_window_run(int64_t width) {
+  return width % 4 == 0 ? 4 : std::min<int64_t>(width, 2);
+}
 
 int64_t choose_line_workers(const Machine& machine, int64_t lines, int64_t extent) {
   // Neighbouring threads of a desktop GPU should read neighbouring memory, however many lines.
