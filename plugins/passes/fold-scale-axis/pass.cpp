@@ -77,6 +77,8 @@ Reach reach(const LinearLayer& layer, Direction direction) {
   while (at.sole_user()) {
     const Node node = is_upstream ? at.producer() : at.sole_user();
     if (!node) break;
+    // That one is for fold-batch-norm, so that disabling it keeps the norm.
+    if (!is_upstream && node.is("batch_norm") && pending.empty() && found.crossed.empty()) break;
     if (const std::optional<AffineStep> step = as_affine(node, passage.channels())) {
       if (!passage.admits(step->affine)) break;
       Affine total =
