@@ -1,4 +1,4 @@
-foreach(target cpu opencl reference)
+foreach(target adreno cpu opencl reference)
   configure_file(${target}.target.json
     ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/targets/${target}.target.json COPYONLY)
 endforeach()

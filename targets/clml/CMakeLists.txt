@@ -1,0 +1,33 @@
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(OpenCL REQUIRED)
+find_library(GRAFT_CLBLAST_LIBRARY clblast REQUIRED)
+
+# The codegen needs OpenCL's types for the library's interface, and none of its functions.
+add_library(graft_clml_network STATIC network.cpp)
+target_include_directories(graft_clml_network PUBLIC ..)
+target_include_directories(graft_clml_network SYSTEM PUBLIC ${OpenCL_INCLUDE_DIRS})
+target_link_libraries(graft_clml_network
+  PUBLIC Graft::sdk ${CMAKE_DL_LIBS} PRIVATE nlohmann_json::nlohmann_json)
+
+graft_add_plugin(clml-codegen
+  SOURCES codegen/codegen.cpp codegen/table.cpp
+  LIBRARIES graft_clml_network)
+
+graft_add_plugin(clml-runtime
+  SOURCES runtime/library.cpp runtime/memory_plan.cpp runtime/runtime.cpp
+  LIBRARIES graft_clml_network graft_opencl_api)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS library/kernels.cl)
+file(READ library/kernels.cl kernels)
+file(CONFIGURE OUTPUT clml_kernels.hpp @ONLY
+  CONTENT "inline constexpr const char* kKernelSource = R\"cl(@kernels@)cl\";\n")
+
+add_library(graft-clml-operators MODULE library/instance.cpp library/operators.cpp)
+target_include_directories(graft-clml-operators PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(graft-clml-operators PRIVATE graft_opencl_api ${GRAFT_CLBLAST_LIBRARY})
+target_link_options(graft-clml-operators PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/library/exports.map")
+set_target_properties(graft-clml-operators PROPERTIES
+  PREFIX "" OUTPUT_NAME operators
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/clml)
+add_dependencies(graft-plugin-clml-runtime graft-clml-operators)

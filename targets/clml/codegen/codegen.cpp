@@ -1,0 +1,144 @@
+// The clml codegen: claims what the pattern table covers, and describes each partition as JSON.
+#include "graft/codegen.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "clml/codegen/table.hpp"
+#include "clml/loader.hpp"
+
+namespace graft::clml {
+namespace {
+
+class NetworkBuilder {
+ public:
+  explicit NetworkBuilder(const Graph& partition) {
+    for (const Value input : partition.inputs()) network_.inputs.push_back(id_of(input));
+  }
+
+  void add(const Row& row, const Chain& chain) {
+    const Call call = row.describe(chain);
+    Operator op{.type = std::string(row.type), .attributes = call.attributes};
+    for (const Value input : call.inputs) op.inputs.push_back(id_of(input));
+    for (const auto& [name, parameter] : call.parameters) op.parameters[name] = id_of(parameter);
+    op.output = id_of(chain.result());
+    std::unordered_set<std::string> named;
+    for (const Node node : chain.nodes()) {
+      for (const std::string& source : node.sources()) {
+        if (named.insert(source).second) op.sources += concat(named.size() > 1 ? ", " : "", source);
+      }
+    }
+    network_.operators.push_back(std::move(op));
+  }
+
+  // Adds the payload's sections, and returns the JSON.
+  std::string finish(const Graph& partition, PayloadBuilder& payload) {
+    for (const Value output : partition.outputs()) network_.outputs.push_back(id_of(output));
+    const std::span<std::byte> constants = payload.allocate_section(kConstantsSection, size_);
+    for (const auto& [value, id] : ids_) {
+      if (const auto& offset = network_.tensors[id].offset)
+        std::ranges::copy(value.bytes(), constants.subspan(*offset).begin());
+    }
+    std::string json = to_json(network_);
+    payload.add_section(kNetworkSection, json);
+    return json;
+  }
+
+ private:
+  TensorId id_of(Value value) {
+    const auto [entry, is_new] = ids_.try_emplace(value, network_.tensors.size());
+    if (!is_new) return entry->second;
+    Tensor& tensor = network_.tensors.emplace_back(Tensor{value.dims()});
+    if (value.is_constant()) {
+      tensor.offset = size_;
+      size_ += (tensor.byte_size() + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
+    }
+    return entry->second;
+  }
+
+  Network network_;
+  std::unordered_map<Value, TensorId> ids_;
+  uint64_t size_ = 0;
+};
+
+// A machine that only compiles need not have the library.
+std::optional<std::string> operator_types(const Context& context) try {
+  return load_library(context).operator_types;
+} catch (const Error& error) {
+  context.log(GRAFT_LOG_INFO, "the whole table is used, since ", error.what());
+  return std::nullopt;
+}
+
+class Codegen {
+ public:
+  static constexpr uint64_t kPayloadVersion = clml::kPayloadVersion;
+
+  explicit Codegen(const Context& context) : operator_types_(operator_types(context)) {}
+
+  std::string fingerprint(const Context& /*context*/) const {
+    return operator_types_.value_or("all operators");
+  }
+
+  void claim(Offer& offer, const Context& /*context*/) const {
+    if (offer.is_expansion()) {
+      for (const Node node : offer.nodes())
+        offer.decline(node, "one generated kernel beats a library call for each part");
+      return;
+    }
+    cover(offer.nodes(), [&](Node root, const Verdict& verdict) {
+      if (!verdict.row) offer.decline(root, verdict.reason);
+      return verdict.row && offer.claim(verdict.chain.nodes());
+    });
+  }
+
+  // The partition has the chains that were claimed, so the same search finds them again.
+  void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
+    std::vector<Node> nodes;
+    for (const Node node : partition.nodes()) nodes.push_back(node);
+    std::vector<Verdict> found;
+    cover(nodes, [&](Node /*root*/, const Verdict& verdict) {
+      if (!verdict.row) throw unsupported(verdict.reason);
+      found.push_back(verdict);
+      return true;
+    });
+    std::ranges::reverse(found);
+
+    NetworkBuilder builder(partition);
+    for (const Verdict& verdict : found) builder.add(*verdict.row, verdict.chain);
+    const std::string json = builder.finish(partition, payload);
+    if (context.get_bool("clml.dump")) context.log(GRAFT_LOG_OUTPUT, json);
+  }
+
+ private:
+  // From the last node back, so that each chain is as long as it can be. `take` gets the verdict on
+  // each node that is in no chain yet, and says whether it took the chain.
+  void cover(const std::vector<Node>& nodes,
+             const std::function<bool(Node, const Verdict&)>& take) const {
+    std::unordered_set<Node> free(nodes.begin(), nodes.end());
+    const auto is_free = [&](Node node) { return free.contains(node); };
+    for (auto root = nodes.rbegin(); root != nodes.rend(); ++root) {
+      if (!is_free(*root)) continue;
+      const Verdict verdict = look_up(*root, operator_types_, is_free);
+      if (!take(*root, verdict)) continue;
+      for (const Node node : verdict.chain.nodes()) free.erase(node);
+    }
+  }
+
+  std::optional<std::string> operator_types_;
+};
+
+}  // namespace
+}  // namespace graft::clml
+
+GRAFT_PLUGIN(R"json({
+  "name": "clml-codegen",
+  "version": "0.1.0",
+  "abi": [1, 1],
+  "op_set": 1,
+  "description": "Describes fused patterns as a JSON graph of an operator library's calls",
+  "provides": [{"kind": "codegen", "name": "clml"}],
+  "config": [
+    {"key": "clml.dump", "type": "bool", "default": false, "help": "Print each partition's JSON graph"}
+  ]
+})json",
+             graft::codegen<graft::clml::Codegen>("clml"))

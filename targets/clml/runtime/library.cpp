@@ -1,0 +1,96 @@
+#include "clml/runtime/library.hpp"
+
+#include "clml/loader.hpp"
+
+namespace graft::clml {
+namespace {
+
+graft_clml_shape shape_of(const Tensor& tensor) {
+  return {tensor.shape.data(), tensor.shape.size()};
+}
+
+Error failure(graft_code code, const Operator& op, const std::string& cause) {
+  return {code, concat(op.type, op.sources.empty() ? "" : concat(" for '", op.sources, "'"), ": ",
+                       cause)};
+}
+
+}  // namespace
+
+std::shared_ptr<Library> Library::open(const Device& device, const Context& context) {
+  const auto* queue = device.find_interface<graft_opencl_queue>(GRAFT_OPENCL_QUEUE_INTERFACE);
+  if (!queue) throw unsupported("the device does not offer " GRAFT_OPENCL_QUEUE_INTERFACE);
+  const graft_clml_library& table = load_library(context);
+
+  // An instance ends with its last partition, and so before its queue's address can be used again.
+  static std::mutex mutex;
+  static std::map<std::pair<const void*, const void*>, std::weak_ptr<Library>> instances;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<Library> library = instances[{&table, queue}].lock();
+  if (library) return library;
+  std::erase_if(instances, [](const auto& entry) { return entry.second.expired(); });
+  library = std::make_shared<Library>(table, queue, context);
+  instances[{&table, queue}] = library;
+  return library;
+}
+
+Library::Library(const graft_clml_library& table, const graft_opencl_queue* queue,
+                 const Context& context)
+    : table_(table), queue_(queue) {
+  std::string cause;
+  if (const graft_code code = table.open(context.call(), queue, &instance_, writer_to(cause)))
+    throw Error(code, concat("cannot open the operator library: ", cause));
+}
+
+Library::Created Library::create(const Network& network, const Operator& op,
+                                 std::span<const std::byte> constants, const Context& context) {
+  if (!lists_type(table_.operator_types, op.type)) {
+    throw unsupported("the model needs the operator ", op.type, ", which the library '",
+                      library_path(context), "' lacks; compile it again with that library");
+  }
+  std::vector<graft_clml_shape> inputs;
+  inputs.reserve(op.inputs.size());
+  for (const TensorId id : op.inputs) inputs.push_back(shape_of(network.tensors[id]));
+  std::vector<graft_clml_attribute> attributes;
+  attributes.reserve(op.attributes.size());
+  for (const auto& [name, numbers] : op.attributes)
+    attributes.push_back({borrow(name), numbers.data(), numbers.size()});
+  std::vector<graft_clml_parameter> parameters;
+  for (const auto& [name, id] : op.parameters) {
+    const Tensor& tensor = network.tensors[id];
+    parameters.push_back({borrow(name), shape_of(tensor),
+                          reinterpret_cast<const float*>(constants.data() + *tensor.offset)});
+  }
+  const graft_clml_description description{sizeof description,
+                                           borrow(op.type),
+                                           inputs.data(),
+                                           inputs.size(),
+                                           shape_of(network.tensors[op.output]),
+                                           attributes.data(),
+                                           attributes.size(),
+                                           parameters.data(),
+                                           parameters.size()};
+
+  void* handle = nullptr;
+  uint64_t scratch_bytes = 0;
+  std::string cause;
+  std::unique_lock lock(mutex_);
+  const graft_code code = table_.create_operator(instance_, context.call(), &description, &handle,
+                                                 &scratch_bytes, writer_to(cause));
+  lock.unlock();
+  if (code != GRAFT_OK) throw failure(code, op, cause);
+  const auto destroy = [this](void* created) {
+    const std::lock_guard held(mutex_);
+    table_.destroy_operator(created);
+  };
+  return {{handle, destroy}, scratch_bytes};
+}
+
+void Library::enqueue(const Operator& op, const Created& created,
+                      const graft_clml_operands& operands) {
+  std::string cause;
+  const std::lock_guard lock(mutex_);
+  if (const graft_code code = table_.enqueue(created.handle.get(), &operands, writer_to(cause)))
+    throw failure(code, op, cause);
+}
+
+}  // namespace graft::clml
