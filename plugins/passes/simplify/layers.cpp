@@ -47,7 +47,7 @@ bool keeps_rows(Node reshape) {
   const Value from = reshape.input(0);
   const Value to = reshape.output();
   return from.rank() >= 2 && to.rank() >= 2 && from.extent(-1) == to.extent(-1) &&
-         to.extent(-1) != 0;
+         to.extent(-1).bounds().min > 0;
 }
 
 // A product with one matrix treats all rows alike, however they are grouped. So of two reshapes

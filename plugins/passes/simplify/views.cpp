@@ -137,17 +137,18 @@ Value drop_whole_slice(Graph& /*graph*/, Node slice) {
 Value merge_slices(Graph& graph, Node second) {
   const Node first = second.input(0).producer();
   const Shape shape = second.output().shape();
-  if (!first.is("slice") || !is_static(first.output().shape()) || !is_static(shape) ||
-      !is_static(first.get_extents("starts")) || !is_static(second.get_extents("starts")) ||
-      is_empty(second.output())) {
+  if (!first.is("slice") || !is_static(second.get_extents("starts")) ||
+      !is_static(first.get_extents("starts")) || is_empty(second.output())) {
     return {};
   }
+
   Dims starts = first.get_dims("starts");
   Dims steps = first.get_ints("steps");
   const Dims second_starts = second.get_dims("starts");
   const Dims second_steps = second.get_ints("steps");
   for (size_t i = 0; i < starts.size(); ++i) {
     starts[i] += second_starts[i] * steps[i];
+    if (starts[i] < 0) return {};  // Then the slice can only be empty.
     steps[i] = shape[i] == 1 ? 1 : steps[i] * second_steps[i];
   }
   return graph.add("slice", {first.input(0)},
