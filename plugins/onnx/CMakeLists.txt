@@ -4,7 +4,9 @@ find_package(ONNX REQUIRED)
 
 # All but the entry point, which the generator of docs/operators.md shares.
 add_library(graft-onnx STATIC
+  expression/integer.cpp
   expression/shapes.cpp
+  expression/symbolic.cpp
   expression/tensor.cpp
   expression/views.cpp
   file/model.cpp
@@ -29,6 +31,7 @@ add_library(graft-onnx STATIC
   operators/reductions.cpp
   operators/resize.cpp
   operators/sampling.cpp
+  operators/selection.cpp
   operators/sequences.cpp
   operators/shape.cpp
   operators/signal.cpp

@@ -17,6 +17,9 @@ inline constexpr int64_t kMaxUnrolledNodes = 500'000;
 // Entries of all the tables of indices or weights that are computed at import.
 inline constexpr int64_t kMaxTableEntries = int64_t{1} << 26;
 
+// A size or a position that is computed from data.
+inline constexpr int64_t kLargestMeasured = INT32_MAX;
+
 // Throws `invalid_input` unless the model meets the condition.
 template <class... Parts>
 void require(bool condition, const Parts&... parts) {

@@ -59,11 +59,55 @@ Tensors Op::inputs(size_t first) {
 
 Tensor Op::known(Tensor operand) { return translator_.known(operand); }
 
-Dims Op::known_ints(size_t index) {
+Tensor Op::integer_input(size_t index) {
   const Tensor operand = input(index);
   require(is_integer(operand.dtype()), "input ", index, " is ", operand.dtype(),
           ", and needs an integer type");
-  return known(operand).to_vector<int64_t>();
+  return operand;
+}
+
+Dims Op::known_ints(size_t index) { return known(integer_input(index)).to_vector<int64_t>(); }
+
+std::optional<Integers> Op::followed(Tensor operand) {
+  if (builder().is_open() && !operand.is_constant()) {
+    if (auto integers = translator_.arithmetic().follow(operand)) return integers;
+  }
+  try {
+    const Dims numbers = known(operand).to_vector<int64_t>();
+    return Integers(numbers.begin(), numbers.end());
+  } catch (const Error& error) {
+    if (error.code() != GRAFT_UNSUPPORTED || !builder().is_open()) throw;
+    return std::nullopt;
+  }
+}
+
+Integers Op::resolve(Tensor operand, Bounds bounds) {
+  if (auto integers = followed(operand)) return *integers;
+  return translator_.arithmetic().measure(operand, "size", bounds);
+}
+
+Integers Op::positions(size_t index) {
+  return resolve(integer_input(index), {-kLargestMeasured, kLargestMeasured});
+}
+
+Shape Op::sizes_of(Tensor operand) { return to_extents(resolve(operand, {0, kLargestMeasured})); }
+
+Extent Op::count_of(Tensor operand, std::string_view stem, int64_t most) {
+  require(is_integer(operand.dtype()) && product(operand.shape()) == 1, "a tensor of ",
+          operand.dtype(), operand.shape(), " stands for one count");
+  if (const Tensor fixed = constant(operand)) return fixed.to_vector<int64_t>()[0];
+  return translator_.arithmetic()
+      .measure(operand, stem, {0, std::max<int64_t>(most, 1)})[0]
+      .extent();
+}
+
+// An input itself is as good as a setting, and is bound if the caller gave its value.
+Tensor Op::constant(Tensor operand) try {
+  if (operand.is_constant()) return operand;
+  return operand.is_input() ? known(operand) : builder().evaluate(operand);
+} catch (const Error& error) {
+  if (error.code() != GRAFT_UNSUPPORTED) throw;
+  return {};
 }
 
 int64_t Op::known_int(size_t index) {
@@ -163,6 +207,23 @@ void Op::ignore(std::initializer_list<std::string_view> names) {
 Objects Op::run(const Body& body, const Objects& arguments) {
   Objects results = translator_.run_subgraph(body, scope_, arguments);
   translator_.set_source(node_);
+  return results;
+}
+
+uint32_t Op::make_body(const std::function<Tensors()>& lower) {
+  return translator_.make_body(lower);
+}
+
+Tensor Op::add_parameter(Tensor like, uint64_t varying_axes) {
+  return {translator_.import().add_parameter(like, varying_axes), builder()};
+}
+
+Tensors Op::add_control(std::string_view kind, const Tensors& operands,
+                        const std::vector<uint32_t>& bodies) {
+  Tensors results;
+  for (const Value result :
+       translator_.import().add_control(kind, {operands.begin(), operands.end()}, bodies).outputs())
+    results.emplace_back(result, builder());
   return results;
 }
 

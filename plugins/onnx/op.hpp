@@ -1,6 +1,7 @@
 // What a lowering sees of a node.
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <memory>
 
@@ -56,6 +57,17 @@ class Op {
   int64_t known_int(size_t index);
   std::vector<double> known_floats(size_t index);
   double known_float(size_t index);
+  // The same, for operands that may depend on open dimensions. In a model that has any, they may
+  // depend on data too. Sizes are never negative.
+  std::optional<Integers> followed(Tensor operand);
+  Integers positions(size_t index);
+  Shape sizes(size_t index) { return sizes_of(integer_input(index)); }
+  Shape sizes_of(Tensor operand);
+  // A count that is measured even in a model whose other shapes are fixed.
+  Extent count_of(Tensor operand, std::string_view stem, int64_t most);
+  // False if only a run can compute the operand. It binds no input but the operand itself.
+  Tensor constant(Tensor operand);
+
   // A list that was an attribute before `opset`, and has been an input since. Empty if left out.
   Dims ints_moved_to_input(std::string_view name, size_t index, int64_t opset);
 
@@ -86,6 +98,13 @@ class Op {
 
   // Lowers a subgraph in place.
   Objects run(const Body& body, const Objects& arguments);
+  // Control flow that is left to the run. `lower` gives the results of a body; importer.h has the
+  // rules.
+  uint32_t make_body(const std::function<Tensors()>& lower);
+  Tensor add_parameter(Tensor like, uint64_t varying_axes = 0);
+  Tensors add_control(std::string_view kind, const Tensors& operands,
+                      const std::vector<uint32_t>& bodies);
+
   // Counts nodes that a lowering is about to add by itself against the limits on unrolling.
   void unroll(int64_t steps, int64_t nodes_in_each);
 
@@ -94,6 +113,8 @@ class Op {
   void refuse_unread() const;
 
  private:
+  Tensor integer_input(size_t index);
+  Integers resolve(Tensor operand, Bounds bounds);
   const ModelAttribute* find(std::string_view name, ModelAttribute::Kind kind, bool is_required);
 
   Translator& translator_;

@@ -20,7 +20,7 @@ value of one, that the importer does not know. Nodes that no output needs are ne
 | Weights | Initializers, also sparse or listed as inputs, and external data in the model's folder, of any size |
 | Functions | Model-local functions are inlined, with their attributes, defaults and overloads |
 | Sequences, optionals | Inside a model; its inputs and outputs are tensors |
-| Operands that decide structure | A shape, axes, pads, `K`, scales, or a loop's trip count or condition has to be known when compiling. If it comes from a small input, that input is bound to the value given, and the compiled model accepts no other |
+| Operands that decide structure | A shape, axes, pads, `K`, scales or a trip count that comes from a small input binds that input to the value given, and the compiled model accepts no other. [Shapes](shapes.md) says which may be left to the run |
 )";
 
 void print_limits() {

@@ -37,6 +37,7 @@ GRAFT_PLUGIN(R"({
   "version": "0.1.0",
   "abi": [1, 1],
   "op_set": 1,
+  "symbolic_extents": true,
   "description": "Reads ONNX models of opsets 6 to 27",
   "provides": [{"kind": "importer", "name": "onnx"}]
 })",

@@ -39,13 +39,6 @@ AttributeMap resolve_attributes(const ModelNode& node, const Scope& scope) {
   return resolved;
 }
 
-// Small enough to be a shape, a list of pads or the like.
-bool is_short(Tensor tensor) {
-  constexpr int64_t kLongestList = 64;
-  const Extent count = product(tensor.shape());
-  return count.is_number() && count.number() <= kLongestList;
-}
-
 // In nodes. Long lists of names count too, or a wide body could be unrolled for ever.
 int64_t cost_of(const Body& body, const Schedule& schedule) {
   constexpr int64_t kNamesPerNode = 16;
@@ -90,8 +83,10 @@ void Translator::declare_inputs(Scope& scope) {
                                   return to_dtype(port.element_type);
                                 });
     const bool has_default = scope.body->initializers.contains(port.name);
-    if (const Value value = import_.add_input({port.name, dtype, port.shape, has_default}))
+    if (const Value value = import_.add_input({port.name, dtype, port.shape, has_default})) {
       scope.objects.emplace(port.name, Tensor(value, builder_));
+      if (!is_static(value.shape())) builder_.set_open();
+    }
   }
 }
 
@@ -125,6 +120,22 @@ Objects Translator::run_subgraph(const Body& body, const Scope& enclosing,
                 .caller_attributes = enclosing.caller_attributes,
                 .depth = enclosing.depth + 1},
                arguments);
+}
+
+uint32_t Translator::make_body(const std::function<Tensors()>& lower) {
+  // What a body measures means nothing outside it.
+  const ShapeArithmetic outside = *arithmetic_;
+  builder_.set_open();
+  import_.begin_body();
+  const Tensors results = lower();
+  arithmetic_.emplace(outside);
+  builder_.forget_abbreviations();
+  return import_.end_body({results.begin(), results.end()});
+}
+
+void Translator::set_source(const ModelNode& node) {
+  import_.graph().set_source(node.name);
+  builder_.set_subject(describe(node));
 }
 
 Objects Translator::call(const Function& function, const Scope& caller, Objects arguments,
@@ -191,7 +202,12 @@ void Translator::fold_shape_arithmetic(const Objects& inputs, Objects& results) 
   const auto is_short_constant = [](const Object& input) {
     return !input || (input.tensor && input.tensor.is_constant() && is_short(input.tensor));
   };
-  if (!std::ranges::all_of(inputs, is_short_constant)) return;
+  if (!std::ranges::all_of(inputs, is_short_constant)) {
+    for (Object& result : results) {
+      if (result.tensor && builder_.is_open()) result = arithmetic_->simplify(result.tensor);
+    }
+    return;
+  }
   for (Object& result : results) {
     const Tensor tensor = result.tensor;
     if (!tensor || tensor.is_constant() || !is_short(tensor)) continue;
@@ -214,7 +230,7 @@ Tensor Translator::load(const StoredTensor& stored) {
 }
 
 Tensor Translator::known(Tensor operand) {
-  if (operand.element_count() > kMaxSteps) {
+  if (product(operand.shape()).bounds().max > kMaxSteps) {
     throw unsupported("an operand of shape ", operand.shape(), " is too large to decide a shape");
   }
   if (operand.is_constant()) return operand;

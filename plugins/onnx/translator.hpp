@@ -3,6 +3,7 @@
 
 #include <unordered_map>
 
+#include "expression/symbolic.hpp"
 #include "op.hpp"
 #include "schedule.hpp"
 #include "survey.hpp"
@@ -29,11 +30,14 @@ class Translator {
 
   // The rest serves Op.
   Builder& builder() { return builder_; }
+  Import& import() { return import_; }
+  ShapeArithmetic& arithmetic() { return *arithmetic_; }
   const Context& context() const { return context_; }
   Tensor load(const StoredTensor& stored);
   Tensor known(Tensor operand);
   Objects run_subgraph(const Body& body, const Scope& enclosing, const Objects& arguments);
-  void set_source(const ModelNode& node) { import_.graph().set_source(node.name); }
+  uint32_t make_body(const std::function<Tensors()>& lower);
+  void set_source(const ModelNode& node);
   void spend_budget(int64_t nodes);
 
  private:
@@ -53,6 +57,7 @@ class Translator {
   Import& import_;
   const Context& context_;
   Builder builder_;
+  std::optional<ShapeArithmetic> arithmetic_{builder_};
   Schedules schedules_;
   Survey survey_;
   std::unordered_map<const StoredTensor*, Tensor> loaded_;

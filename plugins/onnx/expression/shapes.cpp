@@ -65,8 +65,8 @@ Shape common_shape(Shape a, Shape b) {
 }
 
 Extent divide_evenly(Extent whole, Extent parts, std::string_view what) {
-  require(parts != 0 && whole / parts * parts == whole, parts, " does not divide ", whole, ' ',
-          what);
+  require(parts != 0 && (!whole.is_number() || whole / parts * parts == whole), parts,
+          " does not divide ", whole, ' ', what);
   return whole / parts;
 }
 

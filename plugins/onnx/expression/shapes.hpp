@@ -28,6 +28,7 @@ Shape without_axes(const Shape& shape, const Dims& axes);
 Shape common_shape(Shape a, Shape b);
 
 // `whole / parts`, which has to leave nothing over. `what` names the whole in the message.
+// If that is open, the check is left to the reshape or split that follows.
 Extent divide_evenly(Extent whole, Extent parts, std::string_view what);
 
 inline int64_t divide_up(int64_t dividend, int64_t divisor) {

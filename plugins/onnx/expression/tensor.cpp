@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <set>
 
 #include "expression/views.hpp"
 
@@ -17,10 +18,81 @@ double saturate(double number, DType dtype) {
   return std::clamp(number, is_signed ? -end : 0, std::nextafter(end, 0.0));
 }
 
+// One axis of one operand, counted from the end.
+struct Slot {
+  Tensor* tensor;
+  int64_t axis;
+};
+
+// Gives the axes the simplest of their extents. Numbers that differ are left for the op to refuse.
+void unify(std::vector<Slot> slots, bool broadcasts) {
+  const auto extent_of = [](const Slot& slot) { return slot.tensor->extent(slot.axis); };
+  const auto set = [](const Slot& slot, Extent extent) {
+    *slot.tensor = conform(*slot.tensor, with_extent(slot.tensor->shape(), slot.axis, extent));
+  };
+  std::erase_if(slots, [&](const Slot& slot) {
+    return !*slot.tensor || slot.tensor->rank() < -slot.axis ||
+           (broadcasts && extent_of(slot) == 1);
+  });
+  if (std::ranges::all_of(slots,
+                          [&](const Slot& slot) { return extent_of(slot) == extent_of(slots[0]); }))
+    return;
+  // What is at most 1, such as the length of x[-1:], is there to be broadcast.
+  const auto is_unit = [&](const Slot& slot) {
+    return broadcasts && extent_of(slot).bounds().max == 1;
+  };
+  const Extent simplest = extent_of(std::ranges::min(slots, {}, [&](const Slot& slot) {
+    return std::tuple(is_unit(slot), !extent_of(slot).is_number(), concat(extent_of(slot)).size());
+  }));
+  for (const Slot& slot : slots) {
+    if (!extent_of(slot).is_number() && extent_of(slot) != simplest)
+      set(slot, is_unit(slot) ? 1 : simplest);
+  }
+}
+
+Tensors reconcile(std::string_view op, Tensors operands, const Attributes& attributes) {
+  static const std::set<std::string_view> kElementwise{
+      "add",  "sub",        "mul",    "div",        "rem",        "pow",         "min",
+      "max",  "and",        "or",     "xor",        "shift_left", "shift_right", "equal",
+      "less", "less_equal", "select", "layer_norm", "rms_norm"};
+  if (operands.size() < 2 || !operands[0] || !operands[1]) return operands;
+  const auto across = [&](int64_t axis, size_t count) {
+    std::vector<Slot> slots;
+    for (Tensor& operand : std::span(operands).first(count)) slots.push_back({&operand, axis});
+    return slots;
+  };
+  int64_t rank = 0;
+  for (const Tensor operand : operands) rank = std::max(rank, operand ? operand.rank() : 0);
+
+  if (kElementwise.contains(op)) {
+    for (int64_t axis = -rank; axis < 0; ++axis) unify(across(axis, operands.size()), true);
+  } else if (op == "concat") {
+    const int64_t joined = *static_cast<const int64_t*>(attributes.front().to_c().data) - rank;
+    for (int64_t axis = -rank; axis < 0; ++axis) {
+      if (axis != joined) unify(across(axis, operands.size()), false);
+    }
+  } else if (op == "matmul") {
+    unify({{&operands[0], -1}, {&operands[1], -2}}, false);
+    for (int64_t axis = -rank; axis < -2; ++axis) unify(across(axis, 2), true);
+  } else if (op == "attention" && operands.size() == 4) {
+    for (int64_t axis = -rank; axis < -2; ++axis) unify(across(axis, 3), false);
+    unify({{&operands[1], -2}, {&operands[2], -2}}, false);
+    if (Tensor& mask = operands[3]; mask && mask.rank() <= rank) {
+      const Shape scores = with_extent(operands[0].shape(), -1, operands[1].extent(-2));
+      for (int64_t axis = -mask.rank(); axis < 0; ++axis) {
+        if (mask.extent(axis) != 1)
+          mask = conform(mask, with_extent(mask.shape(), axis, scores[scores.size() + axis]));
+      }
+    }
+  }
+  return operands;
+}
+
 }  // namespace
 
 Tensor Builder::add(std::string_view op, const Tensors& inputs, const Attributes& attributes) {
-  return {graph_.add(op, {inputs.begin(), inputs.end()}, attributes), *this};
+  const Tensors operands = is_open_ ? reconcile(op, inputs, attributes) : inputs;
+  return {graph_.add(op, {operands.begin(), operands.end()}, attributes), *this};
 }
 
 Tensor Builder::constant(DType dtype, const Dims& dims, const std::vector<double>& numbers) {
@@ -44,6 +116,54 @@ Tensor Builder::integers(const Dims& dims, const Dims& numbers) {
 }
 
 Tensor Builder::iota(Extent count) { return add("iota", {}, {{"shape", Shape{count}}}); }
+
+Tensor Builder::number(const Integer& integer) {
+  if (integer.is_number()) return integers({}, {integer.number()});
+  if (integer.bounds().min < 0)
+    return number(Integer::max(integer, 0)) - number(Integer::max(integer * -1, 0));
+  return add("extent", {}, {{"value", Shape{integer.extent()}}});
+}
+
+Tensor Builder::list(const Integers& integers) {
+  if (std::ranges::all_of(integers, &Integer::is_number)) {
+    Dims numbers;
+    for (const Integer& integer : integers) numbers.push_back(integer.number());
+    return this->integers(numbers);
+  }
+  Tensors elements;
+  for (const Integer& integer : integers) elements.push_back(number(integer));
+  return stack(elements, 0);
+}
+
+void Builder::require_equal(Extent a, Extent b, std::string_view reason) {
+  if (a == b) return;
+  require(!a.is_number() || !b.is_number(), reason, ": ", a, " is not ", b);
+  graph_.require(a, GRAFT_RELATION_EQUAL, b, concat(subject_, ": ", reason));
+}
+
+void Builder::require_at_most(Extent a, Extent b, std::string_view reason) {
+  if (a.bounds().max <= b.bounds().min) return;
+  require(!a.is_number() || !b.is_number(), reason, ": ", a, " is more than ", b);
+  graph_.require(a, GRAFT_RELATION_AT_MOST, b, concat(subject_, ": ", reason));
+}
+
+Extent Builder::measure(Tensor count, std::string_view stem, Bounds bounds) {
+  if (bounds.min == bounds.max && bounds.max == 0) return 0;
+  try {
+    return evaluate(count).to_vector<int64_t>().front();
+  } catch (const Error& error) {
+    if (error.code() != GRAFT_UNSUPPORTED) throw;
+  }
+  is_open_ = true;
+  return graph_.measure(count, stem, bounds);
+}
+
+Extent Builder::abbreviate(Extent extent) {
+  if (extent.is_number() || extent.is_symbol()) return extent;
+  const auto [entry, is_new] = abbreviations_.try_emplace(extent.handle());
+  if (is_new) entry->second = graph_.measure(number(extent), "sum", Integer(extent).bounds());
+  return entry->second;
+}
 
 void Builder::plan_table(int64_t rows, int64_t columns) {
   if (columns > 0 && rows > table_entries_left_ / columns) {
@@ -134,6 +254,8 @@ void require_rank(Tensor x, int64_t rank, std::string_view what) {
 }
 
 void require_shape(Tensor x, const Shape& shape, std::string_view what) {
+  if (x.shape() != shape && x.rank() == std::ssize(shape) && !is_static(x.shape() + shape))
+    throw unsupported(what, " has the open shape ", x.shape(), ", which may not be ", shape);
   require(x.shape() == shape, what, " has the shape ", x.shape(), ", and needs ", shape);
 }
 

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "expression/integer.hpp"
 #include "expression/shapes.hpp"
 #include "graft/cxx/graph.hpp"
 
@@ -28,6 +29,9 @@ class Builder {
  public:
   explicit Builder(Graph& graph) : graph_(graph) {}
 
+  Graph& graph() const { return graph_; }
+
+  // Open extents that the op needs to be equal are taken to be so, and a run checks that.
   Tensor add(std::string_view op, const Tensors& inputs, const Attributes& attributes = {});
 
   // Binds no input: throws `unsupported` if the tensor depends on one that is not bound yet.
@@ -42,12 +46,34 @@ class Builder {
   Tensor integers(const Dims& dims, const Dims& numbers);
   Tensor integers(const Dims& numbers) { return integers({std::ssize(numbers)}, numbers); }
   Tensor iota(Extent count);
+  Tensor number(Extent extent) { return number(Integer(extent)); }
+  Tensor number(const Integer& integer);
+  Tensor list(const Integers& integers);
+
+  // What a run has to check. Its messages start with the subject.
+  void set_subject(std::string subject) { subject_ = std::move(subject); }
+  void require_equal(Extent a, Extent b, std::string_view reason);
+  void require_at_most(Extent a, Extent b, std::string_view reason);
+
+  // One i64 as an extent: a number if it is constant, and otherwise a new symbol.
+  Extent measure(Tensor count, std::string_view stem, Bounds bounds);
+
+  // A symbol with the value of an extent. Those that a body makes mean nothing after it.
+  Extent abbreviate(Extent extent);
+  void forget_abbreviations() { abbreviations_.clear(); }
+
+  // Whether any extent so far is a symbol.
+  bool is_open() const { return is_open_; }
+  void set_open() { is_open_ = true; }
 
   // Counts a table that is about to be computed against the limit for the model.
   void plan_table(int64_t rows, int64_t columns = 1);
 
  private:
   Graph& graph_;
+  std::string subject_;
+  bool is_open_ = false;
+  std::map<graft_extent, Extent> abbreviations_;
   std::map<std::pair<DType, uint64_t>, Tensor> scalars_;  // By the number's bits.
   int64_t table_entries_left_ = kMaxTableEntries;
 };

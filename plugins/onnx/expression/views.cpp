@@ -1,5 +1,7 @@
 #include "expression/views.hpp"
 
+#include <utility>
+
 namespace graft::onnx {
 namespace {
 
@@ -24,6 +26,20 @@ bool repeats_each(const Dims& indices, int64_t extent) {
   return true;
 }
 
+constexpr int64_t kMostOpenParts = 32;
+
+// A detector joins the boxes of each of its classes. A symbol for the length of each group of parts
+// keeps the extents that follow short.
+Tensor join_in_groups(const Tensors& parts, int64_t axis) {
+  Tensors groups;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto last = first + std::min<ptrdiff_t>(kMostOpenParts, parts.end() - first);
+    const Tensor group = join({std::exchange(first, last), last}, axis);
+    groups.push_back(slice(group, axis, 0, group.builder().abbreviate(group.extent(axis))));
+  }
+  return join(groups, axis);
+}
+
 }  // namespace
 
 Tensor reshape(Tensor x, const Shape& shape) {
@@ -38,7 +54,8 @@ Tensor as_matrix(Tensor x, int64_t axis) {
 }
 
 Tensor as_scalar(Tensor x) {
-  require(product(x.shape()) == 1, "a tensor of shape ", x.shape(), " stands for one number");
+  require(product(x.shape()) == 1 || !is_static(x.shape()), "a tensor of shape ", x.shape(),
+          " stands for one number");
   return reshape(x, {});
 }
 
@@ -94,14 +111,25 @@ Tensor slice(Tensor x, int64_t axis, Extent start, Extent count, int64_t step) {
                 {"steps", steps}});
 }
 
+Tensor conform(Tensor x, const Shape& shape) {
+  const Shape own = x.shape();
+  if (own == shape) return x;
+  const std::string reason = concat("the shape ", own, " has to be ", shape);
+  require(own.size() == shape.size(), reason);
+  for (size_t axis = 0; axis < own.size(); ++axis)
+    x.builder().require_equal(shape[axis], own[axis], reason);
+  return unary("slice", x, {{"starts", zeros(x.rank())}, {"shape", shape}});
+}
+
 Tensor slice_at(Tensor x, int64_t axis, Extent position) {
   return squeeze(slice(x, axis, position, 1), axis);
 }
 
-Tensors split(Tensor x, int64_t axis, const Dims& sizes) {
+Tensors split(Tensor x, int64_t axis, const Shape& sizes) {
   Extent total = 0;
   for (const Extent size : sizes) total = total + size;
-  require(total == x.extent(axis), "the sizes ", sizes, " do not add up to ", x.extent(axis));
+  x.builder().require_equal(total, x.extent(axis),
+                            concat("the sizes ", sizes, " do not add up to ", x.extent(axis)));
   Tensors parts;
   Extent start = 0;
   for (const Extent size : sizes) {
@@ -129,6 +157,11 @@ Tensor pad_axis(Tensor x, int64_t axis, Extent before, Extent after, Operand val
 Tensor join(const Tensors& parts, int64_t axis) {
   require(!parts.empty(), "there is nothing to join");
   axis = normalize_axis(axis, parts[0].rank());
+  const auto is_open = [&](Tensor part) {
+    return part.rank() > axis && !part.extent(axis).is_number();
+  };
+  if (parts[0].builder().is_open() && std::ranges::count_if(parts, is_open) > kMostOpenParts)
+    return join_in_groups(parts, axis);
   return parts.size() == 1 ? parts[0] : parts[0].builder().add("concat", parts, {{"axis", axis}});
 }
 
@@ -155,6 +188,10 @@ Tensor scatter(Tensor x, Tensor indices, Tensor updates, std::string_view combin
 
 Tensor take(Tensor x, const Dims& indices, int64_t axis) {
   if (indices.empty()) return slice(x, axis, 0, 0);
+  if (!x.extent(axis).is_number()) {
+    if (indices.size() > 1) return gather(x, x.builder().integers(indices), axis);
+    return slice(x, axis, (Integer(indices[0] < 0 ? x.extent(axis) : 0) + indices[0]).extent(), 1);
+  }
   const int64_t extent = x.dim(axis);
   Dims wrapped = indices;
   for (int64_t& index : wrapped) {
@@ -181,7 +218,7 @@ Tensor flat_index(Tensor coordinates, const Shape& shape) {
   Tensor flat;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     const Tensor index = wrap_index(slice_at(coordinates, -1, axis), shape[axis]);
-    flat = flat ? flat * shape[axis].number() + index : index;
+    flat = flat ? flat * coordinates.builder().number(shape[axis]) + index : index;
   }
   return flat;
 }
@@ -191,14 +228,16 @@ Tensor flat_element_index(Tensor indices, int64_t axis, const Shape& shape) {
   require_rank(indices, rank, "the tensor of indices");
   axis = normalize_axis(axis, rank);
   const auto scaled = [&](Tensor index, int64_t at) {
-    const int64_t stride = product(subshape(shape, at + 1)).number();
-    return stride == 1 ? index : index * stride;
+    const Extent stride = product(subshape(shape, at + 1));
+    return stride == 1 ? index : index * index.builder().number(stride);
   };
   Tensor flat = scaled(wrap_index(indices, shape[axis]), axis);
   for (int64_t other = 0; other < rank; ++other) {
     if (other == axis) continue;
-    require(indices.dim(other) <= shape[other].number(), "indices of shape ", indices.shape(),
-            " reach past data of shape ", shape);
+    if (indices.extent(other) != shape[other])
+      indices.builder().require_at_most(
+          indices.extent(other), shape[other],
+          concat("indices of shape ", indices.shape(), " reach past data of shape ", shape));
     if (indices.extent(other) != 1) flat = flat + scaled(positions(indices, other), other);
   }
   return flat;

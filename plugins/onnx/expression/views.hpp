@@ -25,10 +25,12 @@ Tensor broadcast(Tensor x, const Shape& shape);
 Tensor repeat_each(Tensor x, int64_t axis, Extent times);
 
 Tensor slice(Tensor x, int64_t axis, Extent start, Extent count, int64_t step = 1);
+// `x` in a shape that its own has to equal in every run, though the two are spelled differently.
+Tensor conform(Tensor x, const Shape& shape);
 // The slice at one position, without that axis.
 Tensor slice_at(Tensor x, int64_t axis, Extent position);
 // Consecutive slices, whose sizes have to add up to the axis.
-Tensors split(Tensor x, int64_t axis, const Dims& sizes);
+Tensors split(Tensor x, int64_t axis, const Shape& sizes);
 Tensor flip(Tensor x, int64_t axis);
 
 Tensor pad(Tensor x, Operand value, const Shape& before, const Shape& after);

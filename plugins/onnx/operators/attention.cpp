@@ -23,7 +23,7 @@ Tensor read_attention_mask(Op& op, Tensor queries, Tensor keys, Extent past) {
     mask = mask.dtype() == DType::boolean ? hide({}, mask, -INFINITY, dtype) : cast(mask, dtype);
     // Opset 24 hides the keys that a short mask does not reach. Before, a mask only broadcast.
     const bool broadcasts = mask.rank() == 0 || (op.opset() < 24 && mask.extent(-1) == 1);
-    if (!broadcasts && mask.dim(-1) < keys.dim(2))
+    if (!broadcasts && is_static({mask.extent(-1), keys.extent(2)}) && mask.dim(-1) < keys.dim(2))
       mask = pad_axis(mask, -1, 0, keys.extent(2) - mask.extent(-1), -INFINITY);
   }
   if (op.get_flag("is_causal"))
@@ -175,7 +175,7 @@ Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype) {
 }
 
 Tensor causal_order(Tensor queries, Tensor keys, Extent past) {
-  return keys.builder().iota(keys.extent(2)) <= positions(queries, 2) + past.number();
+  return keys.builder().iota(keys.extent(2)) <= positions(queries, 2) + keys.builder().number(past);
 }
 
 Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale) {

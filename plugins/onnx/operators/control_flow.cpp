@@ -1,30 +1,56 @@
-// The graph has no control flow: branches are chosen and loops are unrolled at import.
+// Branches are chosen and loops are unrolled at import. What depends on data is left to the run.
 #include "operators/operators.hpp"
 
 namespace graft::onnx {
 namespace {
 
-bool holds(Op& op, Tensor condition) {
-  require(condition.dtype() == DType::boolean && condition.element_count() == 1,
+Tensor as_condition(Tensor condition) {
+  require(condition.dtype() == DType::boolean && product(condition.shape()) == 1,
           "the condition is ", condition.dtype(), condition.shape(), ", and has to be one bool");
-  return op.known(condition).to_vector<int>()[0] != 0;
+  return condition;
 }
 
-// Unlike a loop's, this condition decides no shape, so no input is bound to its value for it.
-Tensor constant_condition(Op& op) {
-  if (op.input(0).is_constant()) return op.input(0);
-  try {
-    return op.builder().evaluate(op.input(0));
-  } catch (const Error& error) {
-    if (error.code() != GRAFT_UNSUPPORTED) throw;
-    throw unsupported("the condition depends on an input, and has to be known when compiling");
+// Nothing if only a run can tell.
+std::optional<bool> holds(Op& op, Tensor condition) {
+  const Tensor known = op.constant(as_condition(condition));
+  return known ? std::optional(known.to_vector<int>()[0] != 0) : std::nullopt;
+}
+
+Tensors only_tensors(const Objects& objects) {
+  Tensors tensors;
+  for (const Object& object : objects) {
+    if (!object.tensor)
+      throw unsupported("only tensors can pass through control flow that depends on the data");
+    tensors.push_back(object.tensor);
+  }
+  return tensors;
+}
+
+void require_same_form(Tensor a, Tensor b, std::string_view what) {
+  if (a.dtype() != b.dtype() || a.rank() != b.rank()) {
+    throw unsupported(what, " is ", a.dtype(), a.shape(), " or ", b.dtype(), b.shape(),
+                      ", and only its extents can be left to the run");
   }
 }
 
 Objects lower_if(Op& op) {
   const Body& then_branch = op.get_graph("then_branch");
   const Body& else_branch = op.get_graph("else_branch");
-  return op.run(holds(op, constant_condition(op)) ? then_branch : else_branch, {});
+  // Unlike a loop's, this condition decides no shape, so no input is bound to its value for it.
+  const Tensor condition = as_condition(op.input(0));
+  if (const std::optional<bool> known = condition.is_input() ? std::nullopt : holds(op, condition))
+    return op.run(*known ? then_branch : else_branch, {});
+
+  Tensors first;
+  Tensors second;
+  const std::vector bodies{
+      op.make_body([&] { return first = only_tensors(op.run(then_branch, {})); }),
+      op.make_body([&] { return second = only_tensors(op.run(else_branch, {})); })};
+  require(first.size() == second.size(), "the branches differ in their number of outputs");
+  for (size_t i = 0; i < first.size(); ++i)
+    require_same_form(first[i], second[i], concat("output ", i));
+  const Tensors results = op.add_control("if", {as_scalar(condition)}, bodies);
+  return {results.begin(), results.end()};
 }
 
 // What a loop carries from step to step, and what it collects of each.
@@ -63,12 +89,86 @@ class Iteration {
   std::vector<Tensors> collected_;
 };
 
+// A loop whose steps are counted by the run. What it collects is a state that grows by a row.
+class OpenLoop {
+ public:
+  OpenLoop(Op& op, const Body& body, const Objects& carried)
+      : op_(op), body_(body), initial_(only_tensors(carried)), varying_axes_(initial_.size()) {
+    require(body.outputs.size() >= initial_.size(), "its body has too few outputs");
+    initial_[0] = as_scalar(as_condition(initial_[0]));
+  }
+
+  // Each attempt may find more axes whose extents change from step to step.
+  Objects lower() {
+    const Tensor trip_count = op_.has_input(0) ? cast(as_scalar(op_.input(0)), DType::i64)
+                                               : op_.builder().integers({}, {INT64_MAX});
+    uint32_t body = 0;
+    for (std::vector<uint64_t> tried; tried != varying_axes_;) {
+      tried = varying_axes_;
+      body = op_.make_body([&] { return lower_step(trip_count); });
+    }
+    Tensors operands{trip_count};
+    for (const Tensors* some : {&initial_, &empty_collections_})
+      operands.insert(operands.end(), some->begin(), some->end());
+    const Tensors results = op_.add_control("loop", operands, {body});
+    return {results.begin(), results.end()};
+  }
+
+ private:
+  Tensors lower_step(Tensor trip_count) {
+    Objects arguments{op_.add_parameter(trip_count)};
+    for (size_t i = 0; i < initial_.size(); ++i)
+      arguments.emplace_back(op_.add_parameter(initial_[i], varying_axes_[i]));
+    Tensors results = only_tensors(op_.run(body_, arguments));
+    results[0] = op_.has_input(1) ? as_scalar(as_condition(results[0])) : initial_[0];
+
+    for (size_t i = 1; i < initial_.size(); ++i) {
+      require_same_form(initial_[i], results[i], concat("state ", i - 1));
+      for (int64_t axis = 0; axis < results[i].rank(); ++axis) {
+        if (results[i].extent(axis) != initial_[i].extent(axis))
+          varying_axes_[i] |= uint64_t{1} << axis;
+      }
+    }
+    empty_collections_.clear();
+    for (Tensor& result : std::span(results).subspan(initial_.size()))
+      result = collect(unsqueeze(result, 0));
+    return results;
+  }
+
+  Tensor collect(Tensor row) {
+    Shape none = with_extent(row.shape(), 0, 0);
+    uint64_t varying_axes = 1;
+    for (size_t axis = 1; axis < none.size(); ++axis) {
+      if (none[axis].is_number()) continue;
+      none[axis] = 0;
+      varying_axes |= uint64_t{1} << axis;
+    }
+    const Tensor earlier = op_.add_parameter(
+        empty_collections_.emplace_back(op_.builder().full(row.dtype(), none, 0)), varying_axes);
+    return join({reshape(earlier, with_extent(row.shape(), 0, earlier.extent(0))), row}, 0);
+  }
+
+  Op& op_;
+  const Body& body_;
+  Tensors initial_;  // The condition, then the states.
+  Tensors empty_collections_;
+  std::vector<uint64_t> varying_axes_;
+};
+
+std::optional<int64_t> known_trip_count(Op& op) try {
+  return op.has_input(0) ? op.known_int(0) : INT64_MAX;
+} catch (const Error& error) {
+  if (error.code() != GRAFT_UNSUPPORTED) throw;
+  return std::nullopt;
+}
+
 Objects lower_loop(Op& op) {
   const Body& body = op.get_graph("body");
   require(op.has_input(0) || op.has_input(1), "it has neither a trip count nor a condition");
-  const int64_t most_steps = op.has_input(0) ? op.known_int(0) : INT64_MAX;
+  const std::optional<int64_t> most_steps = known_trip_count(op);
   Objects carried{op.has_input(1) ? op.input(1) : op.builder().scalar(DType::boolean, 1)};
   for (size_t i = 2; i < op.input_count(); ++i) carried.push_back(op.object(i));
+  if (!most_steps) return OpenLoop(op, body, carried).lower();
 
   Iteration iteration(carried, body.outputs.size());
   const auto condition = [&] { return iteration.states()[0].as_tensor(); };
@@ -78,7 +178,10 @@ Objects lower_loop(Op& op) {
     return op.run(body, arguments);
   };
   int64_t step = 0;
-  for (; step < most_steps && (!op.has_input(1) || holds(op, condition())); ++step) {
+  for (; step < *most_steps; ++step) {
+    const std::optional<bool> goes_on = op.has_input(1) ? holds(op, condition()) : true;
+    if (!goes_on.has_value()) return OpenLoop(op, body, carried).lower();
+    if (!*goes_on) break;
     check_steps(step + 1);
     iteration.advance(run_step(step));
   }
@@ -170,8 +273,10 @@ Objects lower_scan(Op& op) {
 
 Operators control_flow_operators() {
   return {
-      {"If", 1, lower_if, "The condition has to be known when compiling"},
-      {"Loop", 1, lower_loop, "Unrolled; the trip count has to be known when compiling"},
+      {"If", 1, lower_if,
+       "If the condition depends on the data, the branches give tensors of equal ranks"},
+      {"Loop", 1, lower_loop,
+       "Unrolled if its steps are known when compiling. Otherwise it carries only tensors"},
       {"Scan", 8, lower_scan, "Unrolled; in opset 8 without `sequence_lens`"},
   };
 }

@@ -19,12 +19,14 @@ Tensor lower_conv_transpose(Op& op) {
           "output_padding and output_shape need ", rank, " entries");
 
   for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t stretched = window.input[axis] * window.strides[axis];
-    const int64_t uncropped =
-        (extra[axis] + stretched + window.span(axis)).number() - window.strides[axis];
     if (!asked.empty() || auto_pad != "NOTSET") {
-      const int64_t implied = auto_pad == "VALID" ? uncropped : stretched;
-      const int64_t surplus = uncropped - (asked.empty() ? implied : asked[axis].number());
+      // What lies beyond `input * stride` cells.
+      int64_t surplus = (extra[axis] + window.span(axis)).number() - window.strides[axis];
+      if (!asked.empty()) {
+        surplus += (window.input(axis) * window.strides[axis]) - asked[axis].number();
+      } else if (auto_pad == "VALID") {
+        surplus = 0;
+      }
       window.share_padding(axis, std::max<int64_t>(surplus, 0), auto_pad);
       // An output that is larger than the input can fill grows at the end.
       window.pads_after[axis] += std::min<int64_t>(surplus, 0);
@@ -39,7 +41,7 @@ Tensor lower_conv_transpose(Op& op) {
 Tensor lower_col2im(Op& op) {
   const Tensor columns = op.input(0);
   require_rank(columns, 3, "the input");
-  const Window window = Window::read(op, op.known_ints(1), op.known_ints(2));
+  const Window window = Window::read(op, to_shape(op.known_ints(1)), op.known_ints(2));
   require(window.rank() > 0, "the image has no axis");
   const Extent block = product(to_shape(window.size));
   const Extent places = product(to_shape(window.output()));
@@ -50,7 +52,7 @@ Tensor lower_col2im(Op& op) {
   Shape padded;
   Tensor cells;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
-    padded.emplace_back(window.input[axis] + window.pads_before[axis] + window.pads_after[axis]);
+    padded.emplace_back(window.input(axis) + window.pads_before[axis] + window.pads_after[axis]);
     const Tensor coordinate = window.coordinates(op.builder(), axis) + window.pads_before[axis];
     cells = cells ? cells * padded[axis].number() + coordinate : coordinate;
   }
@@ -60,7 +62,7 @@ Tensor lower_col2im(Op& op) {
               transpose_matrices(reshape(columns, {planes, block * places})), "add");
   Tensor image = reshape(transpose_matrices(sums), Shape{columns.extent(0), channels} + padded);
   for (int64_t axis = 0; axis < std::ssize(padded); ++axis)
-    image = slice(image, axis + 2, window.pads_before[axis], window.input[axis]);
+    image = slice(image, axis + 2, window.pads_before[axis], window.input(axis));
   return image;
 }
 

@@ -24,7 +24,7 @@ Tensor lower_constant(Op& op) {
 Tensor lower_constant_of_shape(Op& op) {
   const Tensor value =
       op.has("value") ? as_scalar(op.get_tensor("value")) : op.builder().scalar(DType::f32, 0);
-  return broadcast(value, to_shape(op.known_ints(0)));
+  return broadcast(value, op.sizes(0));
 }
 
 int64_t range_length(Op& op) {
@@ -45,8 +45,18 @@ int64_t range_length(Op& op) {
   return static_cast<int64_t>(((distance - 1) / stride) + 1);
 }
 
+Tensor open_range(Op& op) {
+  const auto exact = [&](size_t index) { return cast(as_scalar(op.input(index)), DType::f64); };
+  const Tensor length = cast(unary("ceil", (exact(1) - exact(0)) / exact(2)), DType::i64);
+  const Tensor start = widen(as_scalar(op.input(0)));
+  const Tensor steps = cast(op.builder().iota(op.sizes_of(maximum(length, 0))[0]), start.dtype());
+  return cast(start + steps * widen(as_scalar(op.input(2))), op.input(0).dtype());
+}
+
 Tensor lower_range(Op& op) {
   op.ignore({"stash_type"});  // f32 is at least as exact as any choice for the 16-bit types.
+  const auto is_known = [&](Tensor operand) { return static_cast<bool>(op.constant(operand)); };
+  if (op.builder().is_open() && !std::ranges::all_of(op.inputs(), is_known)) return open_range(op);
   const Tensor steps = op.builder().iota(range_length(op));
   const Tensor start = widen(as_scalar(op.known(op.input(0))));
   const Tensor delta = widen(as_scalar(op.known(op.input(2))));

@@ -34,8 +34,8 @@ Tensor lower_gather_nd(Op& op) {
   const Shape indexed = subshape(x.shape(), batch_rank, indexed_end);
   Tensor rows = flat_index(indices, indexed);
   for (int64_t axis = 0; axis < batch_rank; ++axis) {
-    rows =
-        rows + positions(rows, axis) * product(subshape(x.shape(), axis + 1, indexed_end)).number();
+    rows = rows + positions(rows, axis) *
+                      op.builder().number(product(subshape(x.shape(), axis + 1, indexed_end)));
   }
   return gather(as_rows(x, indexed_end), rows, 0);
 }
@@ -50,7 +50,7 @@ std::string_view combination(Op& op, Tensor x) {
 
 Tensor scatter_elements(Tensor x, Tensor indices, Tensor updates, int64_t axis,
                         std::string_view combine) {
-  require_shape(updates, indices.shape(), "the tensor of updates");
+  updates = conform(updates, indices.shape());
   const Tensor cells = flat_element_index(indices, axis, x.shape());
   return reshape(scatter(flatten(x), flatten(cells), flatten(updates), combine), x.shape());
 }
@@ -63,10 +63,9 @@ Tensor lower_scatter_elements(Op& op) {
 Tensor lower_scatter_nd(Op& op) {
   const Tensor x = op.input(0);
   const Tensor indices = op.input(1);
-  const Tensor updates = op.input(2);
   const int64_t depth = indices.dim(-1);
   const Tensor rows = flat_index(indices, subshape(x.shape(), 0, depth));
-  require_shape(updates, rows.shape() + subshape(x.shape(), depth), "the tensor of updates");
+  const Tensor updates = conform(op.input(2), rows.shape() + subshape(x.shape(), depth));
   return reshape(
       scatter(as_rows(x, depth), flatten(rows), as_rows(updates, rows.rank()), combination(op, x)),
       x.shape());
@@ -84,7 +83,7 @@ Tensor lower_tensor_scatter(Op& op) {
   Tensor targets = along(op.builder().iota(update.extent(axis)), axis, row_rank);
   if (op.has_input(2)) targets = targets + along(op.input(2), 0, row_rank);
   if (op.get_choice("mode", {"linear", "circular"}) == "circular")
-    targets = binary("rem", targets, cache.dim(axis));
+    targets = binary("rem", targets, op.builder().number(cache.extent(axis)));
   const Tensor rows =
       flat_element_index(broadcast(targets, row_shape), axis, subshape(cache.shape(), 0, row_rank));
   return reshape(

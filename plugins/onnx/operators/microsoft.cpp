@@ -135,7 +135,7 @@ Tensor lower_packed_attention(Op& op) {
   const Tensor packed = matmul(op.input(0), op.input(1), op.optional_input(2));
   const Dims sizes = op.get_ints("qkv_hidden_sizes", Dims(3, packed.dim(-1) / 3));
   require(sizes.size() == 3, "qkv_hidden_sizes needs 3 entries");
-  Tensors heads = split(packed, -1, sizes);
+  Tensors heads = split(packed, -1, to_shape(sizes));
   for (Tensor& part : heads) part = split_heads(part, op.get_int("num_heads"));
   return attend_with_padding(op, heads, op.optional_input(3), op.optional_input(5));
 }

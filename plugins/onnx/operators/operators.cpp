@@ -23,14 +23,14 @@ Objects Lowering::operator()(Op& op) const {
 const std::map<std::string_view, Operator>& all_operators() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> table;
-    for (const auto family :
-         {activation_operators,   arithmetic_operators,     attention_operators,
-          control_flow_operators, convolution_operators,    generator_operators,
-          indexing_operators,     linear_algebra_operators, loss_operators,
-          microsoft_operators,    normalization_operators,  pooling_operators,
-          quantization_operators, recurrent_operators,      reduction_operators,
-          resize_operators,       sampling_operators,       sequence_operators,
-          shape_operators,        signal_operators,         slicing_operators}) {
+    for (const auto family : {activation_operators,   arithmetic_operators,     attention_operators,
+                              control_flow_operators, convolution_operators,    generator_operators,
+                              indexing_operators,     linear_algebra_operators, loss_operators,
+                              microsoft_operators,    normalization_operators,  pooling_operators,
+                              quantization_operators, recurrent_operators,      reduction_operators,
+                              resize_operators,       sampling_operators,       selection_operators,
+                              sequence_operators,     shape_operators,          signal_operators,
+                              slicing_operators}) {
       for (const Operator& entry : family()) table.emplace(entry.type, entry);
     }
     return table;
@@ -62,8 +62,7 @@ const std::vector<Refusal>& all_refusals() {
       {"it is for training",
        {"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
         "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"}},
-      {"the shape of its result depends on the data",
-       {"Compress", "ImageDecoder", "NonMaxSuppression", "NonZero", "Unique"}},
+      {"it decodes files", {"ImageDecoder"}},
       {"it works on text",
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"the size of its windows depends on the data", {"MaxRoiPool"}},

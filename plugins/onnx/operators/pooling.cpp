@@ -12,7 +12,7 @@ struct Pooling {
 };
 
 Pooling read_pooling(Op& op, Tensor x) {
-  Window window = Window::read(op, spatial_dims(x), op.get_ints("kernel_shape"));
+  Window window = Window::read(op, spatial_shape(x), op.get_ints("kernel_shape"));
   const std::string_view auto_pad = read_auto_pad(op);
   window.pad_as_asked(auto_pad);
   const Dims stated_pads_after = window.pads_after;
@@ -20,7 +20,11 @@ Pooling read_pooling(Op& op, Tensor x) {
   if (op.get_flag("ceil_mode") && auto_pad == "NOTSET") {
     for (size_t axis = 0; axis < window.rank(); ++axis) {
       const int64_t stride = window.strides[axis];
-      const int64_t end = window.pads_before[axis] + window.input[axis];
+      if (!window.extents[axis].is_number() && window.pads_after[axis] < window.span(axis)) {
+        window.pads_after[axis] = std::min(window.pads_after[axis] + stride, window.span(axis)) - 1;
+        continue;
+      }
+      const int64_t end = window.pads_before[axis] + window.input(axis);
       int64_t last_start =
           divide_up(end + window.pads_after[axis] - window.span(axis), stride) * stride;
       if (last_start >= end) last_start -= stride;  // No window starts in the padding at the end.
@@ -41,7 +45,6 @@ Tensor pool(std::string_view kind, Tensor x, const Window& window) {
 Tensor padded_cell_counts(Builder& builder, const Pooling& pooling, DType dtype) {
   const Window& window = pooling.window;
   const int64_t rank = std::ssize(window.size);
-  const Dims output = window.output();
   double whole = 1;
   Tensor partial;
   for (int64_t axis = 0; axis < rank; ++axis) {
@@ -50,7 +53,8 @@ Tensor padded_cell_counts(Builder& builder, const Pooling& pooling, DType dtype)
       continue;
     }
     const int64_t end =
-        window.pads_before[axis] + window.input[axis] + pooling.stated_pads_after[axis];
+        window.pads_before[axis] + window.input(axis) + pooling.stated_pads_after[axis];
+    const Dims output = window.output();
     builder.plan_table(output[axis]);
     std::vector<double> counts(output[axis]);
     for (int64_t place = 0; place < output[axis]; ++place) {
@@ -70,8 +74,8 @@ Tensor cells_of_maxima(Tensor x, Tensor maxima, const Window& window) {
   Tensor is_inside;
   for (size_t axis = 0; axis < window.rank(); ++axis) {
     const Tensor coordinate = window.coordinates(builder, axis);
-    const Tensor clamped = clamp(coordinate, 0, window.input[axis] - 1);
-    cells = cells ? cells * window.input[axis] + clamped : clamped;
+    const Tensor clamped = clamp(coordinate, 0, window.input(axis) - 1);
+    cells = cells ? cells * window.input(axis) + clamped : clamped;
     is_inside = is_inside ? is_inside & equal(coordinate, clamped) : equal(coordinate, clamped);
   }
   const int64_t rank = std::ssize(window.size);
@@ -107,10 +111,10 @@ Objects lower_max_pool(Op& op) {
 Tensor lower_max_unpool(Op& op) {
   const Tensor x = op.input(0);
   require_shape(op.input(1), x.shape(), "the tensor of indices");
-  const Window window = Window::read(op, spatial_dims(x), op.get_ints("kernel_shape"));
+  const Window window = Window::read(op, spatial_shape(x), op.get_ints("kernel_shape"));
   Shape shape = subshape(x.shape(), 0, 2);
   for (size_t axis = 0; axis < window.rank(); ++axis) {
-    shape.emplace_back(((window.input[axis] - 1) * window.strides[axis]) + window.span(axis) -
+    shape.emplace_back(((window.input(axis) - 1) * window.strides[axis]) + window.span(axis) -
                        window.pads_before[axis] - window.pads_after[axis]);
   }
   const Tensor zeros = op.builder().full(x.dtype(), {product(shape)}, 0);

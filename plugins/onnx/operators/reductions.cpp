@@ -18,7 +18,7 @@ Tensor mean(Tensor x, const Dims& axes) {
   Extent count = 1;
   for (const int64_t axis : axes) count = count * x.extent(axis);
   const Tensor total = sum(is_signed_integer(x.dtype()) ? cast(x, DType::i64) : x, axes);
-  return cast(total / count.number(), x.dtype());
+  return cast(total / cast(x.builder().number(count), total.dtype()), x.dtype());
 }
 
 // Subtracting the largest element keeps exp from overflowing, unless that one is infinite.
@@ -59,20 +59,28 @@ template <bool Largest>
 Tensor lower_arg_extreme(Op& op) {
   const Tensor x = op.input(0);
   const int64_t axis = normalize_axis(op.get_int("axis", 0), x.rank());
-  const Tensor position =
-      op.get_flag("select_last_index")
-          ? (x.dim(axis) - 1) - position_of_extreme(flip(x, axis), axis, Largest)
-          : position_of_extreme(x, axis, Largest);
+  const Tensor position = op.get_flag("select_last_index")
+                              ? op.builder().number(Integer(x.extent(axis)) - 1) -
+                                    position_of_extreme(flip(x, axis), axis, Largest)
+                              : position_of_extreme(x, axis, Largest);
   return drop_unless_kept(op, position, {axis});
 }
 
 Objects lower_top_k(Op& op) {
   const Tensor x = op.input(0);
   op.ignore({"sorted"});  // Without it any order will do.
-  const Tensor values = unary("top_k", x,
-                              {{"axis", normalize_axis(op.get_int("axis", -1), x.rank())},
-                               {"k", op.opset() < 10 ? op.get_int("k") : op.known_int(1)},
-                               {"largest", op.get_flag("largest", true)}});
+  const int64_t axis = normalize_axis(op.get_int("axis", -1), x.rank());
+  const bool largest = op.get_flag("largest", true);
+  const Extent k = op.opset() < 10 ? op.get_int("k")
+                                   : op.count_of(op.input(1), "k", x.extent(axis).bounds().max);
+  if (!k.is_number()) {
+    op.builder().require_at_most(k, x.extent(axis), "K is more than the axis has");
+    const Tensor indices =
+        slice(unary("sort", x, {{"axis", axis}, {"largest", largest}}), axis, 0, k);
+    return {x.rank() == 1 ? gather(x, indices, 0) : gather_elements(x, indices, axis), indices};
+  }
+  const Tensor values =
+      unary("top_k", x, {{"axis", axis}, {"k", k.number()}, {"largest", largest}});
   return {values, Tensor(values.producer().output(1), op.builder())};
 }
 
@@ -105,7 +113,8 @@ Operators reduction_operators() {
       {"ReduceProd", 1, lower_reduce<prod>},
       {"ReduceSum", 1, lower_reduce<sum, 13>},
       {"ReduceSumSquare", 1, widened(lower_reduce<sum_of_squares>)},
-      {"TopK", 1, lower_top_k, "NaN ranks above all numbers"},
+      {"TopK", 1, lower_top_k,
+       "NaN ranks above all numbers. With a computed `K`, it sorts on `reference`"},
   };
 }
 

@@ -213,6 +213,123 @@ std::vector<Stretch> by_sizes(Tensor x, const Dims& axes, const Dims& sizes,
   return stretches;
 }
 
+// An axis whose input or output is open. Its tables are computed in each run.
+class OpenStretch {
+ public:
+  OpenStretch(Tensor x, int64_t axis, Extent output, std::optional<double> scale,
+              const Method& method)
+      : x_(x), axis_(axis), output_(output), scale_(scale), method_(method) {
+    const bool is_plain = !method.antialiases && !method.excludes_outside &&
+                          method.coordinates != "tf_crop_and_resize" &&
+                          method.coordinates != "half_pixel_symmetric" &&
+                          (method.mode == "nearest" || is_float(x.dtype()));
+    if (!is_plain) {
+      throw unsupported("this kind of resizing cannot take the open dimension '",
+                        x.extent(axis).is_number() ? output : x.extent(axis), "'");
+    }
+  }
+
+  Tensor apply() const { return method_.mode == "nearest" ? pick_nearest() : interpolate(); }
+
+ private:
+  Tensor real(Extent extent) const { return cast(x_.builder().number(extent), DType::f32); }
+
+  Tensor scale() const {
+    return scale_ ? x_.builder().scalar(DType::f32, *scale_)
+                  : real(output_) / real(x_.extent(axis_));
+  }
+
+  Tensor sources() const {
+    const Tensor cells = cast(x_.builder().iota(output_), DType::f32);
+    const std::string_view coordinates = method_.coordinates;
+    if (coordinates == "asymmetric") return cells / scale();
+    if (coordinates == "tf_half_pixel_for_nn") return (cells + 0.5) / scale();
+    const Tensor input = real(x_.extent(axis_));
+    const Tensor length = scale_ ? input * scale() : real(output_);
+    const Tensor source = coordinates == "align_corners" ? cells * (input - 1) / (length - 1)
+                                                         : (cells + 0.5) / scale() - 0.5;
+    return coordinates == "half_pixel" ? source : select(real(output_) > 1, source, 0);
+  }
+
+  Tensor read(Tensor cells) const {
+    const Tensor last = x_.builder().number(x_.extent(axis_)) - 1;
+    return gather(widen(x_), clamp(cast(cells, DType::i64), 0, last), axis_);
+  }
+
+  Tensor pick_nearest() const {
+    const std::string_view rounding = method_.rounding;
+    const bool keeps_cells_whole =
+        method_.coordinates == "asymmetric"
+            ? rounding == "floor" || rounding == "legacy"
+            : method_.coordinates == "half_pixel" && rounding.starts_with("round");
+    for (const int64_t times : {2, 4, 8}) {
+      if (keeps_cells_whole && output_ == x_.extent(axis_) * times &&
+          scale_.value_or(times) == times)
+        return repeat_each(x_, axis_, times);
+    }
+    const Tensor at = sources();
+    const Tensor cells = rounding == "round_prefer_floor"  ? unary("ceil", at - 0.5)
+                         : rounding == "round_prefer_ceil" ? floor(at + 0.5)
+                         : rounding == "ceil" || (rounding == "legacy" && scale_ < 1)
+                             ? unary("ceil", at)
+                             : floor(at);
+    return cast(read(cells), x_.dtype());
+  }
+
+  Tensor interpolate() const {
+    const Tensor at = sources();
+    const Tensor first = floor(at);
+    const int reach = method_.mode == "linear" ? 1 : 2;
+    Tensor sum;
+    for (int tap = 1 - reach; tap <= reach; ++tap) {
+      const Tensor distance = abs(at - (first + tap));
+      const Tensor weights = reach == 1 ? 1 - distance
+                             : tap == 0 || tap == 1
+                                 ? cubic_near(distance, method_.cubic_coefficient)
+                                 : cubic_far(distance, method_.cubic_coefficient);
+      const Tensor seen = read(first + tap);
+      const Tensor term = seen * along(cast(weights, seen.dtype()), axis_, x_.rank());
+      sum = sum ? sum + term : term;
+    }
+    return cast(sum, x_.dtype());
+  }
+
+  Tensor x_;
+  int64_t axis_;
+  Extent output_;
+  std::optional<double> scale_;
+  const Method& method_;
+};
+
+// These two resize the axes that are open, and leave the others in the lists.
+Tensor scale_open_axes(Op& op, Tensor x, Dims& axes, std::vector<double>& scales,
+                       const Method& method) {
+  for (size_t i = axes.size(); axes.size() == scales.size() && i-- > 0;) {
+    const Extent input = x.extent(axes[i]);
+    if (input.is_number() || !(scales[i] > 0)) continue;
+    if (scales[i] != 1 || method.coordinates == "tf_crop_and_resize") {
+      const Tensor length =
+          cast(cast(op.builder().number(input), DType::f32) * scales[i], DType::i64);
+      x = OpenStretch(x, axes[i], op.sizes_of(length)[0], scales[i], method).apply();
+    }
+    axes.erase(axes.begin() + i);
+    scales.erase(scales.begin() + i);
+  }
+  return x;
+}
+
+Tensor size_open_axes(Tensor x, Dims& axes, Shape& sizes, const Method& method) {
+  for (size_t i = axes.size(); axes.size() == sizes.size() && i-- > 0;) {
+    const Extent input = x.extent(axes[i]);
+    if (input.is_number() && sizes[i].is_number()) continue;
+    if (sizes[i] != input || method.coordinates == "tf_crop_and_resize")
+      x = OpenStretch(x, axes[i], sizes[i], std::nullopt, method).apply();
+    axes.erase(axes.begin() + i);
+    sizes.erase(sizes.begin() + i);
+  }
+  return x;
+}
+
 Tensor lower_upsample(Op& op) {
   const Tensor x = op.input(0);
   std::vector<double> scales;
@@ -222,8 +339,10 @@ Tensor lower_upsample(Op& op) {
     scales = op.opset() < 9 ? op.get_floats("scales") : op.known_floats(1);
   }
   const bool is_nearest = op.get_choice("mode", {"nearest", "linear", "bilinear"}) == "nearest";
-  return resize(x, by_scales(x, axis_range(0, x.rank()), scales),
-                {.mode = is_nearest ? "nearest" : "linear"});
+  const Method method{.mode = is_nearest ? "nearest" : "linear"};
+  Dims axes = axis_range(0, x.rank());
+  const Tensor y = scale_open_axes(op, x, axes, scales, method);
+  return resize(y, by_scales(y, axes, scales), method);
 }
 
 Method read_method(Op& op) {
@@ -253,17 +372,25 @@ void crop(std::vector<Stretch>& stretches, const std::vector<double>& roi) {
 
 Tensor lower_resize(Op& op) {
   if (op.opset() < 11) return lower_upsample(op);
-  const Tensor x = op.input(0);
+  Tensor x = op.input(0);
   const Method method = read_method(op);
-  const Dims axes = normalize_axes(op.get_ints("axes", axis_range(0, x.rank())), x.rank());
+  Dims axes = normalize_axes(op.get_ints("axes", axis_range(0, x.rank())), x.rank());
   const std::string_view policy =
       op.get_choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const auto is_given = [&](size_t index) {
     return op.has_input(index) && op.input(index).element_count() > 0;
   };
   require(is_given(2) != is_given(3), "it needs either scales or sizes");
-  std::vector<Stretch> stretches = is_given(2) ? by_scales(x, axes, op.known_floats(2))
-                                               : by_sizes(x, axes, op.known_ints(3), policy);
+  std::vector<Stretch> stretches;
+  if (is_given(2)) {
+    std::vector<double> scales = op.known_floats(2);
+    x = scale_open_axes(op, x, axes, scales, method);
+    stretches = by_scales(x, axes, scales);
+  } else {
+    Shape sizes = op.sizes(3);
+    if (policy == "stretch") x = size_open_axes(x, axes, sizes, method);
+    stretches = by_sizes(x, axes, to_dims(sizes), policy);
+  }
   if (method.coordinates == "tf_crop_and_resize") crop(stretches, op.known_floats(1));
 
   const auto is_fractional = [](const Stretch& stretch) {

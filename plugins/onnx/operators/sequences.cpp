@@ -74,7 +74,7 @@ Objects lower_split_to_sequence(Op& op) {
     for (int64_t left = extent; left > 0; left -= size) sizes.push_back(std::min(size, left));
   }
   op.unroll(std::ssize(sizes), 2);
-  Tensors parts = split(x, axis, sizes);
+  Tensors parts = split(x, axis, to_shape(sizes));
   for (Tensor& part : parts) part = drops_axis ? squeeze(part, axis) : part;
   return as_result(op, std::move(parts));
 }

@@ -9,35 +9,66 @@ Tensor lower_shape(Op& op) {
   const auto bound = [&](int64_t axis) { return axis < 0 ? axis + x.rank() : axis; };
   const Shape part =
       subshape(x.shape(), bound(op.get_int("start", 0)), bound(op.get_int("end", x.rank())));
-  return op.builder().integers(to_dims(part));
+  return op.builder().list(Integers(part.begin(), part.end()));
 }
 
-Tensor lower_size(Op& op) { return op.builder().integers({}, {op.input(0).element_count()}); }
+Tensor lower_size(Op& op) { return op.builder().number(product(op.input(0).shape())); }
+
+// What a Reshape's operand comes to, computed as data.
+Tensor resolved_shape(Tensor x, Tensor asked, bool zero_is_literal) {
+  Builder& builder = x.builder();
+  const Shape own = x.shape();
+  if (!zero_is_literal) {
+    Integers copied(own.begin(), own.end());
+    copied.resize(asked.dim(0));
+    asked = select(equal(asked, 0), builder.list(copied), asked);
+  }
+  const Tensor is_inferred = equal(asked, -1);
+  const Tensor others = reduce("prod", select(is_inferred, 1, asked), {0});
+  return select(is_inferred, builder.number(product(own)) / others, asked);
+}
+
+// `count / others`, also where those may be 0 and do not cancel.
+Extent quotient(Extent count, Extent others) try { return count / others; } catch (const Error&) {
+  return count / Extent::max(others, 1);
+}
 
 Tensor lower_reshape(Op& op) {
   const Tensor x = op.input(0);
-  const Dims asked = op.known_ints(1);
   const bool zero_is_literal = op.get_flag("allowzero");
+  require(op.input(1).dtype() == DType::i64 || op.input(1).dtype() == DType::i32, "input 1 is ",
+          op.input(1).dtype(), ", and needs an integer type");
+  const std::optional<Integers> followed = op.followed(op.input(1));
+  if (!followed) {
+    const Tensor asked = cast(flatten(op.input(1)), DType::i64);
+    return reshape(x, op.sizes_of(resolved_shape(x, asked, zero_is_literal)));
+  }
+
+  const Integers& asked = *followed;
   Shape shape;
   std::optional<int64_t> inferred;
   for (int64_t axis = 0; axis < std::ssize(asked); ++axis) {
-    if (asked[axis] == -1) {
+    if (asked[axis].is(-1)) {
       require(!inferred, "the shape ", asked, " has more than one -1");
       inferred = axis;
       shape.emplace_back(1);
-    } else {
-      shape.push_back(asked[axis] == 0 && !zero_is_literal ? x.extent(axis) : asked[axis]);
+      continue;
+    }
+    shape.push_back(asked[axis].is(0) && !zero_is_literal ? x.extent(axis) : asked[axis].extent());
+    if (!zero_is_literal && axis < x.rank() && shape.back() != x.extent(axis)) {
+      op.builder().require_at_most(Extent::min(x.extent(axis), 1), shape.back(),
+                                   "a size of 0 would stand for the input's extent");
     }
   }
   const Extent count = product(x.shape());
-  if (inferred && product(shape) != 0) shape[*inferred] = count / product(shape);
-  require(product(shape) == count, "a tensor of shape ", x.shape(), " cannot take the shape ",
-          asked);
+  if (inferred && product(shape) != 0) shape[*inferred] = quotient(count, product(shape));
+  require(product(shape) == count || !is_static(x.shape() + shape), "a tensor of shape ", x.shape(),
+          " cannot take the shape ", asked);
   if (inferred && product(without_axes(shape, {*inferred})) == 0) {
     // Beside a zero that is copied, -1 is still settled by the other extents.
     Dims copied;
     for (int64_t axis = 0; axis < std::ssize(asked); ++axis) {
-      if (asked[axis] == 0) copied.push_back(axis);
+      if (asked[axis].is(0)) copied.push_back(axis);
     }
     require(!zero_is_literal, "the shape ", asked, " leaves its -1 open");
     shape[*inferred] = divide_evenly(product(without_axes(x.shape(), copied)),
@@ -51,8 +82,17 @@ Tensor lower_squeeze(Op& op) {
   Shape shape = x.shape();
   const Dims axes = normalize_axes(op.ints_moved_to_input("axes", 1, 13), x.rank());
   for (const int64_t axis : axes)
-    require(shape[axis] == 1, "axis ", axis, " of ", shape, " does not have extent 1");
-  if (axes.empty()) std::erase(shape, Extent(1));
+    op.builder().require_equal(shape[axis], 1,
+                               concat("axis ", axis, " of ", shape, " does not have extent 1"));
+  if (axes.empty()) {
+    for (const Extent extent : shape) {
+      if (!extent.is_number())
+        op.builder().require_at_most(
+            1, (1 - Integer::equal(Integer(extent), 1)).extent(),
+            concat("without axes, it would drop '", extent, "' and change its rank"));
+    }
+    std::erase(shape, Extent(1));
+  }
   return reshape(x, without_axes(shape, axes));
 }
 
@@ -74,13 +114,21 @@ Tensor lower_transpose(Op& op) {
 }
 
 Tensor lower_expand(Op& op) {
-  const Tensor x = op.input(0);
-  return broadcast(x, common_shape(x.shape(), to_shape(op.known_ints(1))));
+  Tensor x = op.input(0);
+  Shape asked = op.sizes(1);
+  for (int64_t axis = -std::min(x.rank(), std::ssize(asked)); axis < 0; ++axis) {
+    Extent& extent = asked.end()[axis];
+    const Extent own = x.extent(axis);
+    if (own == extent || own == 1 || extent == 1 || (own.is_number() && extent.is_number()))
+      continue;
+    x = conform(x, with_extent(x.shape(), axis, own.bounds().max == 1 ? 1 : extent));
+  }
+  return broadcast(x, common_shape(x.shape(), asked));
 }
 
 Tensor lower_tile(Op& op) {
   Tensor x = op.input(0);
-  const Dims repeats = op.known_ints(1);
+  const Shape repeats = op.sizes(1);
   require(std::ssize(repeats) == x.rank(), "the repeats ", repeats, " do not fit ", x.shape());
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (repeats[axis] == 1) continue;

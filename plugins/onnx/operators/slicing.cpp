@@ -4,7 +4,9 @@
 namespace graft::onnx {
 namespace {
 
-Tensor slice_between(Tensor x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+Integers as_integers(const Dims& numbers) { return {numbers.begin(), numbers.end()}; }
+
+Tensor slice_between_numbers(Tensor x, int64_t axis, int64_t start, int64_t end, int64_t step) {
   require(step != 0, "a step is 0");
   const int64_t extent = x.dim(axis);
   if (extent == 0) return x;
@@ -20,10 +22,38 @@ Tensor slice_between(Tensor x, int64_t axis, int64_t start, int64_t end, int64_t
   return slice(x, axis, start, count, count > 1 ? step : 1);
 }
 
+// The same where anything is open, in the forms that the symbols' ranges simplify best.
+Tensor slice_between(Tensor x, int64_t axis, Integer start, Integer end, int64_t step) {
+  if (x.extent(axis).is_number() && start.is_number() && end.is_number())
+    return slice_between_numbers(x, axis, start.number(), end.number(), step);
+  require(step != 0, "a step is 0");
+  constexpr int64_t kFar = int64_t{1} << 40;  // No axis is longer.
+  const Integer extent(x.extent(axis));
+  const auto wrapped = [&](const Integer& position) {
+    const Integer near =
+        position.is_number() ? std::clamp(position.number(), -kFar - 1, kFar) : position;
+    return near + (Integer::less(near, 0) * extent);
+  };
+  const bool is_from_end = start.is_number() && start.number() < 0;
+  const bool is_to_end = end.is_number() && end.number() >= kFar;
+  step = std::clamp(step, -kFar, kFar);
+  Integer distance;
+  if (step > 0) {
+    start = is_from_end ? extent - Integer::min(-std::max(start.number(), -kFar), extent)
+                        : Integer::max(wrapped(start), 0);
+    distance = (is_to_end ? extent : Integer::min(wrapped(end), extent)) - start;
+  } else {
+    start = start.is(-1) ? extent - 1 : Integer::min(Integer::max(wrapped(start), 0), extent - 1);
+    distance = start - Integer::max(wrapped(end), -1);
+  }
+  const Integer count = Integer::ceil_div(Integer::max(distance, 0), std::abs(step));
+  return slice(x, axis, count.is(0) ? 0 : start.extent(), count.extent(), step);
+}
+
 Tensor lower_slice(Op& op) {
   Tensor x = op.input(0);
-  const Dims starts = op.opset() < 10 ? op.get_ints("starts") : op.known_ints(1);
-  const Dims ends = op.opset() < 10 ? op.get_ints("ends") : op.known_ints(2);
+  const Integers starts = op.opset() < 10 ? as_integers(op.get_ints("starts")) : op.positions(1);
+  const Integers ends = op.opset() < 10 ? as_integers(op.get_ints("ends")) : op.positions(2);
   Dims axes = op.ints_moved_to_input("axes", 3, 10);
   if (axes.empty()) axes = axis_range(0, std::ssize(starts));
   axes = normalize_axes(axes, x.rank());
@@ -41,12 +71,16 @@ Objects lower_split(Op& op) {
   const auto count = static_cast<int64_t>(op.output_count());
   require(op.get_int("num_outputs", count) == count, "num_outputs differs from its ", count,
           " outputs");
-  Dims sizes = op.ints_moved_to_input("split", 1, 13);
-  if (sizes.empty()) {
-    const int64_t size = op.opset() < 18 ? divide_evenly(x.extent(axis), count, "elements").number()
-                                         : divide_up(x.dim(axis), count);
+  Shape sizes = op.opset() < 13   ? to_shape(op.get_ints("split", {}))
+                : op.has_input(1) ? op.sizes(1)
+                                  : Shape();
+  if (sizes.empty() && op.opset() < 18) {
+    sizes.assign(count, divide_evenly(x.extent(axis), count, "elements"));
+  } else if (sizes.empty()) {
+    const Integer whole(x.extent(axis));
+    const Integer size = Integer::ceil_div(whole, count);
     for (int64_t i = 0; i < count; ++i)
-      sizes.push_back(std::clamp<int64_t>(x.dim(axis) - (i * size), 0, size));
+      sizes.push_back(Integer::min(Integer::max(whole - (size * i), 0), size).extent());
   }
   require(std::ssize(sizes) == count, "the sizes ", sizes, " do not fit its ", count, " outputs");
   const Tensors parts = split(x, axis, sizes);
@@ -61,8 +95,25 @@ int64_t cell_at(int64_t position, int64_t extent, std::string_view mode) {
   return phase < extent ? phase : period - phase;
 }
 
-Tensor pad_with_own_cells(Tensor x, int64_t axis, int64_t before, int64_t after,
+// A margin may be no longer than the axis here, which the slices check.
+Tensor pad_open_axis(Tensor x, int64_t axis, Extent before, Extent after, std::string_view mode) {
+  const Extent extent = x.extent(axis);
+  const auto margin = [&](Extent count, bool is_front) {
+    if (mode == "wrap") return slice(x, axis, is_front ? extent - count : 0, count);
+    if (mode == "reflect") return slice(x, axis, is_front ? count : extent - 2, count, -1);
+    return broadcast(slice(x, axis, is_front ? 0 : extent - 1, 1),
+                     with_extent(x.shape(), axis, count));
+  };
+  Tensors parts{x};
+  if (before != 0) parts.insert(parts.begin(), margin(before, true));
+  if (after != 0) parts.push_back(margin(after, false));
+  return join(parts, axis);
+}
+
+Tensor pad_with_own_cells(Tensor x, int64_t axis, Extent before, Extent after,
                           std::string_view mode) {
+  if (!is_static({x.extent(axis), before, after}))
+    return pad_open_axis(x, axis, before, after, mode);
   const int64_t extent = x.dim(axis);
   const auto margin = [&](int64_t first, int64_t count) {
     require(extent > 0, "an empty axis has nothing to pad with");
@@ -72,42 +123,42 @@ Tensor pad_with_own_cells(Tensor x, int64_t axis, int64_t before, int64_t after,
     return take(x, cells, axis);
   };
   Tensors parts;
-  if (before > 0) parts.push_back(margin(-before, before));
+  if (before != 0) parts.push_back(margin(-before.number(), before.number()));
   parts.push_back(x);
-  if (after > 0) parts.push_back(margin(extent, after));
+  if (after != 0) parts.push_back(margin(extent, after.number()));
   return join(parts, axis);
 }
 
 // Removes what negative pads ask for.
-Tensor crop(Tensor x, const Dims& before, const Dims& after) {
+Tensor crop(Tensor x, const Integers& before, const Integers& after) {
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t extent = x.dim(axis);
-    const int64_t front = std::min<int64_t>(before[axis], 0);
-    const int64_t back = std::min<int64_t>(after[axis], 0);
-    require(front >= -extent && back >= -(extent + front), "the pads remove more than the ", extent,
+    const Integer front = Integer::max(before[axis] * -1, 0);
+    const Integer left = Integer(x.extent(axis)) - front + Integer::min(after[axis], 0);
+    require(left.bounds().max >= 0, "the pads remove more than the ", x.extent(axis),
             " cells of axis ", axis);
-    x = slice(x, axis, -front, extent + front + back);
+    x = slice(x, axis, front.extent(), left.extent());
   }
   return x;
 }
 
-Tensor pad_with_value(Tensor x, Operand value, const Dims& before, const Dims& after) {
-  const auto positive = [](const Dims& pads) {
-    Shape amounts;
-    for (const int64_t amount : pads) amounts.emplace_back(std::max<int64_t>(amount, 0));
-    return amounts;
-  };
+Shape positive(const Integers& pads) {
+  Shape amounts;
+  for (const Integer& amount : pads) amounts.push_back(Integer::max(amount, 0).extent());
+  return amounts;
+}
+
+Tensor pad_with_value(Tensor x, Operand value, const Integers& before, const Integers& after) {
   return crop(pad(x, value, positive(before), positive(after)), before, after);
 }
 
 Tensor lower_pad(Op& op) {
   Tensor x = op.input(0);
-  const Dims pads = op.opset() < 11 ? op.get_ints("pads") : op.known_ints(1);
+  const Integers pads = op.opset() < 11 ? as_integers(op.get_ints("pads")) : op.positions(1);
   const Dims axes =
       op.has_input(3) ? normalize_axes(op.known_ints(3), x.rank()) : axis_range(0, x.rank());
   require(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
-  Dims before(x.rank());
-  Dims after(x.rank());
+  Integers before(x.rank());
+  Integers after(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     before[axes[i]] = pads[i];
     after[axes[i]] = pads[axes.size() + i];
@@ -121,7 +172,8 @@ Tensor lower_pad(Op& op) {
     return pad_with_value(x, is_given ? Operand(as_scalar(value)) : fixed_value, before, after);
   }
   x = crop(x, before, after);
-  for (const int64_t axis : axes) x = pad_with_own_cells(x, axis, before[axis], after[axis], mode);
+  for (const int64_t axis : axes)
+    x = pad_with_own_cells(x, axis, positive(before)[axis], positive(after)[axis], mode);
   return x;
 }
 
@@ -130,8 +182,8 @@ Tensor lower_center_crop_pad(Op& op) {
   const Shape shape = to_shape(op.known_ints(1));
   const Dims axes = normalize_axes(op.get_ints("axes", axis_range(0, x.rank())), x.rank());
   require(shape.size() == axes.size(), "the shape ", shape, " does not fit the axes ", axes);
-  Dims before(x.rank());
-  Dims after(x.rank());
+  Integers before(x.rank());
+  Integers after(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t growth = shape[i].number() - x.dim(axes[i]);
     before[axes[i]] = growth / 2;

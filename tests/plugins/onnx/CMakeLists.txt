@@ -3,8 +3,8 @@ find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 
 graft_add_test(onnx_test
-  SOURCES cases_test.cpp models.cpp operators_test.cpp refusals_test.cpp structure_test.cpp
-    weights_test.cpp
+  SOURCES cases_test.cpp models.cpp open_test.cpp operators_test.cpp refusals_test.cpp
+    structure_test.cpp weights_test.cpp
   LIBRARIES graft_test_support onnx)
 add_dependencies(onnx_test graft-onnx-operators)
 target_compile_definitions(onnx_test PRIVATE

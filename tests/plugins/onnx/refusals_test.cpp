@@ -45,20 +45,20 @@ std::vector<Refusal> unsupported_models() {
   constexpr graft_code kCode = GRAFT_UNSUPPORTED;
   return {
       {"AllOperatorsAtOnce", kCode,
-       "{ t = NonZero(a) u = NonZero(t) v = local.F(u) y = RandomNormalLike(v) }" +
+       "{ t = ImageDecoder(a) u = ImageDecoder(t) v = local.F(u) y = RandomNormalLike(v) }" +
            function("F", "r = acme.Magic(x)"),
-       "unsupported operators: NonZero (2 nodes, first 't': the shape of its result depends on the "
-       "data), RandomNormalLike (1 node, 'y': its result is random), acme.Magic (1 node, 'r')"},
+       "unsupported operators: ImageDecoder (2 nodes, first 't': it decodes files), "
+       "RandomNormalLike (1 node, 'y': its result is random), acme.Magic (1 node, 'r')"},
       {"AnOperatorInTheBranchTaken", kCode,
        R"(<int64 one = {1}> { yes = Equal(one, one)
-            y = If <then_branch = g () => (float r) { r = Unique(a) },
+            y = If <then_branch = g () => (float r) { r = Bernoulli(a) },
                     else_branch = h () => (float a) {}> (yes) })",
-       "Unique (1 node, 'r'"},
-      {"ABranchOnAnInput", kCode,
+       "Bernoulli (1 node, 'r'"},
+      {"BranchesOfTwoRanks", kCode,
        R"({ sum = ReduceSum <keepdims = 0> (a) yes = Equal(sum, sum)
-            y = If <then_branch = g () => (float r) { r = Neg(a) },
+            y = If <then_branch = g () => (float r) { r = Flatten(a) },
                     else_branch = h () => (float a) {}> (yes) })",
-       "(If): the condition depends on an input"},
+       "(If): output 0 is f32[1, 8] or f32[1, 2, 4]"},
       {"ANewerOpset", kCode, "{ y = Relu(a) }", "opset 28", 28},
       {"AnOlderDefinition", kCode, "{ y = Relu(a) }", "from opset 6", 5},
       {"AnUnknownAttribute", kCode, "{ y = Relu <leak = 0.5> (a) }",
