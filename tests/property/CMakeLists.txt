@@ -5,6 +5,7 @@ graft_add_test(property_test
     motifs_general.cpp
     motifs_images.cpp
     motifs_sequences.cpp
+    opening.cpp
     property_test.cpp
     sample.cpp
   LIBRARIES graft_test_support graft_graph

@@ -14,6 +14,7 @@
 #include "graph/schema.hpp"
 #include "graph/text.hpp"
 #include "property/generator.hpp"
+#include "property/opening.hpp"
 #include "support/compare.hpp"
 #include "support/random.hpp"
 #include "support/run.hpp"
@@ -39,7 +40,12 @@ void report(const Sample& sample, uint64_t seed, const std::string& fault) {
                 << host::to_text(host::parse_graph(text), 16) << "The whole text is in " << file;
 }
 
-void check_on_random_graphs(const Property& property) {
+Sample generate_open(uint64_t seed) {
+  Random random(seed * 31);
+  return opened(generate(seed), random);
+}
+
+void check_on_random_graphs(const Property& property, Sample (*draw)(uint64_t) = generate) {
   const uint64_t first = from_environment("GRAFT_PROPERTY_SEED", 1);
   const uint64_t count = from_environment("GRAFT_PROPERTY_COUNT", 100);
   for (uint64_t seed = first; seed < first + count; ++seed) {
@@ -51,7 +57,7 @@ void check_on_random_graphs(const Property& property) {
       }
     };
     Sample sample;
-    ASSERT_NO_THROW(sample = generate(seed)) << "GRAFT_PROPERTY_SEED=" << seed;
+    ASSERT_NO_THROW(sample = draw(seed)) << "GRAFT_PROPERTY_SEED=" << seed;
     if (!fault_of(sample)) continue;
     const Sample least = shrink(sample, [&](const Sample& s) { return fault_of(s).has_value(); });
     report(least, seed, fault_of(least).value_or("it fails only at times"));
@@ -75,6 +81,63 @@ Fault differs_from_reference(const Sample& sample, const Settings& settings) {
   }
   return std::nullopt;
 }
+
+// One model has to agree at each size with `reference` compiled for just that size, and to refuse
+// the sizes that this refuses.
+Fault differs_at_some_size(const Sample& sample, const Settings& settings, uint64_t seed) {
+  const std::string text = sample.text();
+  const embed::Model model = compile_graph(text, settings);
+  Random random(~seed);
+  for (int run = 0; run < 4; ++run) {
+    Dims values;
+    embed::CompileOptions fixed;
+    for (const auto& [value, min, max] : sample.symbols) {
+      values.push_back(run == 1              ? value
+                       : random.chance(0.15) ? min
+                                             : random.integer(min, value + (value / 2) + 3));
+      fixed.shapes.push_back({concat('n', fixed.shapes.size()), {values.back()}});
+    }
+    Tensors inputs;
+    if (error_of([&] { inputs = resized_inputs(sample, values); }).code() != GRAFT_OK) continue;
+
+    std::optional<embed::Model> oracle;
+    const Error refusal = error_of([&] {
+      embed::PassContext context = make_context(shared_session(), {});
+      const embed::Scope scope(context);
+      oracle.emplace(shared_session().open_memory(text).compile(fixed));
+    });
+    if (!oracle) {
+      if (error_of([&] { run_model(model, inputs); }).code() == GRAFT_INVALID_INPUT) continue;
+      return concat("at ", values, " it runs, and should not: ", refusal.what());
+    }
+    Tensors expected;
+    // An index may be out of range at this size.
+    if (error_of([&] { expected = run_model(*oracle, inputs); }).code() != GRAFT_OK) continue;
+    const Tensors actual = run_model(model, inputs);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const double slack =
+          sample.values[sample.outputs[i]].tolerance * std::max(1.0, expected[i].scale());
+      if (const auto result = is_close(actual.at(i), expected[i], {.absolute = slack}); !result)
+        return concat("at ", values, ", output y", i, ": ", result.message());
+    }
+  }
+  return std::nullopt;
+}
+
+class OpenGraphs : public testing::TestWithParam<std::string> {};
+
+TEST_P(OpenGraphs, AgreeWithReferenceAtEverySize) {
+  check_on_random_graphs(
+      [](const Sample& sample, uint64_t seed) {
+        const std::string threads = Random(seed).pick({"1", "2", "3"});
+        return differs_at_some_size(
+            sample, {.target = GetParam(), .opt_level = 3, .config = {{"threads", threads}}}, seed);
+      },
+      generate_open);
+}
+
+INSTANTIATE_TEST_SUITE_P(Targets, OpenGraphs, testing::Values("reference"),
+                         [](const auto& info) { return info.param; });
 
 TEST(RandomGraphs, PassesKeepTheResults) {
   check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) {
@@ -121,12 +184,12 @@ TEST(RandomGraphs, TheTextFormRoundTrips) {
 TEST(Generator, ReachesEveryOpAndType) {
   std::set<std::string_view> missing;
   for (const host::Schema& schema : host::all_schemas()) missing.insert(schema.name);
-  // Only the host and `reference` run these, and `extent` needs a symbol.
-  for (const char* op : {"if", "loop", "sort", "rank_rows", "suppress_boxes", "extent"})
-    missing.erase(op);
+  // Only the host and `reference` run these.
+  for (const char* op : {"if", "loop", "sort", "rank_rows", "suppress_boxes"}) missing.erase(op);
   for (const auto& [dtype, name] : kDTypeNames) missing.insert(name);
   for (uint64_t seed = 1; seed <= 2000 && !missing.empty(); ++seed) {
-    for (const Definition& value : generate(seed).values) {
+    for (const Definition& value :
+         (missing.contains("extent") ? generate_open : generate)(seed).values) {
       missing.erase(value.op);
       missing.erase(to_string(value.data.dtype));
     }

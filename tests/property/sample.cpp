@@ -8,6 +8,7 @@ namespace {
 std::vector<size_t> needed_values(const Sample& sample) {
   std::vector<bool> is_needed(sample.values.size());
   for (const size_t id : sample.outputs) is_needed[id] = true;
+  if (!sample.symbols.empty()) is_needed[0] = true;  // A run reads the symbols off it.
   std::vector<size_t> needed;
   for (size_t id = sample.values.size(); id-- > 0;) {
     if (!is_needed[id]) continue;
@@ -35,7 +36,8 @@ std::vector<Edit> simplifications(const Sample& sample) {
   std::ranges::reverse(nodes);
   for (const size_t id : nodes) {
     edits.emplace_back([id](Sample& edited) {
-      edited.values[id] = {.op = "input", .data = edited.values[id].data};
+      edited.values[id] = {
+          .op = "input", .data = edited.values[id].data, .axes = edited.values[id].axes};
     });
   }
   return edits;
@@ -45,7 +47,9 @@ std::vector<Edit> simplifications(const Sample& sample) {
 
 std::string Definition::text(size_t id) const {
   const std::string name = concat("%v", id);
-  if (op == "input") return concat("input ", name, ": ", data.type_text(), "\n");
+  if (op == "input")
+    return concat("input ", name, ": ", axes.empty() ? data.type_text() : concat(data.dtype, axes),
+                  "\n");
   if (op == "const")
     return concat("const ", name, ": ", data.type_text(), " = ", data.elements_text(), "\n");
 
@@ -58,6 +62,8 @@ std::string Definition::text(size_t id) const {
 
 std::string Sample::text() const {
   std::string declarations = "graft 1\n";
+  for (size_t i = 0; i < symbols.size(); ++i)
+    declarations += concat("symbol n", i, ": ", symbols[i].min, "..", symbols[i].max, "\n");
   std::string body;
   for (const size_t id : needed_values(*this))
     (values[id].is_node() ? body : declarations) += values[id].text(id);

@@ -21,6 +21,15 @@ struct Definition {
   Tensor data;
   // How far a right backend may be from `data`, relative to its scale or to 1 if that is more.
   double tolerance = 0;
+  // In a sample with symbols, the extents as text.
+  std::vector<std::string> axes;
+};
+
+// They are named n0, n1 and so on.
+struct Symbol {
+  int64_t value = 0;  // The one that the elements are for.
+  int64_t min = 0;
+  int64_t max = 0;
 };
 
 struct Sample {
@@ -30,6 +39,7 @@ struct Sample {
 
   std::vector<Definition> values;
   std::vector<size_t> outputs;
+  std::vector<Symbol> symbols;
 };
 
 // Drops outputs and nodes for as long as `fails` holds.
