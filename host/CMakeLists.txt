@@ -1,6 +1,7 @@
 find_package(Boost 1.74 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(SQLite3 3.38 REQUIRED)
 find_package(Threads REQUIRED)
 find_library(GRAFT_XXHASH_LIBRARY xxhash REQUIRED)
 
@@ -52,13 +53,24 @@ add_library(graft_host STATIC
   support/binary.cpp
   support/files.cpp
   support/json.cpp
-  support/text.cpp)
+  support/text.cpp
+  tuning/builders.cpp
+  tuning/confirmation.cpp
+  tuning/database.cpp
+  tuning/job.cpp
+  tuning/runner.cpp
+  tuning/search.cpp
+  tuning/task.cpp
+  tuning/tuner.cpp
+  tuning/workload.cpp
+  worker/channel.cpp
+  worker/process.cpp)
 target_link_libraries(graft_host
   PUBLIC graft_graph
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
+  PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog SQLite::SQLite3 Threads::Threads
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_library(graft SHARED api/documents.cpp api/model.cpp api/session.cpp)
+add_library(graft SHARED api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp)
 add_library(Graft::graft ALIAS graft)
 target_link_libraries(graft PUBLIC Graft::sdk PRIVATE graft_host nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")
@@ -67,5 +79,11 @@ set_target_properties(graft PROPERTIES SOVERSION 1 LINK_DEPENDS ${exports})
 # Its threads and the plugins' tables outlive any dlclose. The build ID is part of cache keys.
 target_link_options(graft PRIVATE
   "LINKER:--version-script=${exports}" "LINKER:-z,nodelete" "LINKER:--build-id")
+
+# libgraft looks for this program in graft/ beside itself.
+add_executable(graft-worker-process worker/main.c)
+target_link_libraries(graft-worker-process PRIVATE graft)
+set_target_properties(graft-worker-process PROPERTIES
+  LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft)
 
 add_subdirectory(cli)

@@ -1,3 +1,5 @@
 add_subdirectory(instruments)
 add_subdirectory(passes)
 add_subdirectory(onnx)
+add_subdirectory(runners)
+add_subdirectory(search)

@@ -276,6 +276,22 @@ Header read_header(Bytes file) {
   return header;
 }
 
+template <class Use>
+void with_pieces(const Program& program, const Use& use) {
+  const TableWriter table(program);
+  Header header{.version = kArtifactVersion,
+                .file_size = table.file_size(),
+                .table_size = table.bytes().size()};
+  std::ranges::copy(kMagic, header.magic.begin());
+
+  const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
+  std::vector<Bytes> pieces{header_bytes.first(kChecksumEnd), header_bytes.subspan(kChecksumEnd),
+                            table.bytes(), padding_after(table.end())};
+  pieces.insert(pieces.end(), table.data().begin(), table.data().end());
+  header.checksum = checksum(std::span(pieces).subspan(1));
+  use(pieces);
+}
+
 }  // namespace
 
 bool is_artifact(Bytes content) {
@@ -305,18 +321,17 @@ Program read_artifact(const Constant& content) {
 }
 
 void write_artifact(const Program& program, const fs::path& path, Durability durability) {
-  const TableWriter table(program);
-  Header header{.version = kArtifactVersion,
-                .file_size = table.file_size(),
-                .table_size = table.bytes().size()};
-  std::ranges::copy(kMagic, header.magic.begin());
+  with_pieces(program,
+              [&](std::span<const Bytes> pieces) { write_atomically(path, pieces, durability); });
+}
 
-  const Bytes header_bytes = std::as_bytes(std::span(&header, 1));
-  std::vector<Bytes> pieces{header_bytes.first(kChecksumEnd), header_bytes.subspan(kChecksumEnd),
-                            table.bytes(), padding_after(table.end())};
-  pieces.insert(pieces.end(), table.data().begin(), table.data().end());
-  header.checksum = checksum(std::span(pieces).subspan(1));
-  write_atomically(path, pieces, durability);
+std::string artifact_bytes(const Program& program) {
+  std::string bytes;
+  bytes.reserve(artifact_size(program));
+  with_pieces(program, [&](std::span<const Bytes> pieces) {
+    for (const Bytes piece : pieces) bytes += as_text(piece);
+  });
+  return bytes;
 }
 
 uint64_t artifact_size(const Program& program) { return TableWriter(program).file_size(); }

@@ -16,6 +16,7 @@ bool is_artifact(Bytes content);
 Program read_artifact(const Constant& content);
 
 void write_artifact(const Program& program, const fs::path& path, Durability durability);
+std::string artifact_bytes(const Program& program);
 
 uint64_t artifact_size(const Program& program);
 

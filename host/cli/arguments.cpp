@@ -181,6 +181,17 @@ void add_image_flags(CLI::App& command, ImageOptions& image) {
   flags.toggle("--bgr", "The model takes blue first", image.bgr);
 }
 
+void add_config_flags(Flags& flags, Options& options) {
+  flags.value("--config", "KEY=VALUE",
+              "Set a key of 'graft plugins --config-keys'; may be repeated", [&](Text text) {
+                const size_t equals = text.find('=');
+                if (equals == std::string::npos) throw usage_error("'", text, "' is not KEY=VALUE");
+                options.config.emplace_back(text.substr(0, equals), text.substr(equals + 1));
+              });
+  flags.path("--context", "FILE.json", "Read these settings from a file; flags override it",
+             options.context_file);
+}
+
 void add_compile_flags(CLI::App& command, Options& options) {
   Flags flags(command, "Compiling");
   const auto set = [&](const char* key) {
@@ -199,6 +210,7 @@ void add_compile_flags(CLI::App& command, Options& options) {
   flags.names("--disable-pass", "Never run these passes", options.disabled_passes);
   flags.names("--instrument", "Watch the passes, such as with timing or print-ir",
               options.instruments);
+  flags.path("--db", "FILE", "Apply this tuning database", options.database_file);
   flags.action("--strict", "Stop at a plugin's first failure", [set] {
     set("error.limit")("1");
     set("error.on_limit")("abort");
@@ -207,14 +219,7 @@ void add_compile_flags(CLI::App& command, Options& options) {
                [set] { set("fallback")("false"); });
   flags.action("--no-cache", "Neither read nor write the compile cache",
                [set] { set("cache")("false"); });
-  flags.value("--config", "KEY=VALUE",
-              "Set a key of 'graft plugins --config-keys'; may be repeated", [&](Text text) {
-                const size_t equals = text.find('=');
-                if (equals == std::string::npos) throw usage_error("'", text, "' is not KEY=VALUE");
-                options.config.emplace_back(text.substr(0, equals), text.substr(equals + 1));
-              });
-  flags.path("--context", "FILE.json", "Read these settings from a file; flags override it",
-             options.context_file);
+  add_config_flags(flags, options);
   flags.path("--report", "FILE.json",
              "Write the passes, ops, partitions and errors, also on failure", options.report_file);
 }
@@ -293,6 +298,70 @@ void add_model_commands(CLI::App& app, Options& options) {
       });
 }
 
+void add_runner_flags(Flags& flags, Text runner_help, Options& options) {
+  flags.value("--runner", "NAME", runner_help, [&](Text text) { options.tuning.runner = text; });
+  const auto set = [&](const char* key) {
+    return [&options, key](Text value) {
+      options.config.emplace_back(key, value);
+      if (options.tuning.runner.empty()) options.tuning.runner = "nats";
+    };
+  };
+  flags.value("--server", "URL", "The NATS server, such as tls://lab:4222", set("nats.server"));
+  flags.value("--credentials", "FILE", "Holds USER:PASSWORD for it, or is a NATS .creds file",
+              set("nats.credentials"));
+  flags.value("--tls-ca", "FILE", "Use TLS, and trust this authority", set("nats.tls_ca"));
+  flags.value("--queue", "NAME", "The kind of device (default: as in cpu-x86_64)",
+              set("nats.queue"));
+}
+
+void add_tuning_commands(CLI::App& app, Options& options) {
+  embed::TuneOptions& tuning = options.tuning;
+  add_model_command(
+      app, {"tune", "Find a model's fastest kernels by measuring", tune_model},
+      "resnet18.onnx --db tuning.db --seconds 120", options, [&](Flags flags) {
+        flags.value("--strategy", "NAME", "descent (the default), evolutionary, random or grid",
+                    [&](Text text) { tuning.strategy = text; });
+        flags.value("--trials", "N", "Measure at most N candidates",
+                    [&](Text text) { tuning.trials = parse_integer(text, 1); });
+        flags.value("--seconds", "N",
+                    "Take about that long (default: 300, or no limit with --trials)",
+                    [&](Text text) {
+                      tuning.seconds = parse_number<double>(text).value_or(0);
+                      if (!(tuning.seconds > 0 && std::isfinite(tuning.seconds)))
+                        throw usage_error("'", text, "' is not a positive number");
+                    });
+        flags.value("--seed", "N", "For the strategy (default: 0)",
+                    [&](Text text) { tuning.seed = parse_integer(text, 0, INT64_MAX); });
+        add_runner_flags(flags, "Where to measure: local (the default) or nats", options);
+        flags.toggle("--json", "Print the summary as JSON", options.json);
+      });
+  app.get_subcommand("tune")->get_option("--db")->required()->description(
+      "The tuning database, which is made if there is none");
+  add_model_command(app, {"tasks", "List a model's tunable tasks and their knobs", list_tasks},
+                    "resnet18.onnx --db tuning.db", options,
+                    [&](Flags flags) { flags.toggle("--json", "Print JSON", options.json); });
+
+  CLI::App& worker =
+      add_command(app, {"worker", "Measure other machines' candidates", serve_tuners}, options);
+  worker.footer("Example:\n  graft worker --server tls://lab:4222 --credentials lab.txt");
+  Flags flags(worker, "Options");
+  add_runner_flags(flags, "Whose jobs to take (default: nats)", options);
+  flags.value("--target", "NAME", "The target that names the default queue (default: cpu)",
+              [&](Text text) { options.config.emplace_back("target", text); });
+  add_config_flags(flags, options);
+  add_session_flags(worker, options);
+
+  CLI::App& db = *app.add_subcommand("db", "Merge or export tuning databases");
+  db.group("Commands")->require_subcommand(1);
+  CLI::App& merge = add_command(
+      db, {"merge", "Add the records of others to a database", merge_databases}, options);
+  add_subject(merge, "TARGET", "The database to add to, which is made if there is none", options);
+  merge.add_option("SOURCES", options.merged_databases, "The databases to read")->required();
+  add_subject(
+      add_command(db, {"export", "Print each record as a line of JSON", export_database}, options),
+      "FILE", "A tuning database", options);
+}
+
 void add_listing_commands(CLI::App& app, Options& options) {
   const auto add_listing = [&](CLI::App& parent, const Command& command) -> CLI::App& {
     CLI::App& added = add_command(parent, command, options);
@@ -323,6 +392,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   app.set_version_flag("--version", concat("graft ", embed::version()))
       ->description("Print the version");
   add_model_commands(app, options);
+  add_tuning_commands(app, options);
   add_listing_commands(app, options);
   add_session_flags(app, options);
   app.footer(

@@ -15,4 +15,10 @@ void compile_artifact(Job& job);
 void run_model(Job& job);
 void bench_model(Job& job);
 
+void list_tasks(Job& job);
+void tune_model(Job& job);
+void serve_tuners(Job& job);
+void merge_databases(Job& job);
+void export_database(Job& job);
+
 }  // namespace graft::cli

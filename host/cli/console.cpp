@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <mutex>
 #include <system_error>
 
 #include "graft/cxx/error.hpp"
@@ -12,6 +13,15 @@ namespace graft::cli {
 namespace {
 
 graft_log_level lowest_shown = GRAFT_LOG_NOTICE;
+
+std::mutex status_mutex;
+std::string status;
+
+void write_above_status(std::string_view text, std::string next_status) {
+  const std::string all = concat(status.empty() ? "" : "\r\x1b[K", text, next_status);
+  status = std::move(next_status);
+  std::fwrite(all.data(), 1, all.size(), stderr);
+}
 
 size_t character_count(std::string_view utf8) {
   return std::ranges::count_if(utf8, [](char byte) { return (byte & 0xc0) != 0x80; });
@@ -47,7 +57,13 @@ void log(graft_log_level level, std::string_view message) {
   if (level < lowest_shown) return;
   const std::string line = concat(kPrefixes.at(level), escape_controls(message, "\n\t"),
                                   message.ends_with('\n') ? "" : "\n");
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  const std::lock_guard lock(status_mutex);
+  write_above_status(line, status);
+}
+
+void show_status(std::string line) {
+  const std::lock_guard lock(status_mutex);
+  write_above_status("", std::move(line));
 }
 
 std::string fixed(double number, int decimals) {

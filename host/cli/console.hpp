@@ -15,6 +15,10 @@ void print(std::string_view text);
 void set_log_level(graft_log_level level);
 void log(graft_log_level level, std::string_view message);
 
+// For a terminal: a line on standard error that stays below the messages, until it is replaced.
+// An empty one removes it.
+void show_status(std::string line);
+
 std::string fixed(double number, int decimals);
 
 // Shows control characters as \xNN, so that a model's names cannot steer the terminal.

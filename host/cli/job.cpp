@@ -63,7 +63,8 @@ void Job::execute() {
 
 // A slip of the hand should neither destroy an input nor come to light after a long compile.
 void Job::check_destinations() const {
-  std::vector<std::string> used{options_.subject, options_.context_file, options_.labels_file};
+  std::vector<std::string> used{options_.subject, options_.context_file, options_.labels_file,
+                                options_.database_file};
   for (const std::string& input : options_.inputs) {
     used.insert(used.end(), {input, input.substr(input.find('=') + 1)});
   }
@@ -110,6 +111,7 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
                                 .is_for_deployment = !options_.artifact_file.empty()};
   compile.dimensions = options_.dimensions;
   compile.opens_all_dimensions = options_.opens_all_dimensions;
+  compile.database = options_.database_file;
   for (const auto& [name, array] : inputs) {
     compile.examples.push_back(
         {name, embed::tensor_view(array.dtype, array.shape, array.bytes.data())});
@@ -128,6 +130,12 @@ std::string Job::optimize(const embed::Source& source, const Inputs& inputs,
   std::string text = source.optimize(compile_options(inputs), options_.passes, element_limit);
   leave_context();
   return text;
+}
+
+void Job::with_compile_options(const Inputs& inputs,
+                               const std::function<void(const embed::CompileOptions&)>& call) {
+  call(compile_options(inputs));
+  leave_context();
 }
 
 void Job::write_files(const std::function<void(StagedFiles&)>& stage) {

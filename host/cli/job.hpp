@@ -37,12 +37,18 @@ class Job {
   embed::Model compile(const embed::Source& source, const Inputs& inputs);
   std::string optimize(const embed::Source& source, const Inputs& inputs, uint64_t element_limit);
 
+  // The same, for a call that takes the options of a compile.
+  void with_compile_options(const Inputs& inputs,
+                            const std::function<void(const embed::CompileOptions&)>& call);
+
+  // For a command without a model.
+  void enter_context();
+
   // Writes the report together with what `stage` adds.
   void write_files(const std::function<void(StagedFiles&)>& stage = {});
 
  private:
   void check_destinations() const;
-  void enter_context();
   void leave_context();
   embed::CompileOptions compile_options(const Inputs& inputs);
   void report_failure(graft_code code, std::string_view message) const;

@@ -46,6 +46,10 @@ struct Options {
   std::optional<int64_t> warmup;
   bool profile = false;
 
+  embed::TuneOptions tuning;
+  std::vector<std::string> merged_databases;
+
+  std::string database_file;
   std::string artifact_file;
   std::string output_dir;
   std::string report_file;

@@ -53,7 +53,7 @@ ConfigValue ConfigKey::accept(ConfigValue value) const {
   // JSON does not tell 2 from 2.0.
   if (const auto* integer = std::get_if<int64_t>(&value);
       integer && std::holds_alternative<double>(default_value)) {
-    return static_cast<double>(*integer);
+    value = static_cast<double>(*integer);
   }
   if (const auto* number = std::get_if<double>(&value)) {
     if (!std::isfinite(*number)) throw refuse(kTypeWords[default_value.index()]);
@@ -67,6 +67,8 @@ ConfigValue ConfigKey::accept(ConfigValue value) const {
   if (const auto* integer = std::get_if<int64_t>(&value);
       integer && (*integer < min || *integer > max))
     throw refuse(concat("an integer from ", min, " to ", max));
+  if (const auto* number = std::get_if<double>(&value); number && min == 0 && *number < 0)
+    throw refuse("a number that is not negative");
   if (const auto* text = std::get_if<std::string>(&value);
       text && !choices.empty() && !contains(choices, *text)) {
     throw refuse(concat("'", join(choices, "' or '"), "'"));
@@ -115,7 +117,19 @@ const std::vector<ConfigKey>& host_config_keys() {
       {.key = "error.on_limit",
        .default_value = std::string("continue"),
        .help = "'continue' logs further failures at debug level; 'abort' stops",
-       .choices = {"continue", "abort"}}};
+       .choices = {"continue", "abort"}},
+      {.key = "tune.build_seconds",
+       .default_value = 60.0,
+       .help = "The time limit for building a candidate",
+       .min = 0},
+      {.key = "tune.run_seconds",
+       .default_value = 15.0,
+       .help = "The time limit for loading, checking and timing a candidate",
+       .min = 0},
+      {.key = "tune.turn_ms",
+       .default_value = 2.0,
+       .help = "The least duration of each of the turns in which a candidate is timed",
+       .min = 0}};
   return kKeys;
 }
 

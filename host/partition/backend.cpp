@@ -4,6 +4,7 @@
 
 #include "graft/cxx/context.hpp"
 #include "pipeline/target.hpp"
+#include "tuning/task.hpp"
 
 namespace graft::host {
 namespace {
@@ -156,9 +157,13 @@ Claims Backend::offer(const Graph& graph, const Nodes& nodes, Clusters& clusters
 Partition Backend::compile(const Graph& partition) const {
   Partition compiled{name(), codegen_.plugin_name(), table_.payload_version, count_ops(partition)};
   const ReadOnlyLoan loan(partition);
+  std::optional<TaskDesk> desk;
+  if (compilation_.chooser) desk.emplace(*compilation_.chooser, codegen_, fingerprint(), partition);
   compilation_.call(codegen_, [&](const graft_call* call) {
     PayloadBuilder builder{
-        {sizeof(graft_payload_builder), nullptr, add_section}, compiled.sections, call};
+        {sizeof(graft_payload_builder), nullptr, add_section, desk ? desk->lend_to(call) : nullptr},
+        compiled.sections,
+        call};
     return table_.compile(instance_, call, loan.handle(), &builder);
   });
   return compiled;

@@ -4,6 +4,7 @@
 #include "loader/library.hpp"
 #include "runtime/thread_pool.hpp"
 #include "support/binary.hpp"
+#include "tuning/task.hpp"
 
 namespace graft::host {
 namespace {
@@ -44,6 +45,7 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
     key.add_text(backend.name());
     key.add_text(backend.fingerprint());
   });
+  key.add_text(compilation.chooser ? compilation.chooser->digest() : "");
   key.add_text(digest(source.content()));
   source.release_pages();
   key.add_texts(request.output_names);

@@ -10,6 +10,7 @@
 #include "pipeline/evaluator.hpp"
 #include "pipeline/passes.hpp"
 #include "pipeline/target.hpp"
+#include "tuning/database.hpp"
 
 namespace graft::host {
 namespace {
@@ -27,7 +28,7 @@ class Driver {
   Driver(Session& session, const Source& source, const graft_compile_options& options)
       : Driver(current_context(session), current_instruments(session), source, options) {}
 
-  // Runs one of the two jobs below. Its errors name the source, and the report is written anyway.
+  // Runs one of the jobs below. Its errors name the source, and the report is written anyway.
   template <class Job>
   void supervise(const Job& job) {
     try {
@@ -48,6 +49,8 @@ class Driver {
         schedule_passes(compilation_.context, compilation_.target);
     const std::list<Backend> backends =
         open_backends(compilation_, options_.is_for_deployment ? nullptr : &devices_);
+    records_ = read_records(options_.database);
+    compilation_.chooser = records_ ? &*records_ : nullptr;
     std::optional<CachedCompile> cached;
     if (!options_.report.write)
       cached = CachedCompile::open(compilation_, backends, source_, request, inputs);
@@ -60,6 +63,7 @@ class Driver {
     transform(schedule, model.graph);
     Program program = build_program(compilation_, backends, std::move(model));
     program.target = compilation_.target.name;
+    if (records_) records_->announce(compilation_.context.log);
     program.messages = compilation_.context.log.recorded();
     compilation_.context.log = log_;
     return_freed_memory(program);
@@ -84,6 +88,20 @@ class Driver {
     ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
     transform(schedule, model.graph);
     print_graph(model.graph, element_limit, text);
+  }
+
+  void lend_optimized(const std::function<void(const Optimized&)>& use) {
+    if (source_.format() == Source::Format::artifact)
+      throw usage_error("an artifact holds compiled code, and no graph to tune");
+    const Request request(options_);
+    const SettledInputs inputs = source_.settle(compilation_.context, request);
+    prepare();
+    const std::vector<ScheduledPass> schedule =
+        schedule_passes(compilation_.context, compilation_.target);
+    const std::list<Backend> backends = open_backends(compilation_, nullptr);
+    ImportedModel model = import(request, &inputs, nullptr);
+    transform(schedule, model.graph);
+    use({compilation_, backends, model, inputs});
   }
 
   CompiledModel result() const { return {compilation_.context, program_, devices_}; }
@@ -117,6 +135,9 @@ class Driver {
       throw usage_error("the artifact was compiled for the target '", program.target, "', not '",
                         target, "'; leave the target out, or compile the model again");
     }
+    if (read_records(options_.database))
+      log_.write(GRAFT_LOG_WARNING,
+                 "the tuning database is not applied, as an artifact is compiled already");
     if (!program.fallback_notice.empty()) {
       if (!context.get<bool>("fallback"))
         throw unsupported("fallback is off, but the artifact is ", program.fallback_notice);
@@ -165,6 +186,7 @@ class Driver {
   Instruments instruments_;
   Log log_;
   Compilation compilation_;
+  std::optional<Records> records_;
   std::shared_ptr<const Program> program_;
   OpenDevices devices_;
 };
@@ -182,6 +204,12 @@ void optimize(Session& session, const Source& source, const graft_compile_option
               const std::optional<Names>& passes, uint64_t element_limit, graft_writer text) {
   Driver driver(session, source, options);
   driver.supervise([&] { driver.optimize(passes, element_limit, text); });
+}
+
+void with_optimized(Session& session, const Source& source, const graft_compile_options& options,
+                    const std::function<void(const Optimized&)>& use) {
+  Driver driver(session, source, options);
+  driver.supervise([&] { driver.lend_optimized(use); });
 }
 
 }  // namespace graft::host

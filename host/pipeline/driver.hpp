@@ -1,8 +1,10 @@
 // The stages from a source to a program, in order.
 #pragma once
 
+#include <list>
+
 #include "context/stack.hpp"
-#include "import/source.hpp"
+#include "import/importer.hpp"
 #include "runtime/device.hpp"
 
 namespace graft::host {
@@ -17,5 +19,20 @@ struct CompiledModel {
 CompiledModel compile(Session& session, const Source& source, const graft_compile_options& options);
 void optimize(Session& session, const Source& source, const graft_compile_options& options,
               const std::optional<Names>& passes, uint64_t element_limit, graft_writer text);
+
+class Backend;
+struct Compilation;
+
+// A compile that has stopped after the passes.
+struct Optimized {
+  Compilation& compilation;
+  const std::list<Backend>& backends;
+  const ImportedModel& model;
+  const SettledInputs& inputs;
+};
+
+// Likewise. It opens no device, and bypasses the cache.
+void with_optimized(Session& session, const Source& source, const graft_compile_options& options,
+                    const std::function<void(const Optimized&)>& use);
 
 }  // namespace graft::host

@@ -1,0 +1,116 @@
+// A request is the backend, the task's key and setting, the knobs, and its graph if that is new.
+#include "tuning/builders.hpp"
+
+#include <future>
+
+#include "artifact/format.hpp"
+#include "graph/text.hpp"
+#include "partition/backend.hpp"
+#include "pipeline/evaluator.hpp"
+#include "runtime/thread_pool.hpp"
+
+namespace graft::host {
+namespace {
+
+// Each holds a compiler and the weights of the tasks that it has seen.
+constexpr size_t kMostWorkers = 8;
+
+class CandidateChooser : public Chooser {
+ public:
+  CandidateChooser(std::string key, std::string setting, std::string knobs)
+      : key_(std::move(key)), knobs_(std::move(knobs)) {
+    candidate_setting = std::move(setting);
+  }
+
+  Configuration choose(const Task& task) override {
+    if (task.id.key != key_) return task.space->defaults();
+    const std::optional<Configuration> config = task.space->parse(knobs_);
+    if (!config) throw internal_error("it has other knobs than in the model");
+    was_asked = true;
+    return *config;
+  }
+
+  bool was_asked = false;
+
+ private:
+  std::string key_;
+  std::string knobs_;
+};
+
+Program program_of(const Graph& graph, Partition partition) {
+  Program program;
+  const auto add = [&](graft_value value, std::vector<Port>& ports, std::vector<TensorId>& ids) {
+    ports.push_back({concat(ports.size()), program.tensors.size()});
+    ids.push_back(program.tensors.size());
+    program.tensors.push_back({graph.type(value)});
+  };
+  for (const graft_value input : graph.inputs()) add(input, program.inputs, partition.inputs);
+  for (const graft_value output : graph.outputs()) add(output, program.outputs, partition.outputs);
+  program.partitions.push_back(std::move(partition));
+  return program;
+}
+
+}  // namespace
+
+Builders::Builders(const PassContext& context, graft_cancellation cancellation)
+    : limit_{context.get<double>("tune.build_seconds"), GRAFT_BUILD_TIMEOUT},
+      cancellation_(cancellation) {
+  while (workers_.size() < std::min(usable_cpu_count(), kMostWorkers))
+    workers_.emplace_back(context);
+}
+
+std::vector<Built> Builders::build(const Task& task, const std::vector<Configuration>& configs) {
+  std::vector<Built> built(configs.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&](Worker* worker) {
+    for (size_t i = next++; i < configs.size(); i = next++)
+      built[i] = build_on(*worker, task, configs[i]);
+  };
+  std::vector<std::future<void>> threads;
+  for (Worker& worker : workers_) {
+    if (threads.size() < configs.size())
+      threads.push_back(std::async(std::launch::async, work, &worker));
+  }
+  for (std::future<void>& thread : threads) thread.get();
+  throw_if_requested(cancellation_);
+  return built;
+}
+
+Built Builders::build_on(Worker& worker, const Task& task, const Configuration& config) const {
+  if (!worker.process.is_running()) worker.known_keys.clear();
+  const bool is_new = worker.known_keys.insert(task.id.key).second;
+  try {
+    return worker.process
+        .call(kBuildService,
+              {part_of(task.id.backend), part_of(task.id.key), part_of(task.setting),
+               part_of(task.space->to_text(config)), part_of(is_new ? to_text(task.graph) : "")},
+              limit_, cancellation_)
+        .at(0);
+  } catch (const Error& error) {
+    // A codegen that declines a candidate has not failed, and the graph is no file of the user's.
+    if (error.code() == GRAFT_UNSUPPORTED) return Error(GRAFT_INVALID_CANDIDATE, error.what());
+    return error.code() == GRAFT_INVALID_INPUT ? Error(GRAFT_BUILD_ERROR, error.what()) : error;
+  }
+}
+
+Service build_service() {
+  return [graphs = std::map<std::string, Graph>()](const PassContext& context,
+                                                   const Parts& request) mutable -> Parts {
+    const auto text = [&](size_t part) { return as_text(request.at(part).bytes()); };
+    const std::string key(text(1));
+    if (!text(4).empty()) graphs[key] = parse_graph(text(4));
+    CandidateChooser chooser(key, std::string(text(2)), std::string(text(3)));
+    const Compilation compilation{context, {}, {}, context.error_policy(), {}, &chooser};
+    Graph graph = graphs.at(key);
+    graph.set_evaluator(reference_evaluator(compilation));
+
+    const Backend backend(compilation, context.registry->get(Kind::codegen, text(0)));
+    Partition partition = backend.compile(graph);
+    if (!chooser.was_asked)
+      throw internal_error(
+          "given the task's nodes and setting, the codegen did not state it again");
+    return {part_of(artifact_bytes(program_of(graph, std::move(partition))))};
+  };
+}
+
+}  // namespace graft::host

@@ -1,0 +1,188 @@
+// The tuner's last stage. The fastest of many noisy trials is partly luck, and a kernel alone is
+// not quite the kernel in its model. So a candidate has to beat the incumbent three more times:
+// alone, as a kernel of the model, and together with the other winners in the model's total.
+#include "artifact/format.hpp"
+#include "tuning/tuner.hpp"
+
+namespace graft::host {
+namespace {
+
+constexpr size_t kFinalists = 3;
+constexpr size_t kContendersInModel = 2;
+constexpr uint64_t kFinalTurns = 13;
+constexpr uint64_t kModelTurns = 21;
+
+// A clear win is one by this factor, and in most of the turns.
+constexpr double kClearlyAlone = 0.98;
+constexpr double kClearlyInModel = 0.99;
+constexpr double kMostTurns = 0.7;
+
+// Turn by turn, so that slow drift cancels.
+Series ratios_of(const Series& challenger, const Series& incumbent) {
+  Series ratios;
+  for (size_t turn = 0; turn < std::min(challenger.size(), incumbent.size()); ++turn)
+    ratios.push_back(incumbent[turn] > 0 ? challenger[turn] / incumbent[turn] : 1);
+  return ratios.empty() ? Series{1} : ratios;
+}
+
+// Those that clearly beat the first series, the best first. `series[i + 1]` is that of
+// `configs[i]`.
+std::vector<Configuration> clear_winners(const std::vector<Configuration>& configs,
+                                         const std::vector<Series>& series, double factor) {
+  std::set<std::pair<double, size_t>> by_ratio;
+  for (size_t i = 0; i < configs.size(); ++i) {
+    const Series ratios = ratios_of(series[i + 1], series[0]);
+    if (quantile(ratios, 0.5) < factor && quantile(ratios, kMostTurns) < 1)
+      by_ratio.emplace(quantile(ratios, 0.5), i);
+  }
+  std::vector<Configuration> winners;
+  winners.reserve(by_ratio.size());
+  for (const auto& [ratio, index] : by_ratio) winners.push_back(configs[index]);
+  return winners;
+}
+
+std::vector<Configuration> finalists_of(const Study& study) {
+  const double incumbent = study.time_of(study.task.incumbent);
+  std::vector<Configuration> finalists = study.ranking();
+  std::erase_if(finalists, [&](const Configuration& config) {
+    return incumbent > 0 && study.time_of(config) >= incumbent;
+  });
+  finalists.resize(std::min(finalists.size(), kFinalists));
+  return finalists;
+}
+
+}  // namespace
+
+double Tuner::seconds_to_confirm(bool with_finals) const {
+  // In each turn, an artifact runs once before it is timed.
+  const auto turn_seconds = [&](double milliseconds) {
+    return (2 * milliseconds + context_.get<double>("tune.turn_ms")) / 1e3;
+  };
+  double seconds = (kContendersInModel + 1) * 1.5 * compile_seconds_ +
+                   (kContendersInModel + 3) * kModelTurns * turn_seconds(model_ms_);
+  for (const Study& study : studies_) {
+    if (!with_finals || study.results.empty()) continue;
+    seconds += (kFinalists + 1) * (trial_seconds_ + kFinalTurns * turn_seconds(study.best_time()));
+  }
+  return seconds;
+}
+
+void Tuner::confirm() {
+  Contenders contenders;
+  for (Study& study : studies_) {
+    show_progress("confirming");
+    read_records(study);
+    if (std::vector<Configuration> survivors = hold_finals(study); !survivors.empty())
+      contenders[&study] = std::move(survivors);
+  }
+  narrow_in_model(contenders);
+  show_progress("confirming");
+  if (!contenders.empty() && is_model_faster(contenders)) {
+    for (const auto& [study, configs] : contenders) study->winner = configs.front();
+  }
+  store_choices();
+}
+
+std::vector<Configuration> Tuner::hold_finals(Study& study) {
+  std::vector<Configuration> finalists = finalists_of(study);
+  // When time is short, the comparison of this kernel within the model has to do.
+  const bool is_late =
+      options_.seconds > 0 && seconds_spent() + seconds_to_confirm(false) > options_.seconds;
+  if (finalists.empty() || (is_late && study.model_ms > 0)) return finalists;
+
+  const std::string subject = concat("a finalist of '", study.task.name, "'");
+  finalists.insert(finalists.begin(), study.task.incumbent);
+  Parts artifacts;
+  for (const Built& built : builders_.build(study.task, finalists)) {
+    if (const Error* error = std::get_if<Error>(&built)) {
+      judge(study, subject, {error->code(), error->what()});
+      return {};
+    }
+    artifacts.push_back(std::get<Constant>(built));
+  }
+  const std::optional<Timings> timings =
+      measure(job_for(study, std::move(artifacts), kFinalTurns), study, subject);
+  if (!timings) return {};
+
+  std::vector<Series> series;
+  for (const Timing& timing : *timings) {
+    if (timing.code != GRAFT_OK) add_trial(study, finalists[series.size()], timing);
+    judge(study, subject, timing);
+    series.push_back(timing.total);
+  }
+  finalists.erase(finalists.begin());
+  return clear_winners(finalists, series, kClearlyAlone);
+}
+
+// Each task has its contender of that rank, or else its last.
+Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
+  Assignment assignment;
+  for (const Study& study : studies_) assignment[study.task.id] = study.task.incumbent;
+  for (const auto& [study, configs] : contenders)
+    assignment[study->task.id] = configs[std::min(rank, configs.size() - 1)];
+  return part_of(artifact_bytes(workload_.compile(assignment)));
+}
+
+// Leaves each task the contenders whose kernels are clearly faster within the model.
+void Tuner::narrow_in_model(Contenders& contenders) {
+  size_t ranks = 0;
+  for (auto& [study, configs] : contenders) {
+    configs.resize(std::min(configs.size(), kContendersInModel));
+    if (study->model_ms > 0) ranks = std::max(ranks, configs.size());
+  }
+  if (ranks == 0) return;
+  Parts models{incumbent_model_};
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    show_progress("confirming");
+    models.push_back(model_with(contenders, rank));
+  }
+  constexpr std::string_view kSubject = "comparing the finalists in the model";
+  const std::optional<Timings> timings =
+      measure(job_for_model(std::move(models), kModelTurns, true), studies_.front(), kSubject);
+  if (!timings) return contenders.clear();
+  for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
+
+  for (auto& [study, configs] : contenders) {
+    if (study->model_ms == 0) continue;
+    std::vector<Series> series;
+    for (const Timing& timing : *timings) series.push_back(time_in(timing, study->task));
+    configs = clear_winners(configs, series, kClearlyInModel);
+  }
+  std::erase_if(contenders, [](const auto& entry) { return entry.second.empty(); });
+}
+
+bool Tuner::is_model_faster(const Contenders& contenders) {
+  constexpr std::string_view kSubject = "confirming the winners in the model";
+  const std::optional<Timings> timings =
+      measure(job_for_model({incumbent_model_, model_with(contenders, 0)}, kModelTurns, false),
+              studies_.front(), kSubject);
+  if (!timings) return false;
+  const Timing& before = timings->front();
+  const Timing& after = timings->back();
+  judge(studies_.front(), kSubject, after);
+  if (after.code != GRAFT_OK) return false;
+  const double ratio = quantile(ratios_of(after.total, before.total), 0.5);
+  summary_.before_ms = quantile(before.total, 0.5);
+  summary_.after_ms = summary_.before_ms * std::min(ratio, 1.0);
+  if (ratio >= 1)
+    context_.log.write(GRAFT_LOG_NOTICE,
+                       "the winners do not speed up the whole model, so none is kept");
+  return ratio < 1;
+}
+
+void Tuner::store_choices() {
+  std::vector<Choice> replacing;
+  std::vector<Choice> filling;
+  for (const Study& study : studies_) {
+    const ModelTask& task = study.task;
+    const Configuration& config = study.winner ? *study.winner : task.incumbent;
+    if (study.time_of(config) == 0) continue;
+    (study.winner || records_.has_misfit(task.id) ? replacing : filling)
+        .push_back({task.id, task.name,
+                    config == task.space->defaults() ? "" : task.space->to_text(config),
+                    study.time_of(config)});
+  }
+  database_.add_choices(replacing, filling);
+}
+
+}  // namespace graft::host

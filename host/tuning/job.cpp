@@ -1,0 +1,320 @@
+#include "tuning/job.hpp"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <cmath>
+#include <list>
+
+#include "artifact/format.hpp"
+#include "runtime/executor.hpp"
+
+namespace graft::host {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr uint64_t kJobVersion = 1;
+// Enough to wake the threads and fault in the arena.
+constexpr double kWarmUpSeconds = 0.004;
+
+void add_real(RecordWriter& record, double number) {
+  record.add_number(std::bit_cast<uint64_t>(number));
+}
+
+double read_real(RecordReader& record) {
+  const auto number = std::bit_cast<double>(record.number());
+  if (!std::isfinite(number) || number < 0) throw invalid_input("a job or report is damaged");
+  return number;
+}
+
+void add_series(RecordWriter& record, const Series& series) {
+  record.add_list(series, [&](double number) { add_real(record, number); });
+}
+
+Series read_series(RecordReader& record) {
+  return record.list([&] { return read_real(record); });
+}
+
+void check_version(RecordReader& record) {
+  if (const uint64_t version = record.number(); version != kJobVersion) {
+    throw unsupported("the tuner and the worker have different versions of Graft, with jobs of ",
+                      "version ", version, " and ", kJobVersion);
+  }
+}
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Whether a model's weights have left the caches by the time that it needs them again.
+bool outgrows_caches(uint64_t bytes) {
+  constexpr int64_t kSmallCache = 2 << 20;
+  const int64_t largest = std::max<int64_t>(
+      {kSmallCache, sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE)});
+  return bytes > static_cast<uint64_t>(largest) / 2;
+}
+
+void evict([[maybe_unused]] Bytes bytes) {
+  for (size_t at = 0; at < bytes.size(); at += GRAFT_ALIGNMENT) {
+#if defined(__x86_64__)
+    // With the prefix it is clflushopt where there is one, which does not wait for each line.
+    asm volatile(".byte 0x66; clflush %0" : : "m"(bytes[at]));
+#elif defined(__aarch64__)
+    asm volatile("dc civac, %0" : : "r"(&bytes[at]) : "memory");
+#endif
+  }
+}
+
+// Beyond f32's, what a few roundings of the type itself may add.
+double tolerance_of(DType dtype) {
+  if (dtype == DType::f16) return 4e-3;
+  return dtype == DType::bf16 ? 3e-2 : 0;
+}
+
+void compare(const Type& type, Bytes got, Bytes expected, double tolerance) {
+  const auto at = [&](Bytes bytes, int64_t index) {
+    return load_element<double>(type.dtype, bytes.data(), index);
+  };
+  const int64_t count = element_count(type.shape);
+  double largest = 0;
+  for (int64_t i = 0; i < count && is_float(type.dtype); ++i) {
+    if (const double size = std::abs(at(expected, i)); std::isfinite(size))
+      largest = std::max(largest, size);
+  }
+  const double allowed = largest * (tolerance + tolerance_of(type.dtype));
+  const int width = byte_width(type.dtype);
+  for (int64_t i = 0; i < count; ++i) {
+    if (std::memcmp(&got[i * width], &expected[i * width], width) == 0) continue;
+    const double is = at(got, i);
+    const double should_be = at(expected, i);
+    if (is_float(type.dtype) &&
+        (std::abs(is - should_be) <= allowed || (std::isnan(is) && std::isnan(should_be))))
+      continue;
+    throw Error(GRAFT_WRONG_ANSWER, concat("element ", i, " of an output of type ", type, " is ",
+                                           is, ", and should be ", should_be));
+  }
+}
+
+// One artifact, ready to run.
+class Contestant {
+ public:
+  Contestant(const PassContext& context, const Procedure& procedure, const Constant& artifact,
+             std::span<const Constant> inputs)
+      : procedure_(procedure),
+        is_cold_(outgrows_caches(procedure.model_bytes)),
+        program_(read_artifact(artifact)),
+        executor_(context, program_,
+                  context.get<int64_t>("threads") > 0 ? context.get<int64_t>("threads")
+                                                      : usable_cpu_count()) {
+    if (inputs.size() != program_.inputs.size()) throw invalid_input("the job lacks inputs");
+    for (const Port& port : program_.inputs)
+      inputs_.push_back(tensor_at(port, inputs[inputs_.size()]));
+    for (const Port& port : program_.outputs) {
+      std::byte* bytes = nullptr;
+      results_.push_back(Constant::allocate(type_of(port).byte_size(), &bytes));
+      outputs_.push_back(tensor_at(port, results_.back()));
+    }
+  }
+
+  // Outputs start as garbage, so that an element which is never written shows.
+  const Parts& compute() {
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      std::memset(outputs_[i].data, 0x7b, results_[i].bytes().size());
+    run();
+    return results_;
+  }
+
+  void check(std::span<const Constant> expected) {
+    compute();
+    if (expected.size() != results_.size()) throw invalid_input("the job lacks outputs");
+    for (size_t i = 0; i < results_.size(); ++i) {
+      const Port& port = program_.outputs[i];
+      tensor_at(port, expected[i]);
+      compare(type_of(port), results_[i].bytes(), expected[i].bytes(), procedure_.tolerance);
+    }
+  }
+
+  void warm_up(double seconds) {
+    const Clock::time_point start = Clock::now();
+    do {
+      run();
+    } while (seconds_since(start) < seconds);
+  }
+
+  void take_turn(Timing& timing) {
+    Timing runs;
+    const Clock::time_point start = Clock::now();
+    do {
+      time_one_run(runs);
+    } while (seconds_since(start) < procedure_.turn_seconds);
+    timing.total.push_back(quantile(runs.total, 0.5));
+    for (const auto& [sources, series] : runs.kernels)
+      timing.kernels[sources].push_back(quantile(series, 0.5));
+  }
+
+ private:
+  const Type& type_of(const Port& port) const { return program_.tensors[port.tensor].type; }
+
+  graft_tensor tensor_at(const Port& port, const Constant& elements) const {
+    const Type& type = type_of(port);
+    if (elements.bytes().size() != type.byte_size())
+      throw invalid_input("the job's tensor '", port.name, "' has the wrong size");
+    return {const_cast<std::byte*>(elements.bytes().data()), GRAFT_MEMORY_HOST, 0,
+            static_cast<int32_t>(type.shape.size()),         to_c(type.dtype),  type.shape.data()};
+  }
+
+  void run() {
+    const auto record = [](void* self, graft_str, const graft_kernel_event* event) {
+      if (event->sources.length == 0) return;
+      static_cast<Contestant*>(self)->events_.emplace_back(view(event->sources),
+                                                           event->duration_ns);
+    };
+    events_.clear();
+    executor_.run(
+        {.inputs = inputs_.data(),
+         .input_count = inputs_.size(),
+         .outputs = outputs_.data(),
+         .output_count = outputs_.size(),
+         .profiler = procedure_.times_kernels ? graft_profiler{record, this} : graft_profiler{}});
+  }
+
+  void time_one_run(Timing& runs) {
+    for (const Partition& partition : program_.partitions) {
+      for (const Section& section : partition.sections) {
+        if (is_cold_) evict(section.content.bytes());
+      }
+    }
+    const Clock::time_point start = Clock::now();
+    run();
+    double total = events_.empty() ? 1e3 * seconds_since(start) : 0;
+    std::map<std::string, double> kernels;
+    for (const auto& [sources, nanoseconds] : events_) {
+      kernels[sources] += 1e-6 * static_cast<double>(nanoseconds);
+      total += 1e-6 * static_cast<double>(nanoseconds);
+    }
+    constexpr double kNanosecond = 1e-6;
+    runs.total.push_back(std::max(total, kNanosecond));
+    for (const auto& [sources, time] : kernels) runs.kernels[sources].push_back(time);
+  }
+
+  const Procedure& procedure_;
+  bool is_cold_;
+  Program program_;
+  Executor executor_;
+  Parts results_;
+  std::vector<graft_tensor> inputs_;
+  std::vector<graft_tensor> outputs_;
+  std::vector<std::pair<std::string, uint64_t>> events_;
+};
+
+}  // namespace
+
+Constant encode(const Procedure& procedure) {
+  RecordWriter record;
+  record.add_number(kJobVersion);
+  write_settings(record, procedure.settings);
+  record.add_number(procedure.is_default_context);
+  add_real(record, procedure.seconds);
+  record.add_number(procedure.turns);
+  add_real(record, procedure.turn_seconds);
+  record.add_number(procedure.times_kernels);
+  record.add_number(procedure.model_bytes);
+  add_real(record, procedure.tolerance);
+  record.add_number(procedure.input_count);
+  record.add_number(procedure.expected_count);
+  return Constant::copy_of(record.bytes());
+}
+
+// Braces evaluate their elements in order.
+Procedure decode_procedure(Bytes bytes) {
+  RecordReader record(bytes);
+  check_version(record);
+  return {read_settings(record), record.number() != 0, read_real(record), record.number(),
+          read_real(record),     record.number() != 0, record.number(),   read_real(record),
+          record.number(),       record.number()};
+}
+
+Constant encode(const Timings& timings) {
+  RecordWriter record;
+  record.add_number(kJobVersion);
+  record.add_list(timings, [&](const Timing& timing) {
+    record.add_number(timing.code);
+    record.add_text(timing.message);
+    add_series(record, timing.total);
+    record.add_list(timing.kernels, [&](const auto& kernel) {
+      record.add_text(kernel.first);
+      add_series(record, kernel.second);
+    });
+  });
+  return Constant::copy_of(record.bytes());
+}
+
+Timings decode_timings(Bytes bytes) {
+  RecordReader record(bytes);
+  check_version(record);
+  return record.list([&] {
+    Timing timing{static_cast<graft_code>(record.number()), record.text(), read_series(record)};
+    for (uint64_t count = record.number(); count > 0; --count)
+      timing.kernels.insert({record.text(), read_series(record)});
+    if (!is_known_code(timing.code) || timing.code == GRAFT_CANCELLED ||
+        (timing.code == GRAFT_OK && !(quantile(timing.total, 0) > 0)))
+      throw invalid_input("a report is damaged");
+    return timing;
+  });
+}
+
+double quantile(Series series, double fraction) {
+  if (series.empty()) return 0;
+  std::ranges::sort(series);
+  return series[static_cast<size_t>(fraction * static_cast<double>(series.size() - 1))];
+}
+
+Parts measure_job(const PassContext& context, const Parts& job) {
+  const Procedure procedure = decode_procedure(job.at(0).bytes());
+  if (procedure.input_count >= job.size() ||
+      procedure.expected_count >= job.size() - procedure.input_count - 1)
+    throw invalid_input("the job lacks parts");
+  const auto inputs = std::span(job).subspan(1, procedure.input_count);
+  const auto given = std::span(job).subspan(1 + inputs.size(), procedure.expected_count);
+  const auto artifacts = std::span(job).subspan(1 + inputs.size() + given.size());
+
+  // What is set for this machine, such as which of its devices to use, wins over the tuner's.
+  PassContext joint{context.registry, context.log, procedure.settings,
+                    procedure.is_default_context && context.is_default};
+  joint.settings.apply(context.settings);
+
+  Timings timings(artifacts.size());
+  std::vector<std::optional<Contestant>> contestants(artifacts.size());
+  const auto for_each = [&](const auto& step) {
+    for (size_t i = 0; i < artifacts.size(); ++i) {
+      try {
+        if (timings[i].code == GRAFT_OK) step(i);
+      } catch (const Error& error) {
+        if (i == 0) throw;  // The others are only compared with the first.
+        timings[i] = {error.code(), error.what()};
+      }
+    }
+  };
+  Parts expected(given.begin(), given.end());
+  for_each([&](size_t i) {
+    Contestant& contestant = contestants[i].emplace(joint, procedure, artifacts[i], inputs);
+    if (expected.empty()) {
+      for (const Constant& output : contestant.compute())
+        expected.push_back(Constant::copy_of(output.bytes()));
+    }
+    contestant.check(expected);
+    contestant.warm_up(kWarmUpSeconds);
+  });
+  for (uint64_t turn = 0; turn < procedure.turns; ++turn) {
+    for_each([&](size_t i) {
+      if (artifacts.size() > 1) contestants[i]->warm_up(0);
+      contestants[i]->take_turn(timings[i]);
+    });
+  }
+  // Once more, for a fault that depends on what earlier runs left behind.
+  for_each([&](size_t i) { contestants[i]->check(expected); });
+  return {encode(timings)};
+}
+
+}  // namespace graft::host

@@ -1,0 +1,62 @@
+// A search strategy's instance. search.h states what each function does; here they throw.
+#pragma once
+
+#include "graft/search.h"
+#include "tuning/task.hpp"
+
+namespace graft::host {
+
+class Strategy {
+ public:
+  // All arguments outlive it.
+  Strategy(const PassContext& context, const Extension& extension, graft_cancellation cancellation,
+           const Space& space, uint64_t seed)
+      : context_(context),
+        extension_(extension),
+        cancellation_(cancellation),
+        space_(space),
+        table_(extension.table<graft_search>()) {
+    call(table_.create, table_.data, &space, seed, &instance_);
+  }
+  Strategy(const Strategy&) = delete;
+  Strategy& operator=(const Strategy&) = delete;
+  ~Strategy() { table_.destroy(instance_); }
+
+  std::vector<Configuration> propose(size_t most) {
+    const size_t width = space_.knob_count;
+    Configuration all(most * width);
+    uint64_t count = 0;
+    call(table_.propose, instance_, most, all.data(), &count);
+    if (count > most) throw internal_error("it proposed more than it was asked for");
+    std::vector<Configuration> configs;
+    for (const uint32_t* first = all.data(); configs.size() < count; first += width) {
+      if (!space_.is_in_range(first)) throw internal_error("it proposed a value that no knob has");
+      configs.emplace_back(first, first + width);
+    }
+    return configs;
+  }
+
+  void observe(const std::vector<graft_observation>& observations) {
+    std::vector<const graft_observation*> pointers;
+    pointers.reserve(observations.size());
+    for (const graft_observation& observation : observations) pointers.push_back(&observation);
+    if (!pointers.empty()) call(table_.observe, instance_, pointers.data(), pointers.size());
+  }
+
+ private:
+  template <class Function, class... Arguments>
+  void call(Function function, void* self, Arguments... arguments) const {
+    Call(context_, extension_, cancellation_).invoke([&](const graft_call* handle) {
+      return function(self, handle, arguments...);
+    });
+  }
+
+  const PassContext& context_;
+  const Extension& extension_;
+  graft_cancellation cancellation_;
+  const Space& space_;
+  graft_search table_;
+  void* instance_ = nullptr;
+};
+
+}  // namespace graft::host

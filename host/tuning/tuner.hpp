@@ -1,0 +1,132 @@
+// A tuning run: it profiles the model, searches (search.cpp) and confirms the winners
+// (confirmation.cpp).
+#pragma once
+
+#include <chrono>
+#include <list>
+#include <set>
+
+#include "graft/embed/tune.h"
+#include "pipeline/compilation.hpp"
+#include "tuning/builders.hpp"
+#include "tuning/database.hpp"
+#include "tuning/strategy.hpp"
+#include "tuning/workload.hpp"
+
+namespace graft::host {
+
+struct Result {
+  graft_code code = GRAFT_OK;
+  double milliseconds = 0;
+};
+
+// All that is known of a task.
+struct Study {
+  explicit Study(ModelTask listed) : task(std::move(listed)) {}
+
+  ModelTask task;
+  std::map<Configuration, Result> results;  // Those of earlier runs too.
+  size_t trials = 0;                        // In this run.
+  double model_ms = 0;  // Of all its occurrences with the incumbent; 0: unknown.
+  std::optional<Configuration> winner;
+
+  std::optional<Sample> sample;
+  int64_t last_row = 0;  // Of the database, that has been read.
+  std::set<Configuration> pending;
+  std::optional<Strategy> strategy;
+  std::vector<std::pair<Configuration, Result>> untold;
+  bool is_waiting = false;  // For results, before the strategy can go on.
+  bool is_done = false;
+
+  // Those that succeeded, the fastest first.
+  std::vector<Configuration> ranking() const;
+  // Both are 0 if unknown.
+  double time_of(const Configuration& config) const;
+  double best_time() const;
+  // Its part of one inference with the best knobs so far; 0 if unknown.
+  double share() const;
+};
+
+struct Summary {
+  std::string strategy;
+  std::string runner;
+  uint64_t trials = 0;
+  uint64_t failed_trials = 0;
+  std::map<graft_code, uint64_t> errors;
+  // Of the whole model, measured in turn; 0 if they were not.
+  double before_ms = 0;
+  double after_ms = 0;
+};
+
+class Tuner {
+ public:
+  // `started` is when the budget began.
+  Tuner(const Optimized& optimized, const graft_tune_options& options, Database& database,
+        Records& records, std::chrono::steady_clock::time_point started);
+
+  void run();
+
+  const Summary& summary() const { return summary_; }
+  const std::list<Study>& studies() const { return studies_; }
+  double seconds_spent() const;
+
+ private:
+  using Contenders = std::map<Study*, std::vector<Configuration>>;
+
+  // tuner.cpp: what the stages share.
+  void profile();
+  Job job_for(Study& study, Parts artifacts, uint64_t turns);
+  Job job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) const;
+  std::optional<Timings> measure(const Job& job, const Study& blamed, std::string_view subject);
+  void add_trial(Study& study, const Configuration& config, const Timing& timing);
+  void report(const Extension& culprit, const Error& error, std::string_view recovery);
+  void judge(const Study& study, std::string_view subject, const Timing& timing,
+             bool is_runners_fault = false);
+  void show_progress(std::string_view stage) const;
+  static Series time_in(const Timing& model, const Task& task);
+
+  // search.cpp
+  void search();
+  bool has_budget() const;
+  Study* pick();
+  void read_records(Study& study);
+  std::vector<Configuration> propose(Study& study, size_t most);
+  void ask_strategy(Study& study, size_t most, std::vector<Configuration>& batch);
+  void try_out(Study& study, const std::vector<Configuration>& batch);
+  void conclude(Study& study, const Configuration& config, const Outcome& outcome);
+
+  // confirmation.cpp
+  void confirm();
+  double seconds_to_confirm(bool with_finals) const;
+  std::vector<Configuration> hold_finals(Study& study);
+  Constant model_with(const Contenders& contenders, size_t rank);
+  void narrow_in_model(Contenders& contenders);
+  bool is_model_faster(const Contenders& contenders);
+  void store_choices();
+
+  Compilation& compilation_;
+  const PassContext context_;
+  const graft_tune_options options_;
+  const std::chrono::steady_clock::time_point started_;
+  Database& database_;
+  Records& records_;
+  const Extension& strategy_;
+  Runner runner_;
+  Builders builders_;
+  Workload workload_;
+  std::list<Study> studies_;
+  Summary summary_;
+
+  Constant incumbent_model_;
+  Sample model_inputs_;
+  double model_ms_ = 0;
+  double compile_seconds_ = 0;
+  double search_start_ = 0;
+  double trial_seconds_ = 0;  // The mean so far.
+  uint64_t proposed_ = 0;
+};
+
+inline constexpr std::string_view kDefaultStrategy = "descent";
+inline constexpr std::string_view kDefaultRunner = "local";
+
+}  // namespace graft::host

@@ -1,0 +1,323 @@
+#include "queue.hpp"
+
+#include <nats/nats.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace graft::nats {
+namespace {
+
+constexpr const char* kWorkers = "workers";
+constexpr int64_t kMostChunkBytes = 512 << 10;
+// The server adds headers to a message that is read back.
+constexpr int64_t kHeaderRoom = 1024;
+constexpr int64_t kRequestMilliseconds = 15'000;
+
+using Message = std::unique_ptr<natsMsg, void (*)(natsMsg*)>;
+
+template <class... Parts>
+Error usage_error(const Parts&... parts) {
+  return {GRAFT_INVALID_USAGE, concat(parts...)};
+}
+
+void check(natsStatus status, std::string_view attempt) {
+  if (status == NATS_OK) return;
+  natsStatus last = NATS_OK;
+  const char* detail = nats_GetLastError(&last);
+  throw Error(GRAFT_DEVICE_ERROR,
+              concat("cannot ", attempt, ": ",
+                     detail && last == status ? detail : natsStatus_GetText(status)));
+}
+
+int64_t nanoseconds(Seconds time) { return static_cast<int64_t>(time.count() * 1e9); }
+int64_t milliseconds(Seconds time) { return nanoseconds(time) / 1'000'000; }
+
+std::string_view bytes_of(const Message& message) {
+  return {natsMsg_GetData(message.get()),
+          static_cast<size_t>(natsMsg_GetDataLength(message.get()))};
+}
+
+// It becomes part of subjects and of streams' names.
+std::string queue_name(const Context& context) {
+  const auto is_barred = [](unsigned char letter) {
+    return !std::isalnum(letter) && letter != '-' && letter != '_';
+  };
+  std::string name = context.get_string("nats.queue");
+  if (std::ranges::any_of(name, is_barred))
+    throw usage_error("'", name, "' is no valid queue: use letters, digits, '-' and '_'");
+  if (!name.empty()) return name;
+
+  const std::string triple = context.get_string("arch.triple");
+  utsname system{};
+  uname(&system);
+  name = concat(context.get_string("target"), '-',
+                triple.empty() ? system.machine : triple.substr(0, triple.find('-')));
+  std::ranges::replace_if(name, is_barred, '_');
+  return name;
+}
+
+struct Login {
+  std::string url;     // Without the secret.
+  std::string secret;  // USER:PASSWORD, or a token.
+  std::string creds_file;
+};
+
+Login login_of(const Context& context) {
+  Login login{context.get_string("nats.server")};
+  if (login.url.empty()) throw usage_error("name the NATS server with --server or nats.server");
+  if (const size_t at = login.url.rfind('@'); at != std::string::npos) {
+    const size_t scheme = login.url.substr(0, at).find("://");
+    const size_t start = scheme == std::string::npos ? 0 : scheme + 3;
+    login.secret = login.url.substr(start, at - start);
+    login.url.erase(start, at + 1 - start);
+  }
+  if (const std::string path = context.get_string("nats.credentials"); !path.empty()) {
+    std::ifstream file(path);
+    if (!std::getline(file, login.secret))
+      throw invalid_input(path, ": cannot read the credentials");
+    if (login.secret.ends_with('\r')) login.secret.pop_back();
+    if (login.secret.find("BEGIN NATS USER JWT") != std::string::npos) login.creds_file = path;
+  }
+  if (login.secret.empty()) {
+    throw usage_error(
+        "workers run the code that they are sent, so both ends need credentials; "
+        "give them with --credentials or nats.credentials");
+  }
+  return login;
+}
+
+void set_tls(natsOptions* options, const Context& context, const std::string& url) {
+  const std::string authority = context.get_string("nats.tls_ca");
+  const std::string certificate = context.get_string("nats.tls_cert");
+  if (!url.starts_with("tls://") && authority.empty() && certificate.empty()) return;
+  check(natsOptions_SetSecure(options, true), "use TLS");
+  if (!authority.empty()) {
+    check(natsOptions_LoadCATrustedCertificates(options, authority.c_str()),
+          concat("read ", authority));
+  }
+  if (!certificate.empty()) {
+    check(natsOptions_LoadCertificatesChain(options, certificate.c_str(),
+                                            context.get_string("nats.tls_key").c_str()),
+          concat("read ", certificate, " and its key"));
+  }
+}
+
+void set_credentials(natsOptions* options, const Login& login) {
+  const size_t colon = login.secret.find(':');
+  natsStatus status = NATS_OK;
+  if (!login.creds_file.empty()) {
+    status = natsOptions_SetUserCredentialsFromFiles(options, login.creds_file.c_str(), nullptr);
+  } else if (colon == std::string::npos) {
+    status = natsOptions_SetToken(options, login.secret.c_str());
+  } else {
+    status = natsOptions_SetUserInfo(options, login.secret.substr(0, colon).c_str(),
+                                     login.secret.substr(colon + 1).c_str());
+  }
+  check(status, "use the credentials");
+}
+
+std::shared_ptr<natsConnection> connect(const Context& context, const Login& login) {
+  natsOptions* options = nullptr;
+  check(natsOptions_Create(&options), "start the NATS client");
+  const std::unique_ptr<natsOptions, void (*)(natsOptions*)> owner(options, natsOptions_Destroy);
+  check(natsOptions_SetURL(options, login.url.c_str()), "use the server's address");
+  natsOptions_SetName(options, "graft");
+  natsOptions_SetSendAsap(options, true);
+  natsOptions_SetMaxReconnect(options, -1);
+  // Failures show in the calls that they affect, and the default handler would print them too.
+  natsOptions_SetErrorHandler(
+      options, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr);
+  set_tls(options, context, login.url);
+
+  // A server without users takes any credentials, so only trying without tells that it is open.
+  natsConnection* connection = nullptr;
+  if (natsConnection_Connect(&connection, options) == NATS_OK) {
+    natsConnection_Destroy(connection);
+    throw usage_error(login.url,
+                      " lets clients in without credentials, so anyone who can reach it ",
+                      "could run code on the workers; give the server a user and a password");
+  }
+  set_credentials(options, login);
+  check(natsConnection_Connect(&connection, options), concat("connect to ", login.url));
+  return {connection, natsConnection_Destroy};
+}
+
+}  // namespace
+
+Queue::Queue(const Context& context)
+    : name_(queue_name(context)), jobs_("GRAFT_JOBS_" + name_), data_("GRAFT_DATA_" + name_) {
+  const Login login = login_of(context);
+  server_ = login.url;
+  connection_ = connect(context, login);
+  jsOptions options;
+  jsOptions_Init(&options);
+  options.Wait = kRequestMilliseconds;
+  jsCtx* jet_stream = nullptr;
+  check(natsConnection_JetStream(&jet_stream, connection_.get(), &options), "use JetStream");
+  jet_stream_.reset(jet_stream, jsCtx_Destroy);
+  add_stream(jobs_, concat("graft.jobs.", name_, ".*"), /*is_work=*/true);
+  add_stream(data_, concat("graft.data.", name_, ".>"), /*is_work=*/false);
+}
+
+void Queue::add_stream(const std::string& stream, const std::string& subjects, bool is_work) const {
+  jsStreamConfig config;
+  jsStreamConfig_Init(&config);
+  const char* subject = subjects.c_str();
+  config.Name = stream.c_str();
+  config.Subjects = &subject;
+  config.SubjectsLen = 1;
+  config.Retention = is_work ? js_WorkQueuePolicy : js_LimitsPolicy;
+  config.MaxAge = nanoseconds(kRetention);
+  config.AllowDirect = !is_work;
+  jsErrCode reason{};
+  const natsStatus status = js_AddStream(nullptr, jet_stream_.get(), &config, nullptr, &reason);
+  // An administrator may have made it, with limits of their own.
+  if (reason != JSStreamNameExistErr)
+    check(status, concat("make the stream ", stream, ", which needs JetStream on the server"));
+}
+
+bool Queue::is_closed() const { return natsConnection_IsClosed(connection_.get()); }
+
+void Queue::publish(const std::string& subject, std::string_view bytes) const {
+  check(js_Publish(nullptr, jet_stream_.get(), subject.c_str(), bytes.data(),
+                   static_cast<int>(bytes.size()), nullptr, nullptr),
+        concat("send to ", server_));
+}
+
+void Queue::purge(const std::string& stream, const std::string& subject) const {
+  jsOptions options;
+  jsOptions_Init(&options);
+  options.Stream.Purge.Subject = subject.c_str();
+  // What this fails to remove, the server does once it is old.
+  if (natsConnection_Status(connection_.get()) == NATS_CONN_STATUS_CONNECTED)
+    js_PurgeStream(jet_stream_.get(), stream.c_str(), &options, nullptr);
+}
+
+void Queue::put(const std::string& place, std::string_view bytes) const {
+  const auto chunk = static_cast<size_t>(std::clamp(
+      natsConnection_GetMaxPayload(connection_.get()) - kHeaderRoom, kHeaderRoom, kMostChunkBytes));
+  for (size_t at = 0; at < bytes.size(); at += chunk) append(place, bytes.substr(at, chunk));
+}
+
+std::string Queue::get(const std::string& place, size_t length) const {
+  std::string bytes;
+  for (uint64_t position = 0; bytes.size() < length;) {
+    const std::optional<std::string> chunk = read_next(place, position);
+    if (!chunk) throw Error(GRAFT_DEVICE_ERROR, "the job's data is no longer on the server");
+    bytes += *chunk;
+  }
+  return bytes;
+}
+
+void Queue::drop(const std::string& place) const {
+  purge(data_, concat("graft.data.", name_, '.', place, ".>"));
+}
+
+void Queue::append(const std::string& place, std::string_view text) const {
+  publish(concat("graft.data.", name_, '.', place), text);
+}
+
+std::optional<std::string> Queue::read_next(const std::string& place, uint64_t& position) const {
+  const std::string subject = concat("graft.data.", name_, '.', place);
+  jsDirectGetMsgOptions query;
+  jsDirectGetMsgOptions_Init(&query);
+  query.Sequence = position + 1;
+  query.NextBySubject = subject.c_str();
+  natsMsg* found = nullptr;
+  const natsStatus status =
+      js_DirectGetMsg(&found, jet_stream_.get(), data_.c_str(), nullptr, &query);
+  if (status == NATS_NOT_FOUND) return std::nullopt;
+  check(status, concat("read from ", server_));
+  const Message message(found, natsMsg_Destroy);
+  position = natsMsg_GetSequence(found);
+  return std::string(bytes_of(message));
+}
+
+void Queue::post_job(const std::string& run, std::string_view text) const {
+  publish(concat("graft.jobs.", name_, '.', run), text);
+}
+
+void Queue::withdraw_jobs(const std::string& run) const {
+  purge(jobs_, concat("graft.jobs.", name_, '.', run));
+}
+
+void Queue::subscribe(const std::string& subject) {
+  natsSubscription* subscription = nullptr;
+  check(natsConnection_SubscribeSync(&subscription, connection_.get(), subject.c_str()),
+        concat("listen to ", server_));
+  subscription_.reset(subscription, natsSubscription_Destroy);
+}
+
+bool Queue::has_heard_of_worker(Seconds patience) {
+  if (!subscription_) subscribe("graft.presence." + name_);
+  bool has_heard = false;
+  natsMsg* message = nullptr;
+  while (natsSubscription_NextMsg(&message, subscription_.get(),
+                                  has_heard ? 0 : milliseconds(patience)) == NATS_OK) {
+    natsMsg_Destroy(message);
+    has_heard = true;
+  }
+  return has_heard;
+}
+
+void Queue::show_presence() const {
+  natsConnection_PublishString(connection_.get(), ("graft.presence." + name_).c_str(), "");
+}
+
+Seconds Queue::join_workers(Seconds lease) {
+  jsConsumerInfo* consumer = nullptr;
+  if (js_GetConsumerInfo(&consumer, jet_stream_.get(), jobs_.c_str(), kWorkers, nullptr, nullptr) !=
+      NATS_OK) {
+    jsConsumerConfig config;
+    jsConsumerConfig_Init(&config);
+    config.Durable = kWorkers;
+    config.AckPolicy = js_AckExplicit;
+    config.AckWait = nanoseconds(lease);
+    check(js_AddConsumer(&consumer, jet_stream_.get(), jobs_.c_str(), &config, nullptr, nullptr),
+          concat("join the queue ", name_));
+  }
+  lease = std::chrono::nanoseconds(consumer->Config->AckWait);
+  jsConsumerInfo_Destroy(consumer);
+
+  natsInbox* inbox = nullptr;
+  check(natsInbox_Create(&inbox), "make an inbox");
+  inbox_ = inbox;
+  natsInbox_Destroy(inbox);
+  subscribe(inbox_);
+  return lease;
+}
+
+// The library's own fetch can leave requests open, and so take a second job. Here each request is
+// answered before the next: with a job, or with an empty message once it has expired.
+std::optional<Lease> Queue::take_job(Seconds patience) const {
+  natsMsg* answer = nullptr;
+  natsStatus status = natsSubscription_NextMsg(&answer, subscription_.get(), 0);
+  if (status == NATS_TIMEOUT) {
+    if (natsConnection_Status(connection_.get()) != NATS_CONN_STATUS_CONNECTED)
+      throw Error(GRAFT_DEVICE_ERROR, concat("the connection to ", server_, " is lost"));
+    const std::string subject = concat("$JS.API.CONSUMER.MSG.NEXT.", jobs_, '.', kWorkers);
+    const std::string request = concat(R"({"batch":1,"expires":)", nanoseconds(patience), '}');
+    check(natsConnection_PublishRequestString(connection_.get(), subject.c_str(), inbox_.c_str(),
+                                              request.c_str()),
+          "ask for a job");
+    status = natsSubscription_NextMsg(&answer, subscription_.get(),
+                                      milliseconds(patience + std::chrono::seconds(3)));
+  }
+  check(status, "get a job");
+  const Message message(answer, natsMsg_Destroy);
+  if (bytes_of(message).empty()) return std::nullopt;
+  jsMsgMetaData* facts = nullptr;
+  check(natsMsg_GetMetaData(&facts, answer), "read a job");
+  const uint64_t deliveries = facts->NumDelivered;
+  jsMsgMetaData_Destroy(facts);
+  return Lease{std::string(bytes_of(message)), deliveries, natsMsg_GetReply(answer)};
+}
+
+// If it is lost, the job is measured again, and its tuner counts only the first report.
+void Queue::acknowledge(const Lease& lease, const char* verb) const {
+  natsConnection_PublishString(connection_.get(), lease.receipt.c_str(), verb);
+}
+
+}  // namespace graft::nats
