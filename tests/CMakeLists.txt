@@ -63,6 +63,7 @@ add_subdirectory(cli)
 add_subdirectory(plugins/onnx)
 add_subdirectory(faults)
 add_subdirectory(host)
+add_subdirectory(tuning)
 
 add_test(NAME layers_test COMMAND ${CMAKE_COMMAND}
   -D LAYERS=${PROJECT_SOURCE_DIR}/sdk/cmake/Layers.cmake -D GENERATOR=${CMAKE_GENERATOR}

@@ -7,6 +7,7 @@
 
 #include "support/compare.hpp"
 #include "targets/graphs.hpp"
+#include "targets/knobs.hpp"
 #include "targets/schedule_cases.hpp"
 
 namespace graft::test {
@@ -39,6 +40,10 @@ TEST_P(Schedule, MatchesReferenceAtEveryWidth) {
     EXPECT_TRUE(is_close(actual.outputs, expected));
     EXPECT_THAT(computing_kernels(actual.kernels), testing::ElementsAreArray(kernels));
   }
+}
+
+TEST_P(Schedule, MatchesReferenceWithOtherKnobs) {
+  expect_right_with_other_knobs(with_weights(GetParam().graph), on_cpu(8, 2));
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Schedule, testing::ValuesIn(kScheduleCases),
@@ -93,7 +98,19 @@ weights %d: 52 1 3 3
                   testing::ElementsAre(testing::HasSubstr(" + ")));
       EXPECT_TRUE(is_close(actual.outputs, expected));
     }
+    expect_right_with_other_knobs(graph, on_cpu(4, 2));
   }
+}
+
+TEST(PoorKnobs, GiveTheSmallestTileAndTheSameAnswer) {
+  const std::string graph = with_weights(kWinogradLayer);
+  Settings settings = on_cpu(8);
+  settings.config["kernelgen.poor_knobs"] = "true";
+  const embed::Model model = compile_graph(graph, settings);
+  const Tensors inputs = random_inputs(model);
+  const Profiled actual = run_profiled(model, inputs);
+  EXPECT_THAT(actual.kernels, Contains(StartsWith("winograd 2x2 100x32x32 tile 1x8")));
+  EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
 }
 
 TEST(Concat, OfAGrowingListCopiesNothing) {
