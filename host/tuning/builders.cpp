@@ -40,7 +40,9 @@ class CandidateChooser : public Chooser {
 Program program_of(const Graph& graph, Partition partition) {
   Program program;
   const auto add = [&](graft_value value, std::vector<Port>& ports, std::vector<TensorId>& ids) {
-    ports.push_back({concat(ports.size()), program.tensors.size()});
+    Port& port = ports.emplace_back(Port{concat(ports.size()), program.tensors.size()});
+    for (const graft_extent extent : graph.type(value).shape)
+      port.axes.push_back({"", {extent, extent}});
     ids.push_back(program.tensors.size());
     program.tensors.push_back({graph.type(value)});
   };

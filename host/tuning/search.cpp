@@ -27,6 +27,22 @@ bool is_worth_retrying(graft_code code) {
   return code != GRAFT_OK && code != GRAFT_BUILD_ERROR && !condemns(code);
 }
 
+// What is measured whatever the strategy. Tasks of one name differ only in such things as their
+// epilogues, so what has clearly helped one is likely to help the others.
+std::vector<Configuration> starting_points(const Study& study, const std::list<Study>& all) {
+  constexpr double kClearGain = 0.95;
+  const ModelTask& task = study.task;
+  std::vector<Configuration> configs{task.incumbent, task.space->defaults()};
+  for (const Study& other : all) {
+    if (other.task.name != task.name || other.task.id.backend != task.id.backend ||
+        other.best_time() >= kClearGain * other.time_of(other.task.space->defaults()))
+      continue;
+    if (auto config = task.space->parse(other.task.space->to_text(other.ranking().front())))
+      configs.push_back(std::move(*config));
+  }
+  return configs;
+}
+
 }  // namespace
 
 void Tuner::search() {
@@ -87,7 +103,7 @@ void Tuner::read_records(Study& study) {
 std::vector<Configuration> Tuner::propose(Study& study, size_t most) {
   read_records(study);
   std::vector<Configuration> batch;
-  for (const Configuration& given : {study.task.incumbent, study.task.space->defaults()}) {
+  for (const Configuration& given : starting_points(study, studies_)) {
     if (batch.size() < most && !study.results.contains(given) && study.pending.insert(given).second)
       batch.push_back(given);
   }
