@@ -42,10 +42,12 @@ set(graft_oclgrind_environment OCL_ICD_VENDORS=${GRAFT_OCLGRIND_DRIVER} OCLGRIND
     OCLGRIND_DATA_RACES=1 OCLGRIND_BUILD_OPTIONS=-cl-opt-disable)
 set(graft_oclgrind_finding "\tKernel: |Oclgrind - |OCLGRIND ")
 
-# Runs the tests of <program> that <filter> selects on Oclgrind. A sanitizer would add nothing there.
+# Runs the tests of <program> that <filter> selects on Oclgrind, with any further NAME=VALUE in its
+# environment. A sanitizer would add nothing there.
 function(graft_add_oclgrind_test program filter)
   if(NOT GRAFT_SANITIZE)
-    graft_run_test(${program}_on_oclgrind ${program} "${filter}" ${graft_oclgrind_environment})
+    graft_run_test(${program}_on_oclgrind ${program} "${filter}" ${graft_oclgrind_environment}
+                   ${ARGN})
     set_tests_properties(${program}_on_oclgrind PROPERTIES
       FAIL_REGULAR_EXPRESSION "${graft_oclgrind_finding}| 0 tests from")
   endif()

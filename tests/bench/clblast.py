@@ -46,7 +46,9 @@ class Clblast:
         times = []
         for _ in range(3):
             start = time.perf_counter()
-            if status := function(*arguments, byref(self.queue), None) or self.cl.clFinish(self.queue):
+            if status := function(*arguments, byref(self.queue), None) or self.cl.clFinish(
+                self.queue
+            ):
                 raise RuntimeError(f"CLBlast failed with {status}")
             times.append(time.perf_counter() - start)
         for argument in arguments:
@@ -60,12 +62,16 @@ class Clblast:
 
         sizes = map(c_size_t, (m, n, k))
         operands = (c_float(1), *matrix(m, k), *matrix(k, n), c_float(0), *matrix(m, n))
-        return self.least_ms(self.blas.CLBlastSgemm, ROW_MAJOR, AS_IT_IS, AS_IT_IS, *sizes, *operands)
+        return self.least_ms(
+            self.blas.CLBlastSgemm, ROW_MAJOR, AS_IT_IS, AS_IT_IS, *sizes, *operands
+        )
 
     def convolution(self, x, weights, y, pads, strides):
         sizes = map(c_size_t, (*x[1:], *weights[2:], *pads, *strides, 1, 1, weights[0], x[0]))
         tensors = [
-            part for shape in (x, weights, y) for part in (self.buffer(math.prod(shape)), c_size_t(0))
+            part
+            for shape in (x, weights, y)
+            for part in (self.buffer(math.prod(shape)), c_size_t(0))
         ]
         return self.least_ms(self.blas.CLBlastSconvgemm, CROSS_CORRELATION, *sizes, *tensors)
 
@@ -114,7 +120,9 @@ def main() -> None:
                 pairs.append((sum(kernel["median_ms"] for kernel in own), theirs))
         ratios = [theirs / ours for ours, theirs in pairs]
         totals = (f"{sum(column):.1f}" for column in zip(*pairs, strict=True))
-        print_row(name, len(pairs), *totals, f"{geometric_mean(ratios):.1f}x", f"{min(ratios):.1f}x")
+        print_row(
+            name, len(pairs), *totals, f"{geometric_mean(ratios):.1f}x", f"{min(ratios):.1f}x"
+        )
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+# Oclgrind converts i64 to f32 by way of f64, so PoCL gets this one.
+set(rounded_twice "*.CastToFloatsRoundsToNearest*")
 graft_add_test(op_suite_test
   SOURCES
     composite_test.cpp
@@ -8,5 +10,5 @@ graft_add_test(op_suite_test
     suite.cpp
     window_test.cpp
   LIBRARIES graft_test_support graft_graph
-  FILTER "-*/opencl_*")
-graft_add_oclgrind_test(op_suite_test "*/opencl_*")
+  FILTER "*/reference*:*/cpu*:${rounded_twice}")
+graft_add_oclgrind_test(op_suite_test "*/opencl_*:-${rounded_twice}")
