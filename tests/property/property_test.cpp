@@ -171,6 +171,15 @@ TEST(RandomGraphs, OpenclAgreesWithReference) {
   });
 }
 
+// What it leaves goes to `cpu`, whose kernels take far less time to build than `opencl`'s.
+TEST(RandomGraphs, ClmlAgreesWithReference) {
+  check_on_random_graphs([](const Sample& sample, uint64_t seed) {
+    return differs_from_reference(
+        sample,
+        {.target = "clml,cpu", .opt_level = seed % 2 ? 3 : 0, .config = {{"fallback", "true"}}});
+  });
+}
+
 TEST(RandomGraphs, TheTextFormRoundTrips) {
   check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) -> Fault {
     const std::string printed = host::to_text(host::parse_graph(sample.text()));

@@ -286,7 +286,8 @@ TEST_F(OtherLibrary, IsNotNeededToCompileAnArtifactButHasToCoverIt) {
       .save(artifact);
   EXPECT_THAT(messages, IsEmpty());
   const auto load_with = [&](const std::string& library) {
-    embed::PassContext context = make_context(session, {.config = {{"clml.library", library}}});
+    embed::PassContext context =
+        make_context(session, {.target = "adreno", .config = {{"clml.library", library}}});
     const embed::Scope scope(context);
     return error_of([&] { session.open(artifact).compile().load(); });
   };

@@ -32,6 +32,7 @@ std::vector<Backend> backends() {
           {"reference_optimised", {.target = "reference", .opt_level = 3}, true},
           {"cpu", {.target = "cpu", .opt_level = 0}},
           {"cpu_optimised", {.target = "cpu", .opt_level = 3}, true},
+          {"clml", {.target = "clml,reference", .config = {{"fallback", "true"}}}, true},
           {"opencl_cpu",
            {.target = "opencl", .opt_level = 3, .config = {{"opencl.family", "cpu"}}},
            true},
