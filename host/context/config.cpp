@@ -123,7 +123,7 @@ const std::vector<ConfigKey>& host_config_keys() {
        .help = "The time limit for building a candidate",
        .min = 0},
       {.key = "tune.run_seconds",
-       .default_value = 15.0,
+       .default_value = 30.0,
        .help = "The time limit for loading, checking and timing a candidate",
        .min = 0},
       {.key = "tune.turn_ms",
