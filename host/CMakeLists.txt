@@ -38,7 +38,9 @@ add_library(graft_host STATIC
   pipeline/cached.cpp
   pipeline/driver.cpp
   pipeline/evaluator.cpp
+  pipeline/export.cpp
   pipeline/passes.cpp
+  pipeline/picture.cpp
   pipeline/report.cpp
   pipeline/schedule.cpp
   pipeline/target.cpp

@@ -33,6 +33,13 @@ void visit_input(const DeclaredInput& input, void (*visit)(void*, const graft_in
   visit(self, &spec);
 }
 
+std::optional<Names> names_of(const graft_str* passes, uint64_t count) {
+  if (!passes) return std::nullopt;
+  Names names;
+  for (const graft_str pass : std::span(passes, count)) names.emplace_back(view(pass));
+  return names;
+}
+
 graft_code describe(const graft_model* model, std::vector<Port> Program::* side, uint64_t index,
                     graft_port* result) {
   return api_call([&] {
@@ -134,10 +141,28 @@ graft_code graft_source_optimize(graft_source* source, const graft_compile_optio
   return api_call([&] {
     const auto& [session, stored] = required(source);
     required(text.write);
-    std::optional<Names> names;
-    if (passes) names.emplace();
-    for (uint64_t i = 0; passes && i < pass_count; ++i) names->emplace_back(view(passes[i]));
-    optimize(*session, stored, read_growable(options), names, element_limit, text);
+    optimize(*session, stored, read_growable(options), names_of(passes, pass_count), element_limit,
+             text);
+  });
+}
+
+graft_code graft_source_draw(graft_source* source, const graft_compile_options* options,
+                             const graft_str* passes, uint64_t pass_count, graft_writer dot) {
+  return api_call([&] {
+    const auto& [session, stored] = required(source);
+    write_text(dot, draw(*session, stored, read_growable(options), names_of(passes, pass_count)));
+  });
+}
+
+graft_code graft_source_export(graft_source* source, const graft_compile_options* options,
+                               graft_str name, void (*take)(void*, graft_str, graft_bytes),
+                               void* self) {
+  return api_call([&] {
+    const auto& [session, stored] = required(source);
+    required(take);
+    for (const auto& [file, content] :
+         export_library(*session, stored, read_growable(options), view(name)))
+      take(self, borrow(file), {content.bytes().data(), content.bytes().size()});
   });
 }
 

@@ -276,6 +276,15 @@ void add_model_commands(CLI::App& app, Options& options) {
                           ->required();
                     });
   add_model_command(
+      app, {"export", "Compile a model to a C library that runs without Graft", export_library},
+      "mobilenet.onnx -o out --name classifier --triple aarch64-linux-gnu", options,
+      [&](Flags flags) {
+        flags.path("-o,--output", "DIR", "Where to write the files", options.output_dir)
+            ->required();
+        flags.path("--name", "PREFIX", "Of the files and symbols (default: the model's file name)",
+                   options.library_name);
+      });
+  add_model_command(
       app, {"bench", "Time a model; inputs that are not given are random", bench_model},
       "resnet50.onnx --threads 2 --profile --trace trace.json", options, [&](Flags flags) {
         flags.integer("--runs", "Timed runs (default: a second's worth, at least 10)", options.runs,
@@ -295,6 +304,7 @@ void add_model_commands(CLI::App& app, Options& options) {
         });
         flags.integer("--max-elements", "Leave out larger constants (default: only on a terminal)",
                       options.max_elements, 0);
+        flags.toggle("--dot", "Print a picture for Graphviz, coloured by backend", options.dot);
       });
 }
 

@@ -12,6 +12,7 @@ void list_targets(Job& job);
 
 void print_optimized(Job& job);
 void compile_artifact(Job& job);
+void export_library(Job& job);
 void run_model(Job& job);
 void bench_model(Job& job);
 

@@ -1,11 +1,24 @@
-// `graft opt` and `graft compile`.
+// `graft opt`, `graft compile` and `graft export`.
 #include <unistd.h>
+
+#include <cctype>
 
 #include "commands.hpp"
 #include "console.hpp"
 #include "inputs.hpp"
 
 namespace graft::cli {
+namespace {
+
+std::string library_name_for(const std::filesystem::path& model) {
+  std::string name = model.stem();
+  for (char& letter : name) {
+    if (!std::isalnum(static_cast<unsigned char>(letter))) letter = '_';
+  }
+  return std::isalpha(name[0]) ? name : "model_" + name;
+}
+
+}  // namespace
 
 void print_optimized(Job& job) {
   // A file should be a whole model again, and a terminal should not get millions of weights.
@@ -25,6 +38,25 @@ void compile_artifact(Job& job) {
   const embed::Model model = job.compile(source, read_inputs(job, source));
   job.write_files([&](StagedFiles& files) {
     model.save(files.reserve_file(job.options().artifact_file).string());
+  });
+}
+
+void export_library(Job& job) {
+  const Options& options = job.options();
+  const std::filesystem::path folder = options.output_dir;
+  StagedFiles().add_folder(folder);  // A bad path should not come to light after a long compile.
+
+  const embed::Source source = job.open();
+  const std::string prefix =
+      options.library_name.empty() ? library_name_for(options.subject) : options.library_name;
+  std::vector<embed::ExportedFile> library;
+  job.with_compile_options(read_inputs(job, source), [&](const embed::CompileOptions& compile) {
+    const ProgressLine progress;
+    library = source.export_library(prefix, compile);
+  });
+  job.write_files([&](StagedFiles& files) {
+    files.add_folder(folder);
+    for (const auto& [name, content] : library) files.add_file(folder / name, {content});
   });
 }
 

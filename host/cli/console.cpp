@@ -1,9 +1,14 @@
 #include "console.hpp"
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <condition_variable>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 #include <system_error>
 
@@ -16,6 +21,7 @@ graft_log_level lowest_shown = GRAFT_LOG_NOTICE;
 
 std::mutex status_mutex;
 std::string status;
+std::string latest_unshown;
 
 void write_above_status(std::string_view text, std::string next_status) {
   const std::string all = concat(status.empty() ? "" : "\r\x1b[K", text, next_status);
@@ -41,7 +47,31 @@ std::string escape_controls(std::string_view text, std::string_view kept) {
   return escaped;
 }
 
+void paint_progress(const std::stop_token& stop) {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  std::condition_variable_any sleeper;
+  std::unique_lock lock(status_mutex);
+  for (auto pause = 1000ms;; pause = 200ms) {
+    sleeper.wait_for(lock, stop, pause, [] { return false; });
+    if (stop.stop_requested()) return write_above_status("", "");
+    // A line that wraps could not be erased.
+    winsize window{};
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    const std::string line = concat("graft: ", (std::chrono::steady_clock::now() - start) / 1s,
+                                    " s: ", printable(latest_unshown));
+    write_above_status("", line.substr(0, (window.ws_col > 0 ? window.ws_col : 80) - 1));
+  }
+}
+
 }  // namespace
+
+ProgressLine::ProgressLine() {
+  const char* terminal = std::getenv("TERM");
+  if (lowest_shown == GRAFT_LOG_NOTICE && isatty(STDERR_FILENO) && terminal &&
+      std::string_view(terminal) != "dumb")
+    painter_ = std::jthread(paint_progress);
+}
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
@@ -54,10 +84,13 @@ void set_log_level(graft_log_level level) { lowest_shown = level; }
 void log(graft_log_level level, std::string_view message) {
   constexpr std::array kPrefixes{
       "graft: debug: ", "graft: ", "graft: note: ", "graft: warning: ", "graft: error: ", ""};
-  if (level < lowest_shown) return;
+  const std::lock_guard lock(status_mutex);
+  if (level < lowest_shown) {
+    latest_unshown = message;
+    return;
+  }
   const std::string line = concat(kPrefixes.at(level), escape_controls(message, "\n\t"),
                                   message.ends_with('\n') ? "" : "\n");
-  const std::lock_guard lock(status_mutex);
   write_above_status(line, status);
 }
 

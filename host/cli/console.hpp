@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "graft/base.h"
@@ -18,6 +19,16 @@ void log(graft_log_level level, std::string_view message);
 // For a terminal: a line on standard error that stays below the messages, until it is replaced.
 // An empty one removes it.
 void show_status(std::string line);
+
+// Once it has lived for a second, a terminal shows the time and the latest message that was too
+// detailed to print. That line gives way to other messages, and is erased at the end.
+class ProgressLine {
+ public:
+  ProgressLine();
+
+ private:
+  std::jthread painter_;
+};
 
 std::string fixed(double number, int decimals);
 

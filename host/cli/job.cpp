@@ -39,7 +39,7 @@ void warn_of_compile_flags(const Options& options) {
 Job::Job(const Options& options, const std::atomic<bool>& cancelled)
     : options_(options), cancelled_(cancelled) {
   set_log_level(options.log_level);
-  session_.set_log(options.log_level, log);
+  session_.set_log(std::min<graft_log_level>(options.log_level, GRAFT_LOG_INFO), log);
 }
 
 void Job::execute() {
@@ -120,6 +120,7 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
 }
 
 embed::Model Job::compile(const embed::Source& source, const Inputs& inputs) {
+  const ProgressLine progress;
   embed::Model model = source.compile(compile_options(inputs));
   leave_context();
   return model;
@@ -127,7 +128,10 @@ embed::Model Job::compile(const embed::Source& source, const Inputs& inputs) {
 
 std::string Job::optimize(const embed::Source& source, const Inputs& inputs,
                           uint64_t element_limit) {
-  std::string text = source.optimize(compile_options(inputs), options_.passes, element_limit);
+  const ProgressLine progress;
+  std::string text = options_.dot
+                         ? source.draw(compile_options(inputs), options_.passes)
+                         : source.optimize(compile_options(inputs), options_.passes, element_limit);
   leave_context();
   return text;
 }

@@ -33,7 +33,7 @@ class Job {
   // Enters the context, and opens the model.
   embed::Source open();
 
-  // Both leave the context, so that a failure of an instrument's exit comes before any result.
+  // All leave the context, so that a failure of an instrument's exit comes before any result.
   embed::Model compile(const embed::Source& source, const Inputs& inputs);
   std::string optimize(const embed::Source& source, const Inputs& inputs, uint64_t element_limit);
 

@@ -40,6 +40,8 @@ struct Options {
 
   std::optional<std::vector<std::string>> passes;
   std::optional<int64_t> max_elements;
+  bool dot = false;
+  std::string library_name;
   std::optional<int64_t> top;
   std::string labels_file;
   std::optional<int64_t> runs;

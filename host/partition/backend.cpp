@@ -154,7 +154,9 @@ Claims Backend::offer(const Graph& graph, const Nodes& nodes, Clusters& clusters
   return std::move(offer.claims);
 }
 
-Partition Backend::compile(const Graph& partition) const {
+Partition Backend::compile(const Graph& partition, std::string_view library) const {
+  compilation_.context.log.write(
+      GRAFT_LOG_INFO, concat(name(), ": compiling ", counted(partition.node_count(), "node")));
   Partition compiled{name(), codegen_.plugin_name(), table_.payload_version, count_ops(partition)};
   const ReadOnlyLoan loan(partition);
   std::optional<TaskDesk> desk;
@@ -164,7 +166,11 @@ Partition Backend::compile(const Graph& partition) const {
         {sizeof(graft_payload_builder), nullptr, add_section, desk ? desk->lend_to(call) : nullptr},
         compiled.sections,
         call};
-    return table_.compile(instance_, call, loan.handle(), &builder);
+    if (library.empty()) return table_.compile(instance_, call, loan.handle(), &builder);
+    std::vector<graft_str> outputs(partition.outputs().size());
+    std::ranges::transform(partition.output_names(), outputs.begin(), borrow);
+    return table_.export_library(instance_, call, loan.handle(), borrow(library), outputs.data(),
+                                 &builder);
   });
   return compiled;
 }

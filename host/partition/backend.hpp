@@ -33,7 +33,9 @@ class Backend {
   Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
                bool is_expansion = false) const;
   // Leaves the partition's inputs and outputs to the caller.
-  Partition compile(const Graph& partition) const;
+  // With a name for a library, the graph is a whole model and the sections are its files.
+  Partition compile(const Graph& partition, std::string_view library = {}) const;
+  bool can_export() const { return table_.export_library != nullptr; }
 
  private:
   const Compilation& compilation_;

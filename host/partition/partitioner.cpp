@@ -9,9 +9,7 @@
 #include "partition/selection.hpp"
 
 namespace graft::host {
-namespace {
 
-// No backend has to compute a tensor without elements, or one that nothing needs.
 void remove_needless_work(Graph& graph) {
   for (const graft_node node : Nodes(graph.nodes())) {
     for (const graft_value output : std::vector(graph.node(node).outputs)) {
@@ -24,6 +22,8 @@ void remove_needless_work(Graph& graph) {
   graph.remove_dead_nodes();
   graph.release_unused_constants();
 }
+
+namespace {
 
 class Partitioner {
  public:

@@ -13,12 +13,17 @@ void add_software(RecordWriter& key, const Registry& registry) {
   static const std::string kHostBuildId =
       inspect_library(FileContent(host_library_path()).bytes()).build_id;
   key.add_text(kHostBuildId);
-  key.add_list(registry.findings(), [&](const Registry::Finding& finding) {
-    if (finding.plugin->build_id().empty())
-      throw unsupported("the plugin '", finding.plugin->manifest().name,
-                        "' has no file to identify it");
-    key.add_text(finding.plugin->build_id());
-  });
+  Names build_ids;
+  for (const Registry::Finding& finding : registry.findings()) {
+    const Manifest& manifest = finding.plugin->manifest();
+    // An instrument is either not in use, or bypasses the cache.
+    if (std::ranges::all_of(manifest.provides,
+                            [](const Provision& one) { return one.kind == Kind::instrument; }))
+      continue;
+    if (build_ids.emplace_back(finding.plugin->build_id()).empty())
+      throw unsupported("the plugin '", manifest.name, "' has no file to identify it");
+  }
+  key.add_texts(build_ids);
 }
 
 void add_settings(RecordWriter& key, const Compilation& compilation) {

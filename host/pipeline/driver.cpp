@@ -8,7 +8,9 @@
 #include "partition/partitioner.hpp"
 #include "pipeline/cached.hpp"
 #include "pipeline/evaluator.hpp"
+#include "pipeline/export.hpp"
 #include "pipeline/passes.hpp"
+#include "pipeline/picture.hpp"
 #include "pipeline/target.hpp"
 #include "tuning/database.hpp"
 
@@ -49,8 +51,7 @@ class Driver {
         schedule_passes(compilation_.context, compilation_.target);
     const std::list<Backend> backends =
         open_backends(compilation_, options_.is_for_deployment ? nullptr : &devices_);
-    records_ = read_records(options_.database);
-    compilation_.chooser = records_ ? &*records_ : nullptr;
+    use_database();
     std::optional<CachedCompile> cached;
     if (!options_.report.write)
       cached = CachedCompile::open(compilation_, backends, source_, request, inputs);
@@ -72,9 +73,9 @@ class Driver {
     program_ = std::make_shared<const Program>(std::move(program));
   }
 
-  void optimize(const std::optional<Names>& passes, uint64_t element_limit, graft_writer text) {
+  ImportedModel optimize(const std::optional<Names>& passes) {
     if (source_.format() == Source::Format::artifact)
-      throw usage_error("an artifact holds compiled code, and no graph to optimise");
+      throw usage_error("an artifact holds compiled code, and no graph to optimise or export");
     const Request request(options_);
     prepare();
     const PassContext& context = compilation_.context;
@@ -87,7 +88,24 @@ class Driver {
       inputs = source_.settle(context, request);
     ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
     transform(schedule, model.graph);
-    print_graph(model.graph, element_limit, text);
+    return model;
+  }
+
+  std::string draw(const std::optional<Names>& passes) {
+    const ImportedModel model = optimize(passes);
+    return draw_graph(model.graph, open_backends(compilation_, nullptr));
+  }
+
+  std::vector<Section> export_library(std::string_view name) {
+    check_library_name(name);
+    use_database();
+    ImportedModel model = optimize(std::nullopt);
+    Program program;
+    program.partitions.push_back(
+        export_model(compilation_, open_backends(compilation_, nullptr), std::move(model), name));
+    if (records_) records_->announce(log_);
+    program_ = std::make_shared<const Program>(std::move(program));  // For the report.
+    return program_->partitions.front().sections;
   }
 
   void lend_optimized(const std::function<void(const Optimized&)>& use) {
@@ -146,6 +164,11 @@ class Driver {
     program_ = source_.program();
   }
 
+  void use_database() {
+    records_ = read_records(options_.database);
+    compilation_.chooser = records_ ? &*records_ : nullptr;
+  }
+
   bool take_from(const CachedCompile& cached) {
     std::optional<Program> program = cached.find(source_);
     if (!program) return false;
@@ -158,6 +181,7 @@ class Driver {
   // From here on only the constants keep the external files mapped.
   ImportedModel import(const Request& request, const SettledInputs* inputs, CachedCompile* cached) {
     throw_if_requested(compilation_.cancellation);
+    log_.write(GRAFT_LOG_INFO, "importing the model");
     ExternalData external_data(source_.path());
     ImportedModel model = import_model(source_, compilation_.context, request, inputs,
                                        external_data, reference_evaluator(compilation_));
@@ -203,7 +227,23 @@ CompiledModel compile(Session& session, const Source& source,
 void optimize(Session& session, const Source& source, const graft_compile_options& options,
               const std::optional<Names>& passes, uint64_t element_limit, graft_writer text) {
   Driver driver(session, source, options);
-  driver.supervise([&] { driver.optimize(passes, element_limit, text); });
+  driver.supervise([&] { print_graph(driver.optimize(passes).graph, element_limit, text); });
+}
+
+std::string draw(Session& session, const Source& source, const graft_compile_options& options,
+                 const std::optional<Names>& passes) {
+  Driver driver(session, source, options);
+  std::string dot;
+  driver.supervise([&] { dot = driver.draw(passes); });
+  return dot;
+}
+
+std::vector<Section> export_library(Session& session, const Source& source,
+                                    const graft_compile_options& options, std::string_view name) {
+  Driver driver(session, source, options);
+  std::vector<Section> files;
+  driver.supervise([&] { files = driver.export_library(name); });
+  return files;
 }
 
 void with_optimized(Session& session, const Source& source, const graft_compile_options& options,

@@ -15,10 +15,14 @@ struct CompiledModel {
   OpenDevices devices;
 };
 
-// Both work under the thread's context, and write the report if the options ask for it.
+// All work under the thread's context, and write the report if the options ask for it.
 CompiledModel compile(Session& session, const Source& source, const graft_compile_options& options);
 void optimize(Session& session, const Source& source, const graft_compile_options& options,
               const std::optional<Names>& passes, uint64_t element_limit, graft_writer text);
+std::string draw(Session& session, const Source& source, const graft_compile_options& options,
+                 const std::optional<Names>& passes);
+std::vector<Section> export_library(Session& session, const Source& source,
+                                    const graft_compile_options& options, std::string_view name);
 
 class Backend;
 struct Compilation;

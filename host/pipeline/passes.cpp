@@ -54,6 +54,7 @@ class PassRunner {
 
   void run(const ScheduledPass& scheduled) {
     const Extension& pass = *scheduled.pass;
+    compilation_.context.log.write(GRAFT_LOG_INFO, concat("running the pass '", pass.name(), "'"));
     graft_pass_event event = event_of(pass);
     for (const ReadOnlyLoan loan(graph_); Instrument * instrument : instruments_)
       instrument->before_pass(event, occasion_);

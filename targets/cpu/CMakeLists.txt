@@ -11,6 +11,10 @@ graft_add_plugin(cpu-runtime
 # The peak is measured with fused multiply-adds in registers, whatever the build type.
 set_source_files_properties(runtime/host_processor.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
+if(NOT GRAFT_BUILD_COMPILER)
+  return()
+endif()
+
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_library(GRAFT_LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_library(GRAFT_LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
@@ -24,5 +28,7 @@ graft_add_plugin(cpu-codegen
     codegen/llvm_text.cpp
     codegen/processor.cpp
     codegen/toolchain.cpp
+    export/driver.cpp
+    export/library.cpp
   LIBRARIES graft_kernelgen graft_cpu_plan ${GRAFT_LLD_ELF} ${GRAFT_LLD_COMMON} LLVM ZLIB::ZLIB ${GRAFT_ZSTD} Threads::Threads)
 target_include_directories(graft-plugin-cpu-codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

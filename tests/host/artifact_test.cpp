@@ -119,10 +119,10 @@ class Cache : public HostTest {
 
   bool hits(std::string_view content, Config config = {},
             const embed::CompileOptions& options = {}) {
-    details.clear();
+    stages.clear();
     config.insert({"cache", "true"});
     model.emplace(compile(session.open(folder.write("model", content).string()), config, options));
-    return std::ranges::count(details, "the compiled model comes from the cache") > 0;
+    return std::ranges::count(stages, "the compiled model comes from the cache") > 0;
   }
 
   const Variable home{"XDG_CACHE_HOME", folder / "cache"};

@@ -75,7 +75,8 @@ class HostTest : public testing::Test {
 
   TemporaryFolder folder;
   Lines warnings;  // And notices.
-  Lines details;   // What is logged below those.
+  Lines stages;    // What -v adds.
+  Lines details;   // What -vv adds.
   std::string report;
   embed::Session session{0};
 

@@ -8,6 +8,7 @@
 
 #include "cpu/codegen/llvm_printer.hpp"
 #include "cpu/codegen/toolchain.hpp"
+#include "cpu/export/library.hpp"
 #include "cpu/plan.hpp"
 #include "kernelgen/lower.hpp"
 
@@ -24,10 +25,15 @@ constexpr size_t kInstructionsPerModule = 6000;
 
 void run_in_parallel(const std::vector<Job>& jobs, const Context& context) {
   std::atomic<size_t> next = 0;
+  std::atomic<size_t> finished = 0;
   const auto work = [&] {
     for (size_t job = next++; job < jobs.size(); job = next++) {
       context.throw_if_cancelled();
       jobs[job]();
+      const size_t count = ++finished;
+      if (count * 10 / jobs.size() != (count - 1) * 10 / jobs.size())
+        context.log(GRAFT_LOG_INFO, "generating kernels and weights, ", count * 100 / jobs.size(),
+                    '%');
     }
   };
   std::vector<std::future<void>> helpers;
@@ -99,32 +105,47 @@ class Codegen {
     const Tuning tuning(payload.tuning());
     kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
     if (!tuning.needs_payload()) return;
-    dump(program, context);
+    std::byte* weights = payload.allocate_section("weights", program.weight_bytes()).data();
+    payload.add_section("code",
+                        link_shared_object(generate(program, "", weights, context), processor_));
+    const std::vector<uint8_t> plan = encode(plan_of(program, processor_, partition.symbols()));
+    payload.add_section("plan", std::as_bytes(std::span(plan)));
+  }
 
+  void export_library(const Export& model, PayloadBuilder& files, const Context& context) const {
+    Program program(processor_.machine, context.opt_level() >= 3);
+    kernelgen::lower(model.graph, program, Tuning(files.tuning()));
+    std::vector<std::byte> weights(program.weight_bytes());
+    std::vector<std::string> kernels =
+        generate(program, symbol_prefix(model), weights.data(), context);
+    write_library(model, plan_of(program, processor_), std::move(kernels), weights, processor_,
+                  files);
+  }
+
+ private:
+  // Fills in the weights, and returns the kernels' objects.
+  std::vector<std::string> generate(const Program& program, const std::string& symbol_prefix,
+                                    std::byte* weights, const Context& context) const {
+    dump(program, context);
     const auto modules = split_into_modules(program.kernels());
     std::vector<std::string> objects(modules.size());
     std::vector<Job> jobs;
     jobs.reserve(modules.size());
     for (size_t i = 0; i < modules.size(); ++i) {
       jobs.emplace_back([&, i] {
-        const std::string module =
-            print_module(modules[i], modules[i].data() - program.kernels().data(), processor_);
+        const std::string module = print_module(
+            modules[i], modules[i].data() - program.kernels().data(), processor_, symbol_prefix);
         objects[i] = compile_module(module, processor_, Output::object);
       });
     }
-    std::byte* weights = payload.allocate_section("weights", program.weight_bytes()).data();
     for (const kernelgen::Buffer& buffer : program.buffers()) {
       if (buffer.is_used && buffer.space == Space::weights)
         jobs.emplace_back([&] { buffer.fill(weights + buffer.place.number()); });
     }
     run_in_parallel(jobs, context);
-
-    payload.add_section("code", link_shared_object(objects, processor_));
-    const std::vector<uint8_t> plan = encode(plan_of(program, processor_, partition.symbols()));
-    payload.add_section("plan", std::as_bytes(std::span(plan)));
+    return objects;
   }
 
- private:
   void dump(const Program& program, const Context& context) const {
     const std::string stage = context.get_string("cpu.dump");
     if (stage.empty()) return;

@@ -210,7 +210,7 @@ std::string function_attributes(const Processor& processor) {
 }  // namespace
 
 std::string print_module(std::span<const Kernel* const> kernels, int64_t first_number,
-                         const Processor& processor) {
+                         const Processor& processor, const std::string& symbol_prefix) {
   std::set<std::string> declarations{"declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"};
   // Not a constant: LLVM would turn a choice between addresses into one between loads, with a
   // branch.
@@ -218,7 +218,8 @@ std::string print_module(std::span<const Kernel* const> kernels, int64_t first_n
       concat("target triple = \"", processor.triple,
              "\"\n\n@zeros = internal global [256 x i8] zeroinitializer, align 64\n\n");
   for (const Kernel* kernel : kernels)
-    module += KernelPrinter(*kernel, declarations).print(kernel_symbol(first_number++));
+    module +=
+        KernelPrinter(*kernel, declarations).print(symbol_prefix + kernel_symbol(first_number++));
   for (const std::string& declaration : declarations) module += declaration + "\n";
   return concat(module, "\nattributes #0 = { ", function_attributes(processor), " }\n");
 }

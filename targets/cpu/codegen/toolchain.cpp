@@ -8,11 +8,13 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Object/ArchiveWriter.h>
 
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -100,9 +102,9 @@ void link(const std::vector<std::string>& arguments) {
   }
 }
 
-}  // namespace
-
-std::string compile_module(const std::string& module, const Processor& processor, Output output) {
+// `complete` may add to the module what would be too large as text.
+std::string compile(const std::string& module, const Processor& processor, Output output,
+                    const std::function<void(LLVMModuleRef)>& complete) {
   register_targets();
   const std::shared_lock lock(llvm_globals);
   char* message = nullptr;
@@ -122,6 +124,7 @@ std::string compile_module(const std::string& module, const Processor& processor
   if (LLVMParseIRInContext(context.get(), text, &parsed, &message))
     fail("parse the kernels", message);
   const auto owned = own(parsed, LLVMDisposeModule);
+  complete(parsed);
   LLVMSetModuleDataLayout(
       parsed, own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
   if (LLVMVerifyModule(parsed, LLVMReturnStatusAction, &message))
@@ -142,8 +145,50 @@ std::string compile_module(const std::string& module, const Processor& processor
   return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
 }
 
-std::string link_shared_object(const std::vector<std::string>& objects,
-                               const Processor& processor) {
+std::string empty_module(const Processor& processor) {
+  return concat("target triple = \"", processor.triple, "\"");
+}
+
+}  // namespace
+
+std::string compile_module(const std::string& module, const Processor& processor, Output output) {
+  return compile(module, processor, output, [](LLVMModuleRef) {});
+}
+
+std::string compile_data(const std::string& symbol, std::span<const std::byte> bytes,
+                         const Processor& processor) {
+  return compile(empty_module(processor), processor, Output::object, [&](LLVMModuleRef module) {
+    LLVMValueRef content = LLVMConstStringInContext2(
+        LLVMGetModuleContext(module), reinterpret_cast<const char*>(bytes.data()), bytes.size(), 1);
+    LLVMValueRef global = LLVMAddGlobal(module, LLVMTypeOf(content), symbol.c_str());
+    LLVMSetInitializer(global, content);
+    LLVMSetGlobalConstant(global, 1);
+    LLVMSetVisibility(global, LLVMHiddenVisibility);
+    LLVMSetAlignment(global, GRAFT_ALIGNMENT);
+  });
+}
+
+std::string make_archive(const std::vector<std::string>& objects, std::string_view name) {
+  std::vector<std::string> names(objects.size());
+  std::vector<llvm::NewArchiveMember> members;
+  members.reserve(objects.size());
+  for (size_t i = 0; i < objects.size(); ++i) {
+    names[i] = concat(name, '_', i, ".o");
+    members.emplace_back(llvm::MemoryBufferRef(objects[i], names[i]));
+  }
+  std::string archive;
+  llvm::raw_string_ostream stream(archive);
+  if (llvm::Error error = llvm::writeArchiveToStream(
+          stream, members, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
+          /*Deterministic=*/true, /*Thin=*/false)) {
+    throw Error(GRAFT_BUILD_ERROR,
+                concat("LLVM could not write an archive: ", llvm::toString(std::move(error))));
+  }
+  return archive;
+}
+
+std::string link_shared_object(const std::vector<std::string>& objects, const Processor& processor,
+                               const std::string& soname) {
   const TemporaryFolder folder;
   std::vector<std::string> arguments{"-o", folder.path("kernels.so")};
   for (const std::string& object : objects)
@@ -152,9 +197,13 @@ std::string link_shared_object(const std::vector<std::string>& objects,
   // Empty stand-ins record the dependencies by name, so that no library of the target is needed
   // here.
   const std::string empty =
-      folder.write("empty.o", compile_module(concat("target triple = \"", processor.triple, "\""),
-                                             processor, Output::object));
-  for (const char* library : {"libm.so.6", "libgcc_s.so.1"}) {
+      folder.write("empty.o", compile_module(empty_module(processor), processor, Output::object));
+  std::vector libraries{"libm.so.6", "libgcc_s.so.1"};
+  if (!soname.empty()) {
+    libraries.insert(libraries.end(), {"libpthread.so.0", "libc.so.6"});
+    arguments.insert(arguments.end(), {"-soname", soname});
+  }
+  for (const char* library : libraries) {
     link({"-o", folder.path(library), "-soname", library, empty});
     arguments.push_back(folder.path(library));
   }
