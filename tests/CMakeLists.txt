@@ -70,3 +70,13 @@ add_subdirectory(tuning)
 add_test(NAME layers_test COMMAND ${CMAKE_COMMAND}
   -D LAYERS=${PROJECT_SOURCE_DIR}/sdk/cmake/Layers.cmake -D GENERATOR=${CMAKE_GENERATOR}
   -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/layers -P ${CMAKE_CURRENT_SOURCE_DIR}/layers_test.cmake)
+
+if(GRAFT_BUILD_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  foreach(suite python shipping)
+    add_test(NAME ${suite}_test
+      COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+    set_tests_properties(${suite}_test PROPERTIES
+      ENVIRONMENT "GRAFT_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+  endforeach()
+endif()

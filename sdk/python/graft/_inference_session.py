@@ -1,0 +1,195 @@
+"""The common calls of ONNX Runtime's Python API."""
+
+import collections
+import enum
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
+from graft._context import PassContext
+from graft._errors import Error, make_error
+from graft._model import Model
+from graft._source import Options, Stored, open_source, requesting
+
+_PROVIDER = "CPUExecutionProvider"
+_SPECIALISED_MODELS_KEPT = 8
+_logger = logging.getLogger("graft")
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass
+class SessionOptions:
+    """Any other attribute may be set, and has no effect."""
+
+    intra_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    fixed_dimensions: dict[str, int] = field(default_factory=dict)
+
+    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
+        self.fixed_dimensions[name] = value
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Has no effect: the keys are about ONNX Runtime's insides."""
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def _node_arg(name: str, dtype: DType, shape: Shape) -> NodeArg:
+    element = {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name)
+    return NodeArg(name, f"tensor({element})", list(shape))
+
+
+def get_available_providers() -> list[str]:
+    return [_PROVIDER]
+
+
+def _takes(model: Model, arrays: Mapping[str, Array]) -> bool:
+    """Tell whether a model that was compiled for some inputs is right for these."""
+    return len(arrays) == len(model.inputs) and all(
+        port.name in arrays
+        and arrays[port.name].shape == port.shape
+        and (port.bound_value is None or arrays[port.name].tobytes() == port.bound_value.tobytes())
+        for port in model.inputs
+    )
+
+
+class InferenceSession:
+    """Stands in for onnxruntime.InferenceSession.
+
+    It compiles once, with the dynamic dimensions open. A model that cannot be compiled without its
+    inputs is compiled when it runs, and again for other shapes.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Stored,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[str | tuple[str, object]] | None = None,
+        provider_options: object = None,
+        *,
+        target: str | None = None,
+    ) -> None:
+        settings = sess_options or SessionOptions()
+        self._source = open_source(path_or_bytes)
+        self._declared = self._source.inputs()
+        self._dtypes = {name: numpy_dtype(dtype) for name, dtype, *_ in self._declared}
+        self._defaults = {name for name, *_, has_default in self._declared if has_default}
+        for provider in providers or []:
+            if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
+                _logger.warning("the provider %s is ignored; `target` chooses the hardware", name)
+
+        known = {name for *_, names, _ in self._declared for name in names}
+        fixed = {name: size for name, size in settings.fixed_dimensions.items() if name in known}
+        self._options: Options = {
+            "target": target,
+            "threads": settings.intra_op_num_threads or None,
+        }
+        self._specialised: collections.deque[Model] = collections.deque(
+            maxlen=_SPECIALISED_MODELS_KEPT
+        )
+        self._lock = threading.Lock()
+        self._general: Model | None = None
+        level = int(settings.graph_optimization_level)
+        with PassContext(None if level == GraphOptimizationLevel.ORT_ENABLE_ALL else level):
+            self._context = PassContext.current()
+            try:
+                self._general = self._compile({"shapes": fixed}, opens_all=True)
+            except Error as error:
+                if not self._inputs_may_cure(error):
+                    raise
+                _logger.info("%s; it will be compiled for the inputs of each run", error)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        run_options: object = None,
+    ) -> list[Array]:
+        """Return the named outputs, or all."""
+        model = self._general
+        if model is None or not self._defaults.isdisjoint(input_feed):
+            model = self._specialised_for(input_feed)
+        outputs = model.run(input_feed)
+        if not output_names:
+            return outputs
+        by_name = {port.name: array for port, array in zip(model.outputs, outputs, strict=True)}
+        for name in output_names:
+            if name not in by_name:
+                raise make_error(
+                    "invalid_usage", f"the model has no output '{name}'; it has {list(by_name)}"
+                )
+        return [by_name[name] for name in output_names]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [arg for arg in self._declared_args() if arg.name not in self._defaults]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [arg for arg in self._declared_args() if arg.name in self._defaults]
+
+    def get_outputs(self) -> list[NodeArg]:
+        model = self._general or next(iter(self._specialised), None)
+        if model is None:
+            raise make_error(
+                "invalid_usage", "this model is compiled by its first run, which tells its outputs"
+            )
+        return [_node_arg(port.name, port.dtype, port.shape) for port in model.outputs]
+
+    def get_providers(self) -> list[str]:
+        return [_PROVIDER]
+
+    def _declared_args(self) -> list[NodeArg]:
+        return [
+            _node_arg(name, self._dtypes[name], shape_of(dims or [], names))
+            for name, _, dims, names, _ in self._declared
+        ]
+
+    def _compile(self, options: Options, *, opens_all: bool) -> Model:
+        with requesting(self._source, self._options | options, opens_all=opens_all) as request:
+            return Model(self._source.compile(request))
+
+    def _inputs_may_cure(self, error: Error) -> bool:
+        if any(dims is None or -1 in dims for _, _, dims, *_ in self._declared):
+            return error.code in ("unsupported", "invalid_usage") and "shape" in str(error)
+        return "decides a shape" in str(error)
+
+    def _specialised_for(self, feed: Mapping[str, object]) -> Model:
+        for name in self._dtypes.keys() - self._defaults - feed.keys():
+            raise make_error("invalid_usage", f"input '{name}' is missing")
+        arrays = {
+            name: as_array(value, self._dtypes[name], name)
+            if name in self._dtypes
+            else np.asarray(value)
+            for name, value in feed.items()
+        }
+        with self._lock:
+            model = next((one for one in self._specialised if _takes(one, arrays)), None)
+            if model is None:
+                with PassContext(
+                    self._context.get("opt_level"),
+                    required_passes=self._context["required_passes"],
+                    disabled_passes=self._context["disabled_passes"],
+                    config=self._context["config"],
+                ):
+                    model = self._compile({"inputs": arrays}, opens_all=False)
+                self._specialised.appendleft(model)
+        return model

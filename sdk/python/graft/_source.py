@@ -1,0 +1,181 @@
+"""From a model as it is stored to one that runs: compiling, loading and tuning."""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypedDict, Unpack
+
+from graft import _native
+from graft._arrays import Array, as_array, numpy_dtype
+from graft._context import ConfigValue, PassContext
+from graft._errors import make_error
+from graft._model import Model
+from graft._session import StrPath, session
+
+
+class Serializable(Protocol):
+    """Such as onnx.ModelProto."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Stored = StrPath | bytes | Serializable
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of compile, tune and extract_tasks."""
+
+    target: str | None
+    threads: int | None
+    shapes: Mapping[str, int | Sequence[int]] | None  # Of inputs, or of single dimensions.
+    inputs: Mapping[str, object] | None  # Examples, which fix shapes too.
+    dims: Mapping[str, tuple[int, int]] | None  # Open dimensions, with their least and most.
+    outputs: Sequence[str] | None  # Where to cut the graph.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the native module reads graft_compile_options from."""
+
+    shapes: dict[str, list[int]]
+    examples: dict[str, tuple[str, Array]]
+    dims: dict[str, tuple[int, int]]
+    outputs: list[str]
+    database: bytes
+    opens_all: bool
+    for_deployment: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far tuning is. The times of one inference are estimates, and 0 if unknown."""
+
+    stage: str
+    trials: int
+    failures: int
+    seconds_spent: float
+    before_ms: float
+    best_ms: float
+
+
+def open_source(model: Stored) -> _native.Source:
+    if isinstance(model, (str, os.PathLike)):
+        return session().open(os.fsencode(model))
+    if isinstance(model, (bytes, bytearray, memoryview)):
+        return session().open_memory(bytes(model), "model")
+    if hasattr(model, "SerializeToString"):
+        return session().open_memory(model.SerializeToString(), "model")
+    raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def _examples(source: _native.Source, given: Mapping[str, object]) -> dict[str, tuple[str, Array]]:
+    types = {name: dtype for name, dtype, *_ in source.inputs()} if given else {}
+    for name in given.keys() - types.keys():
+        raise make_error("invalid_usage", f"the model has no input '{name}'; it has {list(types)}")
+    return {
+        name: (types[name], as_array(value, numpy_dtype(types[name]), name))
+        for name, value in given.items()
+    }
+
+
+def _dims_of(shape: int | Sequence[int]) -> list[int]:
+    return list(shape) if isinstance(shape, Sequence) else [shape]
+
+
+@contextlib.contextmanager
+def requesting(
+    source: _native.Source,
+    options: Options,
+    *,
+    database: StrPath | None = None,
+    opens_all: bool = False,
+    for_deployment: bool = False,
+) -> Iterator[Request]:
+    """Put the target and the threads on top of the caller's context, and the rest in a request."""
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{name}'")
+    outputs = options.get("outputs") or []
+    request = Request(
+        shapes={name: _dims_of(shape) for name, shape in (options.get("shapes") or {}).items()},
+        examples=_examples(source, options.get("inputs") or {}),
+        dims=dict(options.get("dims") or {}),
+        outputs=[outputs] if isinstance(outputs, str) else list(outputs),
+        database=os.fsencode(database or ""),
+        opens_all=opens_all and not source.is_artifact(),
+        for_deployment=for_deployment,
+    )
+    settings = {"target": options.get("target"), "threads": options.get("threads")}
+    config: dict[str, ConfigValue] = {k: v for k, v in settings.items() if v is not None}
+    with PassContext(config=config) if config else contextlib.nullcontext():
+        yield request
+
+
+def compile(
+    model: Stored,
+    *,
+    database: StrPath | None = None,
+    for_deployment: bool = False,
+    **options: Unpack[Options],
+) -> Model:
+    """Compile an ONNX model or graph text, or read an artifact.
+
+    Dynamic dimensions that `shapes` does not fix stay open, unless there are example `inputs`.
+    `database` holds the results of tuning. With `for_deployment` the model is meant to be saved,
+    so the target's devices need not be here.
+    """
+    source = open_source(model)
+    opens_all = not options.get("inputs")
+    with requesting(
+        source, options, database=database, opens_all=opens_all, for_deployment=for_deployment
+    ) as request:
+        return Model(source.compile(request))
+
+
+def load(artifact: StrPath | bytes, *, threads: int | None = None) -> Model:
+    """Read what Model.save or `graft compile` wrote. This loads no compiler."""
+    source = open_source(artifact)
+    if not source.is_artifact():
+        subject = "the content" if isinstance(artifact, bytes) else os.fspath(artifact)
+        raise make_error("invalid_input", f"{subject} is no artifact; graft.compile takes it")
+    with requesting(source, {"threads": threads}) as request:
+        return Model(source.compile(request))
+
+
+def save(model: Model, path: StrPath) -> None:
+    """The same as Model.save."""
+    model.save(path)
+
+
+def extract_tasks(
+    model: Stored, *, database: StrPath | None = None, **options: Unpack[Options]
+) -> list[dict[str, Any]]:
+    """List the kernels that can be tuned, and their knobs. Nothing is measured."""
+    source = open_source(model)
+    with requesting(source, options, database=database) as request:
+        return list(json.loads(source.extract_tasks(request)))
+
+
+def tune(
+    model: Stored,
+    database: StrPath,
+    *,
+    strategy: str = "",
+    runner: str = "",
+    trials: int = 0,
+    seconds: float = 0,
+    seed: int = 0,
+    on_progress: Callable[[Progress], object] | None = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Measure candidates into the database, which `compile` then takes, and return a summary.
+
+    It ends at `trials` or `seconds`, or after 300 seconds if neither is given. What was measured
+    is kept even if it is interrupted.
+    """
+    source = open_source(model)
+    report = None if on_progress is None else lambda *fields: on_progress(Progress(*fields))
+    with requesting(source, options, database=database) as request:
+        summary = source.tune(request, strategy, runner, seed, trials, seconds, report)
+    return dict(json.loads(summary))

@@ -1,0 +1,418 @@
+// graft._native: the embedding API for the package around it. _native.pyi lists what it has.
+//
+// The host's log and instruments take the GIL, so every call that can reach them releases it first.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <deque>
+#include <thread>
+
+#include "graft/embed.hpp"
+#include "graft/embed/tune.hpp"
+#include "graft/instrument.hpp"
+
+namespace py = pybind11;
+
+namespace graft::python {
+namespace {
+
+using embed::detail::check;
+using Unlocked = py::call_guard<py::gil_scoped_release>;
+
+// A model's names and a plugin's messages need not be UTF-8.
+py::str to_python(std::string_view text) {
+  return py::reinterpret_steal<py::str>(
+      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+// One call into the host, during which Python's signal handlers still run.
+class Interruptible {
+ public:
+  Interruptible() : outer_(std::exchange(current_, this)) {}
+  Interruptible(const Interruptible&) = delete;
+  Interruptible& operator=(const Interruptible&) = delete;
+  ~Interruptible() { current_ = outer_; }
+
+  // Cancels this thread's call, if it is in one, which then raises the error. Needs the GIL.
+  static bool stop_with(const py::error_already_set& error) {
+    if (!current_) return false;
+    if (!current_->error_) current_->error_ = std::make_exception_ptr(error);
+    current_->is_stopped_ = true;
+    return true;
+  }
+
+  graft_cancellation cancellation() {
+    return {[](void* self) -> int32_t { return static_cast<Interruptible*>(self)->poll(); }, this};
+  }
+
+  // Raises what stopped the call, or else the failure that `body` returns.
+  template <class Body>
+  void call(const Body& body) {
+    graft_code code = GRAFT_OK;
+    {
+      const py::gil_scoped_release unlocked;
+      code = body();
+    }
+    if (error_) std::rethrow_exception(error_);
+    check(code);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{200};
+
+  bool poll() {
+    if (current_ == this && Clock::now() > last_poll_ + kInterval) {
+      const py::gil_scoped_acquire locked;
+      if (PyErr_CheckSignals() != 0) stop_with(py::error_already_set());
+      last_poll_ = Clock::now();
+    }
+    return is_stopped_;
+  }
+
+  static inline thread_local Interruptible* current_ = nullptr;
+  Interruptible* outer_;
+  Clock::time_point last_poll_ = Clock::now();
+  std::atomic<bool> is_stopped_ = false;
+  std::exception_ptr error_;
+};
+
+// Calls Python from where no exception can pass.
+template <class Body>
+void call_back(const Body& body) noexcept {
+  if (!Py_IsInitialized()) return;
+  const py::gil_scoped_acquire locked;
+  try {
+    body();
+  } catch (py::error_already_set& error) {
+    if (!Interruptible::stop_with(error)) error.discard_as_unraisable("graft");
+  }
+}
+
+// A dense array's elements, which stay in place while this lives.
+class Elements {
+ public:
+  Elements(py::handle array, DType dtype) : dtype_(dtype) {
+    if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_ND) != 0) throw py::error_already_set();
+  }
+  Elements(const Elements&) = delete;
+  Elements& operator=(const Elements&) = delete;
+  ~Elements() { PyBuffer_Release(&view_); }
+
+  graft_tensor tensor() const {
+    if (view_.itemsize != byte_width(dtype_)) throw invalid_input("the array is not of ", dtype_);
+    return {view_.buf, GRAFT_MEMORY_HOST, 0, view_.ndim, to_c(dtype_), view_.shape};
+  }
+
+ private:
+  Py_buffer view_{};
+  DType dtype_;
+};
+
+// The memory of one output, which a NumPy array views.
+struct Block {
+  std::unique_ptr<void, embed::detail::Releaser<std::free>> memory;
+  size_t size = 0;
+  Dims shape;
+};
+
+py::list run(const embed::Model& model, const py::list& arrays) {
+  if (arrays.size() != model.inputs().size()) throw py::value_error("one array for each input");
+  std::deque<Elements> held;
+  std::vector<graft_tensor> inputs(arrays.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!arrays[i].is_none())
+      inputs[i] = held.emplace_back(arrays[i], model.inputs()[i].dtype).tensor();
+  }
+  std::vector<Block> blocks(model.outputs().size());
+  const auto allocate = [](void* self, uint64_t index, const graft_tensor* type,
+                           uint64_t size) noexcept {
+    Block& block = static_cast<Block*>(self)[index];
+    block.memory.reset(
+        std::aligned_alloc(GRAFT_ALIGNMENT, (size / GRAFT_ALIGNMENT + 1) * GRAFT_ALIGNMENT));
+    block.size = size;
+    block.shape.assign(type->shape, type->shape + type->rank);
+    return block.memory.get();
+  };
+
+  Interruptible call;
+  const graft_run_options options{.size = sizeof options,
+                                  .inputs = inputs.data(),
+                                  .input_count = inputs.size(),
+                                  .cancellation = call.cancellation(),
+                                  .allocator = {allocate, blocks.data()}};
+  call.call([&] { return graft_model_run(model.get(), &options); });
+  py::list outputs;
+  for (Block& block : blocks) {
+    const py::object shape = py::cast(block.shape);
+    outputs.append(py::make_tuple(shape, std::move(block)));
+  }
+  return outputs;
+}
+
+py::list describe(const std::vector<embed::Port>& ports) {
+  py::list all;
+  for (const embed::Port& port : ports) {
+    py::list names;
+    for (const std::string& name : port.dim_names) names.append(to_python(name));
+    py::object bound = py::none();
+    if (const auto& value = port.bound_value)
+      bound = py::bytes(reinterpret_cast<const char*>(value->data()), value->size());
+    all.append(py::make_tuple(to_python(port.name), concat(port.dtype), port.dims, names, bound));
+  }
+  return all;
+}
+
+py::list declared_inputs(const embed::Source& source) {
+  std::vector<embed::InputSpec> specs;
+  {
+    const py::gil_scoped_release unlocked;
+    specs = source.inputs();
+  }
+  py::list all;
+  for (const embed::InputSpec& spec : specs) {
+    py::list names;
+    for (const std::string& name : spec.dim_names) names.append(to_python(name));
+    all.append(py::make_tuple(to_python(spec.name), concat(spec.dtype), spec.dims, names,
+                              spec.has_default));
+  }
+  return all;
+}
+
+// What `Request` of _source.py says, as the C API takes it.
+class Request : public Interruptible {
+ public:
+  explicit Request(py::handle request) : borrowed_(read(request)), options_(*borrowed_.get()) {
+    options_.cancellation = cancellation();
+  }
+  const graft_compile_options* options() const { return &options_; }
+
+ private:
+  const embed::CompileOptions& read(py::handle request) {
+    for (const auto [name, dims] : py::dict(request.attr("shapes")))
+      owned_.shapes.push_back({name.cast<std::string>(), dims.cast<Dims>()});
+    for (const auto [name, range] : py::dict(request.attr("dims"))) {
+      const auto [min, max] = range.cast<std::pair<int64_t, int64_t>>();
+      owned_.dimensions.push_back({name.cast<std::string>(), min, max});
+    }
+    for (const auto [name, example] : py::dict(request.attr("examples"))) {
+      const auto [dtype, array] = example.cast<std::pair<std::string, py::object>>();
+      owned_.examples.push_back({name.cast<std::string>(),
+                                 held_.emplace_back(array, parse_dtype(dtype).value()).tensor()});
+    }
+    owned_.outputs = request.attr("outputs").cast<std::vector<std::string>>();
+    owned_.database = request.attr("database").cast<std::string>();
+    owned_.opens_all_dimensions = request.attr("opens_all").cast<bool>();
+    owned_.is_for_deployment = request.attr("for_deployment").cast<bool>();
+    return owned_;
+  }
+
+  std::deque<Elements> held_;
+  embed::CompileOptions owned_;
+  embed::detail::COptions borrowed_;
+  graft_compile_options options_;
+};
+
+embed::Model compile(const embed::Source& source, py::handle settings) {
+  Request request(settings);
+  embed::detail::Handle<graft_model, graft_model_release> model;
+  request.call([&] {
+    graft_model* handle = nullptr;
+    const graft_code code = graft_source_compile(source.get(), request.options(), &handle);
+    model.reset(handle);
+    return code;
+  });
+  return embed::Model(model.release());
+}
+
+py::str extract_tasks(const embed::Source& source, py::handle settings) {
+  Request request(settings);
+  std::string json;
+  request.call(
+      [&] { return graft_source_extract_tasks(source.get(), request.options(), writer_to(json)); });
+  return to_python(json);
+}
+
+py::str tune(const embed::Source& source, py::handle settings, const std::string& strategy,
+             const std::string& runner, uint64_t seed, uint64_t trials, double seconds,
+             py::handle on_progress) {
+  const auto report = [](void* self, const graft_tune_progress* at) {
+    call_back([&] {
+      py::handle(static_cast<PyObject*>(self))(to_python(view(at->stage)), at->trials, at->failures,
+                                               at->seconds_spent, at->before_ms, at->best_ms);
+    });
+  };
+  std::string summary;
+  graft_tune_options options{sizeof options, borrow(strategy), borrow(runner),
+                             seed,           trials,           seconds};
+  options.summary = writer_to(summary);
+  options.self = on_progress.ptr();
+  if (!on_progress.is_none()) options.on_progress = report;
+  Request request(settings);
+  request.call([&] { return graft_source_tune(source.get(), request.options(), &options); });
+  return to_python(summary);
+}
+
+// A graph that an instrument may read until its hook returns.
+struct LentGraph {
+  const Graph* graph;
+
+  const Graph& get() const {
+    if (!graph) throw Error(GRAFT_INVALID_USAGE, "the graph can be read only during the hook");
+    return *graph;
+  }
+};
+
+// The objects of the context that this thread is pushing, which the host enters in order.
+thread_local std::deque<py::handle> entering;
+
+// Forwards the hooks to an object that _context.py keeps alive while its context is pushed.
+class PythonInstrument : public Instrument {
+ public:
+  PythonInstrument() {
+    if (entering.empty()) throw internal_error("it has to be given as an object, not by name");
+    object_ = entering.front();
+    entering.pop_front();
+    hook("enter", nullptr);
+  }
+
+  bool should_run(const PassEvent& event, const Context& /*context*/) override {
+    return hook("should_run", &event);
+  }
+  void before_pass(const PassEvent& event, const Context& /*context*/) override {
+    hook("before_pass", &event);
+  }
+  void after_pass(const PassEvent& event, const Context& /*context*/) override {
+    hook("after_pass", &event);
+  }
+  void exit(const Context& /*context*/) override { hook("exit", nullptr); }
+
+ private:
+  bool hook(const char* name, const PassEvent* event) const {
+    if (!Py_IsInitialized()) return true;
+    const py::gil_scoped_acquire locked;
+    const auto lent = std::make_shared<LentGraph>(LentGraph{event ? &event->graph : nullptr});
+    try {
+      const py::object result =
+          event ? object_(name, to_python(event->pass), event->milliseconds, event->failed, lent)
+                : object_(name);
+      lent->graph = nullptr;
+      return result.cast<bool>();
+    } catch (const py::error_already_set& error) {
+      lent->graph = nullptr;
+      // KeyboardInterrupt and SystemExit are no fault of the instrument.
+      if (!error.matches(PyExc_Exception) && Interruptible::stop_with(error)) return true;
+      throw internal_error(error.what());
+    }
+  }
+
+  py::handle object_;
+};
+
+const void* instrument_entry(graft_str /*interface_name*/, graft_str name) {
+  return instrument<PythonInstrument>(view(name)).table;
+}
+
+void push(embed::PassContext& context, const py::list& instruments) {
+  std::deque<py::handle> outer = std::exchange(entering, {});
+  for (const py::handle object : instruments) entering.push_back(object);
+  const py::gil_scoped_release unlocked;
+  const graft_code code = graft_pass_context_push(context.get());
+  entering = std::move(outer);
+  check(code);
+}
+
+void raise_error(std::exception_ptr thrown) try {  // NOLINT(performance-unnecessary-value-param)
+  if (thrown) std::rethrow_exception(thrown);
+} catch (const Error& error) {
+  const py::object exception =
+      py::module_::import("graft._errors")
+          .attr("make_error")(embed::code_name(error.code()), to_python(error.what()));
+  PyErr_SetObject(py::type::of(exception).ptr(), exception.ptr());
+}
+
+void bind_session(py::module_& module) {
+  using embed::Session;
+  // Never destroyed: a thread may still log while the interpreter ends.
+  py::class_<Session, std::unique_ptr<Session, py::nodelete>>(module, "Session")
+      .def(py::init([](py::function log) {
+        auto* session = new Session();
+        session->set_log(GRAFT_LOG_DEBUG,
+                         [log = log.release()](graft_log_level level, std::string_view text) {
+                           call_back([&] { log(level, to_python(text)); });
+                         });
+        return session;
+      }))
+      .def("add_plugin", &Session::add_plugin, Unlocked())
+      .def("add_plugin_dir", &Session::add_plugin_dir, Unlocked())
+      .def("register_instrument",
+           [](Session& session, const std::string& manifest) {
+             session.register_plugin(manifest, instrument_entry);
+           })
+      .def("plugins_json", &Session::plugins_json, Unlocked())
+      .def("targets_json", &Session::targets_json, Unlocked())
+      .def("context_json", &Session::context_json, Unlocked())
+      .def("is_default_context", &Session::is_default_context)
+      .def("open", &Session::open, Unlocked())
+      .def("open_memory", &Session::open_memory, Unlocked(), py::keep_alive<0, 2>());
+}
+
+void bind_context(py::module_& module) {
+  using embed::PassContext;
+  constexpr auto kSelf = py::return_value_policy::reference;
+  py::class_<PassContext>(module, "PassContext")
+      .def(py::init<const embed::Session&>())
+      .def("set_opt_level", &PassContext::set_opt_level, kSelf)
+      .def("require_pass", &PassContext::require_pass, kSelf)
+      .def("disable_pass", &PassContext::disable_pass, kSelf)
+      .def("add_instrument", &PassContext::add_instrument, kSelf)
+      .def("set_bool", &PassContext::set_bool, kSelf)
+      .def("set_int", &PassContext::set_int, kSelf)
+      .def("set_float", &PassContext::set_float, kSelf)
+      .def("set_string", &PassContext::set_string, kSelf)
+      .def("push", push)
+      .def("pop", &PassContext::pop, Unlocked());
+
+  py::class_<LentGraph, std::shared_ptr<LentGraph>>(module, "Graph")
+      .def("text", [](const LentGraph& lent,
+                      uint64_t limit) { return to_python(lent.get().to_text(limit)); })
+      .def("ops", [](const LentGraph& lent) {
+        py::list ops;
+        for (const Node node : lent.get().nodes()) ops.append(to_python(node.op()));
+        return ops;
+      });
+}
+
+void bind_models(py::module_& module) {
+  py::class_<embed::Source>(module, "Source")
+      .def("is_artifact", &embed::Source::is_artifact)
+      .def("inputs", declared_inputs)
+      .def("compile", compile)
+      .def("extract_tasks", extract_tasks)
+      .def("tune", tune);
+
+  py::class_<Block>(module, "Block", py::buffer_protocol()).def_buffer([](Block& block) {
+    return py::buffer_info(static_cast<uint8_t*>(block.memory.get()),
+                           static_cast<py::ssize_t>(block.size));
+  });
+
+  py::class_<embed::Model>(module, "Model")
+      .def("inputs", [](const embed::Model& model) { return describe(model.inputs()); })
+      .def("outputs", [](const embed::Model& model) { return describe(model.outputs()); })
+      .def("save", &embed::Model::save, Unlocked())
+      .def("run", run);
+}
+
+}  // namespace
+}  // namespace graft::python
+
+PYBIND11_MODULE(_native, module) {
+  using namespace graft::python;
+  py::register_local_exception_translator(raise_error);
+  module.attr("version") = graft::embed::version();
+  bind_session(module);
+  bind_context(module);
+  bind_models(module);
+}
