@@ -1,5 +1,22 @@
 find_package(GTest REQUIRED)
 
+# ThreadSanitizer runs only the tests named *Concurrent*, so it is spared the files that have none,
+# and the plugins that they do not load.
+function(graft_keep_concurrent sources_name plugins_name)
+  set(unneeded "")
+  foreach(source IN LISTS ${sources_name})
+    file(STRINGS ${source} concurrent REGEX "^TEST.*Concurrent")
+    if(source MATCHES "_test\\.cpp$" AND NOT concurrent)
+      list(APPEND unneeded ${source})
+    endif()
+  endforeach()
+  if(NOT unneeded STREQUAL "${${sources_name}}")
+    list(REMOVE_ITEM ${sources_name} ${unneeded})
+  endif()
+  list(FILTER ${plugins_name} INCLUDE REGEX "^graft-plugin-(reference|cpu-.*|toy)$")
+  return(PROPAGATE ${sources_name} ${plugins_name})
+endfunction()
+
 # graft_add_test(<name> SOURCES <file>... [LIBRARIES <library>...] [FILTER <pattern>])
 #
 # Builds the GoogleTest program <name>, after all plugins, and registers it with CTest as one test.
@@ -10,12 +27,16 @@ function(graft_add_test name)
     message(FATAL_ERROR "usage: graft_add_test(<name> SOURCES ... [LIBRARIES ...] [FILTER ...])")
   endif()
 
+  get_property(plugins GLOBAL PROPERTY GRAFT_PLUGIN_TARGETS)
+  if(GRAFT_SANITIZE STREQUAL "thread")
+    graft_keep_concurrent(arg_SOURCES plugins)
+  endif()
+
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE Graft::sdk ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   # Tests spend their time in the product, and optimising them would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
-  get_property(plugins GLOBAL PROPERTY GRAFT_PLUGIN_TARGETS)
   if(plugins)
     add_dependencies(${name} ${plugins})
   endif()
