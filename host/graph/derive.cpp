@@ -70,10 +70,18 @@ std::shared_ptr<const Operation> bind_attributes(const Operation& operation, Ext
   std::vector<graft_attribute> attributes(operation.attributes().begin(),
                                           operation.attributes().end());
   std::vector<Extents> bound(attributes.size());
+  // The start of an empty slice means nothing, and may have become negative.
+  const bool has_no_start =
+      operation.name() == "slice" &&
+      std::ranges::any_of(operation.get_ints("shape"), [&](graft_extent extent) {
+        return extents.substitute(extent, values) == 0;
+      });
   for (size_t i = 0; i < attributes.size(); ++i) {
     if (attributes[i].kind != GRAFT_ATTRIBUTE_EXTENTS) continue;
     for (const graft_extent extent : operation.get_ints(view(attributes[i].name)))
-      bound[i].push_back(extents.substitute(extent, values));
+      bound[i].push_back(has_no_start && view(attributes[i].name) == "starts"
+                             ? 0
+                             : extents.substitute(extent, values));
     attributes[i].data = bound[i].data();
   }
   return std::make_shared<const Operation>(operation.schema(), attributes, 0, operation.bodies());
