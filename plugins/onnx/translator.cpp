@@ -130,6 +130,7 @@ uint32_t Translator::make_body(const std::function<Tensors()>& lower) {
   const Tensors results = lower();
   arithmetic_.emplace(outside);
   builder_.forget_abbreviations();
+  non_zeros_.clear();
   return import_.end_body({results.begin(), results.end()});
 }
 
@@ -187,6 +188,12 @@ Objects Translator::lower(const ModelNode& node, const Scope& scope, const Objec
                           AttributeMap attributes) {
   const Operator* known_operator = find_operator(node, *scope.opsets);
   if (!known_operator) throw unsupported(survey_.refusal);
+  // PyTorch repeats NonZero for each tensor that a mask indexes. The results share one symbol.
+  const Value mask = node.type == "NonZero" && inputs.size() == 1 && attributes.empty()
+                         ? Value(inputs[0].tensor)
+                         : Value();
+  if (const auto found = non_zeros_.find(mask); found != non_zeros_.end()) return found->second;
+
   Op op(*this, scope, node, inputs, std::move(attributes));
   Objects results = known_operator->lowering(op);
   op.refuse_unread();
@@ -194,6 +201,7 @@ Objects Translator::lower(const ModelNode& node, const Scope& scope, const Objec
   const bool has_subgraph = std::ranges::any_of(
       node.attributes, [](const ModelAttribute& attribute) { return attribute.graph != nullptr; });
   if (!has_subgraph) fold_shape_arithmetic(inputs, results);
+  if (mask) non_zeros_.emplace(mask, results);
   return results;
 }
 

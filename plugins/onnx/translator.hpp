@@ -62,6 +62,7 @@ class Translator {
   Survey survey_;
   std::unordered_map<const StoredTensor*, Tensor> loaded_;
   std::unordered_map<Value, Tensor> evaluated_;
+  std::unordered_map<Value, Objects> non_zeros_;
   int64_t budget_ = kMaxUnrolledNodes;
 };
 
