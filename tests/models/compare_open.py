@@ -188,6 +188,17 @@ def resnet18(bench: Bench) -> None:
     bench.compare(ours, bench.peer("resnet18"), cases)
 
 
+def by_place(detect: Runner) -> Runner:
+    """Two scores that differ only by rounding may come in either order."""
+
+    def run(feeds: Feeds) -> list[Array]:
+        boxes, scores, labels = detect(feeds)
+        order = np.lexsort((*boxes.T, labels))
+        return [boxes[order], scores[order], labels[order], scores]
+
+    return run
+
+
 def ssdlite(bench: Bench) -> None:
     ours, report = bench.compile("ssdlite")
     convolutions: Counter[str] = Counter()
@@ -201,7 +212,7 @@ def ssdlite(bench: Bench) -> None:
     for seed in range(min(bench.count, 5)):
         feeds = {"image": pictures(seed, 3, 320, 320)}
         cases[f"#{seed}, {len(peer(feeds)[0])} boxes"] = feeds
-    bench.compare(ours, peer, cases)
+    bench.compare(by_place(ours), by_place(peer), cases)
 
 
 CHECKS = {check.__name__: check for check in (minilm, distilgpt2, resnet18, ssdlite)}

@@ -69,9 +69,11 @@ def calibrate(network: Any, images: Any) -> None:
 
 
 def pictures(count: int, side: int) -> Any:
-    """Blotches of colour, which unlike noise differ from place to place."""
-    coarse = torch.rand(count, 3, 10, 10)
-    return torch.nn.functional.interpolate(coarse, size=(side, side), mode="bilinear")
+    """Blocks of colour with some noise, like those of compare_open.py."""
+    blocks = torch.rand(count, 3, side // 32, side // 32)
+    return 0.95 * torch.nn.functional.interpolate(blocks, scale_factor=32) + 0.05 * torch.rand(
+        count, 3, side, side
+    )
 
 
 def resnet18(path: Path) -> None:
@@ -114,7 +116,7 @@ def ssdlite(path: Path) -> None:
     with torch.no_grad():
         spread = network(images).std()
         for block in model.head.classification_head.module_list:
-            block[-1].weight *= 2 / spread
+            block[-1].weight *= 1.5 / spread
             block[-1].bias.view(-1, 91)[:, 0] = 8  # The background wins nearly everywhere.
     torch.onnx.export(
         model,
