@@ -124,20 +124,27 @@ Fault differs_at_some_size(const Sample& sample, const Settings& settings, uint6
   return std::nullopt;
 }
 
-class OpenGraphs : public testing::TestWithParam<std::string> {};
-
-TEST_P(OpenGraphs, AgreeWithReferenceAtEverySize) {
-  check_on_random_graphs(
-      [](const Sample& sample, uint64_t seed) {
-        const std::string threads = Random(seed).pick({"1", "2", "3"});
-        return differs_at_some_size(
-            sample, {.target = GetParam(), .opt_level = 3, .config = {{"threads", threads}}}, seed);
-      },
-      generate_open);
+// `key` gets one of the `choices` for each graph.
+void check_on_open_graphs(const std::string& target, const std::string& key,
+                          const std::vector<std::string>& choices) {
+  const auto property = [&](const Sample& sample, uint64_t seed) -> Fault {
+    const std::string& choice = choices[seed % choices.size()];
+    const Settings settings{.target = target, .opt_level = 3, .config = {{key, choice}}};
+    const Fault fault = differs_at_some_size(sample, settings, seed);
+    return fault ? concat(key, '=', choice, ": ", *fault) : Fault();
+  };
+  check_on_random_graphs(property, generate_open);
 }
 
-INSTANTIATE_TEST_SUITE_P(Targets, OpenGraphs, testing::Values("reference"),
-                         [](const auto& info) { return info.param; });
+TEST(OpenGraphs, PassesKeepTheResults) { check_on_open_graphs("reference", "threads", {"1"}); }
+
+TEST(OpenGraphs, CpuAgreesWithReference) {
+  check_on_open_graphs("cpu", "threads", {"1", "2", "3"});
+}
+
+TEST(OpenGraphs, OpenclAgreesWithReference) {
+  check_on_open_graphs("opencl", "opencl.family", {"cpu", "mobile", "desktop"});
+}
 
 TEST(RandomGraphs, PassesKeepTheResults) {
   check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) {
