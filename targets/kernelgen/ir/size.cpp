@@ -179,10 +179,10 @@ int64_t Size::highest() const { return terms_ ? saturated(terms_->estimate().hig
 
 int64_t Size::typical() const {
   if (!terms_) return number_;
-  // Small enough for products of a few, and never an empty extent.
+  // Small enough for products of a few. Never an empty extent, nor a negative one as n - 12 may be.
   constexpr double kMost = 1 << 30;
   const auto value = static_cast<int64_t>(std::clamp(terms_->estimate().typical, -kMost, kMost));
-  return value == 0 ? 1 : value;
+  return value == 0 || (value < 0 && highest() > 0) ? 1 : value;
 }
 
 int64_t Size::multiple() const {
