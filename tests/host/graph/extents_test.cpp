@@ -75,6 +75,8 @@ TEST(Extents, KeepTheirValueAndBoundsThroughRandomArithmetic) {
           static_cast<graft_extent_kind>(random.integer(GRAFT_EXTENT_ADD, GRAFT_EXTENT_MAX));
       const auto left = known[random.integer(3, std::ssize(known) - 1)];
       const auto right = known[random.integer(0, std::ssize(known) - 1)];
+      // A divisor that cancels may be 0, and then there is no value to keep.
+      if (kind == GRAFT_EXTENT_FLOOR_DIV && right.second == 0) continue;
       graft_extent result = 0;
       if (error_of([&] { result = table.combine(kind, left.first, right.first); }).code() !=
           GRAFT_OK)
