@@ -59,7 +59,7 @@ PAGES = [
 
 def provide_files(text, demo):
     """Make the files that the text names and takes for granted."""
-    for name in re.findall(r"[\w-]+\.(?:onnx|npy|png|jpg|txt|db)\b", text):
+    for name in re.findall(r"[\w-]+\.(?:onnx|npy|npz|png|jpg|txt|db)\b", text):
         is_text = re.search("bert|minilm|ids|mask", name)
         if Path(name).exists():
             continue
@@ -70,6 +70,8 @@ def provide_files(text, demo):
             )
         elif name.endswith(".npy"):
             np.save(name, np.ones((1, 8), "i8") if is_text else np.ones((1, 3, 32, 32), "f4"))
+        elif name.endswith(".npz"):
+            np.savez(name, input_ids=np.ones((1, 8), "i8"), attention_mask=np.ones((1, 8), "i8"))
         elif name.endswith(".db"):
             if earlier := next(Path().glob("*.db"), None):
                 shutil.copy(earlier, name)
