@@ -3,7 +3,8 @@
 // baseline.
 #pragma once
 
-#define GRAFT_X86_FEATURES(X)                                                                 \
-  X("sse3")                                                                                   \
-  X("ssse3") X("sse4.1") X("sse4.2") X("avx") X("avx2") X("fma") X("f16c") X("bmi") X("bmi2") \
-      X("avx512f") X("avx512vl") X("avx512bw") X("avx512dq") X("avx512vbmi")
+// clang-format off
+#define GRAFT_X86_FEATURES(X)                                                          \
+  X("sse3") X("ssse3") X("sse4.1") X("sse4.2") X("avx") X("avx2") X("fma") X("f16c")   \
+  X("bmi") X("bmi2") X("avx512f") X("avx512vl") X("avx512bw") X("avx512dq") X("avx512vbmi")
+// clang-format on

@@ -117,7 +117,8 @@ LlvmValue LlvmBody::convert(const LlvmValue& x, DType to) {
   if (to == DType::boolean)
     return value(type, is_float(from) ? "fcmp une " : "icmp ne ", x, ", ",
                  LlvmValue::constant(x.type, 0).name);
-  if (is_float(from) && !is_float(to)) return change_type(is_signed_integer(to) ? "fptosi" : "fptoui", x, to);
+  if (is_float(from) && !is_float(to))
+    return change_type(is_signed_integer(to) ? "fptosi" : "fptoui", x, to);
   if (is_float(to) && !is_float(from))
     return change_type(is_signed_integer(from) ? "sitofp" : "uitofp", x, to);
   if (register_width(to) == register_width(from)) return {type, x.name};

@@ -163,7 +163,8 @@ CValue shuffle(const CValue& a, const CValue& b, std::span<const int32_t> lanes)
   if (std::ranges::max(padded) < width) return {type, swizzle(a, padded)};
   std::vector<CValue> scalars;
   scalars.reserve(lanes.size());
-  for (const int32_t lane : lanes) scalars.push_back(take_lanes(lane < width ? a : b, lane % width, 1));
+  for (const int32_t lane : lanes)
+    scalars.push_back(take_lanes(lane < width ? a : b, lane % width, 1));
   return assemble(scalars);
 }
 

@@ -1,5 +1,5 @@
-// What is known of a kernel's indices. A GPU computes on 32 bits several times as fast as on 64, and
-// loads a vector in one piece only if it is known to be aligned.
+// What is known of a kernel's indices. A GPU computes on 32 bits several times as fast as on 64,
+// and loads a vector in one piece only if it is known to be aligned.
 #pragma once
 
 #include <vector>

@@ -28,17 +28,20 @@ std::string source_for(int lanes) {
 }  // namespace
 
 double measure_peak_gflops(const Queue& queue) {
-  const int lanes =
-      std::clamp<int>(device_info<cl_uint>(queue.device(), CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4, 16);
-  const size_t items = size_t{4096} * device_info<cl_uint>(queue.device(), CL_DEVICE_MAX_COMPUTE_UNITS);
+  const int lanes = std::clamp<int>(
+      device_info<cl_uint>(queue.device(), CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4, 16);
+  const size_t items =
+      size_t{4096} * device_info<cl_uint>(queue.device(), CL_DEVICE_MAX_COMPUTE_UNITS);
   const cl_int steps = 1024;
 
   const std::string source = source_for(lanes);
   const char* text = source.c_str();
   cl_int status = CL_SUCCESS;
-  const OwnedProgram program(clCreateProgramWithSource(queue.context(), 1, &text, nullptr, &status));
+  const OwnedProgram program(
+      clCreateProgramWithSource(queue.context(), 1, &text, nullptr, &status));
   check(status, "creating an OpenCL program");
-  check(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr), "building the peak's kernel");
+  check(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr),
+        "building the peak's kernel");
   const OwnedKernel kernel = create_kernel(program.get(), "spin");
   const std::vector<float> zeros(items * lanes);
   const OwnedMemory out = queue.allocate(zeros.size() * sizeof(float),
