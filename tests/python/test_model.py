@@ -1,4 +1,5 @@
 import concurrent.futures
+import ctypes
 import gc
 import os
 import pickle
@@ -194,29 +195,39 @@ def test_a_loaded_model_works_after_fork():
     assert (model(x) == 128).all()
 
 
-def resident_kib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") // 1024
+class MallocInfo(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def usage():
+    """Measure what is held. Resident memory would also move with the kernel's huge pages."""
+    gc.collect()
+    sys._clear_type_cache()  # It holds on to a few thousand names.
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallocInfo
+    counts = mallinfo2().counts
+    return {
+        "allocated KiB": (counts[4] + counts[7]) // 1024,
+        "Python objects": sys.getallocatedblocks(),
+        "mappings": Path("/proc/self/maps").read_text().count("\n"),
+        "descriptors": len(list(Path("/proc/self/fd").iterdir())),
+    }
+
+
+def assert_flat(action, count):
+    for _ in range(count // 10):
+        action()
+    before = usage()
+    for _ in range(count):
+        action()
+    growth = {name: amount - before[name] for name, amount in usage().items()}
+    assert max(growth.values()) < 100, growth
 
 
 def test_memory_is_flat_over_100000_inferences(model):
-    def infer(count):
-        for _ in range(count):
-            model(X, Y)
-        return resident_kib()
-
-    before = infer(1000)
-    assert infer(100_000) - before < 256
+    assert_flat(lambda: model(X, Y), 100_000)
 
 
-def test_memory_and_descriptors_are_flat_over_200_compiles():
-    def cycle(count):
-        with graft.PassContext(config={"cache": False}):
-            for _ in range(count):
-                graft.compile(SUM)(X, Y)
-        gc.collect()
-        return resident_kib(), len(list(Path("/proc/self/fd").iterdir()))
-
-    memory, descriptors = cycle(20)
-    memory_after, descriptors_after = cycle(200)
-    assert memory_after - memory < 1024
-    assert descriptors_after == descriptors
+def test_memory_is_flat_over_200_compiles():
+    with graft.PassContext(config={"cache": False}):
+        assert_flat(lambda: graft.compile(SUM)(X, Y), 200)

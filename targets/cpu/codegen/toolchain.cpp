@@ -15,6 +15,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -97,9 +98,11 @@ void link(const std::vector<std::string>& arguments) {
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   const std::unique_lock lock(llvm_globals);
-  if (lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0) {
-    throw Error(GRAFT_BUILD_ERROR, concat("the linker failed: ", messages));
-  }
+  // The linker frees its input sections only when the thread that read them ends.
+  std::future<int> status = std::async(std::launch::async, [&] {
+    return lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
+  });
+  if (status.get() != 0) throw Error(GRAFT_BUILD_ERROR, concat("the linker failed: ", messages));
 }
 
 // `complete` may add to the module what would be too large as text.
