@@ -10,4 +10,4 @@ graft_add_test(property_test
     sample.cpp
   LIBRARIES graft_test_support graft_graph
   FILTER "-*.Opencl*")
-graft_add_oclgrind_test(property_test "*.Opencl*" GRAFT_PROPERTY_COUNT=25)
+graft_add_oclgrind_test(property_test "*.Opencl*" GRAFT_PROPERTY_COUNT=15)

@@ -142,6 +142,10 @@ TEST(OpenGraphs, CpuAgreesWithReference) {
   check_on_open_graphs("cpu", "threads", {"1", "2", "3"});
 }
 
+TEST(OpenGraphs, OpenclAgreesWithReference) {
+  check_on_open_graphs("opencl", "opencl.family", {"cpu", "mobile", "desktop"});
+}
+
 TEST(RandomGraphs, PassesKeepTheResults) {
   check_on_random_graphs([](const Sample& sample, uint64_t /*seed*/) {
     return differs_from_reference(sample, {.target = "reference", .opt_level = 3});

@@ -120,7 +120,8 @@ class WindowSchedule {
   // Each thread of a GPU has one vector of one run, and its neighbours the next channels.
   void compute_run_by_run(KernelWriter& k) const {
     const Size rows = output_[2] * output_[3];
-    const int64_t lanes = std::min(output_[1].number(), k.machine().lanes(reduction_.dtype));
+    const int64_t lanes =
+        std::clamp<int64_t>(output_[1].lowest(), 1, k.machine().lanes(reduction_.dtype));
     const Size vectors = ceil_div(output_[1], lanes);
     const int64_t rest = has_fixed_width() ? output_[kWidthAxis].number() % run_ : 0;
     k.parallel(output_[0] * rows * runs_ * vectors, 1, [&](const Expr& item) {
