@@ -1,5 +1,7 @@
 """Between NumPy's arrays and the host's tensors."""
 
+import importlib
+import re
 from typing import Any
 
 import numpy as np
@@ -11,16 +13,15 @@ Array = npt.NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int | str | None, ...]
 
-_KINDS = {"f": "float", "i": "int", "u": "uint"}
+_KINDS = {"bool": "bool", "bf": "bfloat", "f": "float", "i": "int", "u": "uint"}
 
 
 def numpy_dtype(name: str) -> DType:
     """Translate the host's name of an element type."""
     if name == "bf16":
-        import ml_dtypes  # Slow to import, and seldom needed.
-
-        return np.dtype(ml_dtypes.bfloat16)
-    dtype: DType = np.dtype(_KINDS[name[0]] + name[1:] if name[0] in _KINDS else name)
+        # It registers the name with NumPy, but is slow to import and seldom needed.
+        importlib.import_module("ml_dtypes")
+    dtype: DType = np.dtype(re.sub(r"^\D+", lambda kind: _KINDS[kind[0]], name))
     return dtype
 
 
