@@ -18,10 +18,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import graft
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+
+import graft
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
