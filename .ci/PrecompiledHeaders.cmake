@@ -54,4 +54,5 @@ endfunction()
 
 graft_precompile(precompiled ${graft_standard_headers})
 graft_precompile(precompiled_for_tests ${graft_standard_headers} gmock/gmock.h nlohmann/json.hpp)
+target_compile_definitions(precompiled_for_tests PRIVATE GTEST_HAS_PTHREAD=1) # As its users do.
 graft_use_precompiled_under(${PROJECT_SOURCE_DIR})

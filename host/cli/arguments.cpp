@@ -337,7 +337,7 @@ void add_tuning_commands(CLI::App& app, Options& options) {
                     "Take about that long (default: 300, or no limit with --trials)",
                     [&](Text text) {
                       tuning.seconds = parse_number<double>(text).value_or(0);
-                      if (!(tuning.seconds > 0 && std::isfinite(tuning.seconds)))
+                      if (!std::isfinite(tuning.seconds) || tuning.seconds <= 0)
                         throw usage_error("'", text, "' is not a positive number");
                     });
         flags.value("--seed", "N", "For the strategy (default: 0)",

@@ -24,7 +24,7 @@ using Unlocked = py::call_guard<py::gil_scoped_release>;
 // A model's names and a plugin's messages need not be UTF-8.
 py::str to_python(std::string_view text) {
   return py::reinterpret_steal<py::str>(
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
 // One call into the host, during which Python's signal handlers still run.
@@ -81,6 +81,7 @@ class Interruptible {
 
 // Calls Python from where no exception can pass.
 template <class Body>
+// NOLINTNEXTLINE(bugprone-exception-escape): taking the lock throws only before the import.
 void call_back(const Body& body) noexcept {
   if (!Py_IsInitialized()) return;
   const py::gil_scoped_acquire locked;
@@ -88,6 +89,9 @@ void call_back(const Body& body) noexcept {
     body();
   } catch (py::error_already_set& error) {
     if (!Interruptible::stop_with(error)) error.discard_as_unraisable("graft");
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+    PyErr_WriteUnraisable(nullptr);
   }
 }
 

@@ -171,7 +171,7 @@ void Queue::add_stream(const std::string& stream, const std::string& subjects, b
   config.Retention = is_work ? js_WorkQueuePolicy : js_LimitsPolicy;
   config.MaxAge = nanoseconds(kRetention);
   config.AllowDirect = !is_work;
-  jsErrCode reason{};
+  jsErrCode reason = JSStreamCreateErr;  // Unless the server gives one.
   const natsStatus status = js_AddStream(nullptr, jet_stream_.get(), &config, nullptr, &reason);
   // An administrator may have made it, with limits of their own.
   if (reason != JSStreamNameExistErr)
