@@ -32,7 +32,7 @@ struct Frame {
 // Innermost first.
 struct Stack : std::list<Frame> {
   // A thread may end with contexts still pushed.
-  ~Stack() {
+  ~Stack() {  // NOLINT(bugprone-exception-escape): the policy's keys always have their types.
     for (Frame& frame : *this) frame.exit_instruments();
   }
 };

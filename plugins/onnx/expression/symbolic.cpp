@@ -132,6 +132,7 @@ ShapeArithmetic::Elements ShapeArithmetic::compute(Node node, int depth) {
                      "rem", "min", "max", "equal", "less", "less_equal", "and", "or", "select"}))
     return {};
   std::vector<Elements> operands;
+  operands.reserve(inputs.size());
   for (const Value input : inputs) {
     operands.push_back(is_total || input.shape() == shape
                            ? elements_of(input, depth)

@@ -35,8 +35,10 @@ class Bench {
   std::string measure(const Job& job, const Context& context) const {
     std::vector<graft_job_part> parts;
     parts.reserve(job.parts.size());
-    for (const auto& [name, bytes] : job.parts)
-      parts.push_back({borrow(name), {bytes.data(), bytes.size()}});
+    for (const auto& [name, bytes] : job.parts) {
+      const graft_str content = borrow(bytes);
+      parts.push_back({borrow(name), {content.data, content.length}});
+    }
     const graft_job lent{sizeof lent, job.id, parts.data(), parts.size(), job.seconds};
     std::string report;
     if (const graft_code code = bench_->measure(bench_, context.call(), &lent, writer_to(report)))

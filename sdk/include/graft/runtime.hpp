@@ -86,6 +86,7 @@ class Threads {
   // Runs `body(const Team&)` on each thread of a team. An exception from it ends the process.
   template <class Body>
   void run_region(Body body) const {
+    // NOLINTNEXTLINE(bugprone-exception-escape): as said above.
     const auto call_body = [](void* data, const graft_team* team) noexcept {
       (*static_cast<Body*>(data))(Team(team));
     };

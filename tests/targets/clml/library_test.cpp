@@ -238,6 +238,7 @@ TEST_F(Runtime, KeepsSimultaneousRunsApart) {
   const embed::Model model = compile(kReshapes);
   const embed::Model reference = compile_graph(concat("graft 1", kReshapes));
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (uint64_t seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed] {
       const Tensors inputs = random_inputs(model, seed);
