@@ -51,6 +51,11 @@ function(graft_run_test name program filter)
   # PoCL takes most of a test's time to build its kernels, so the builds share what it caches.
   set(environment XDG_CACHE_HOME=${home}/cache XDG_DATA_HOME=${home}/data
                   POCL_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/tests/pocl ${ARGN})
+  if(GRAFT_SANITIZE)
+    # Unoptimised and instrumented, random graphs are slow.
+    list(APPEND environment GRAFT_PROPERTY_COUNT=10
+         LSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp':print_suppressions=0)
+  endif()
   set_tests_properties(${name} PROPERTIES
     ENVIRONMENT "${environment}" ENVIRONMENT_MODIFICATION "GRAFT_PLUGIN_PATH=unset:")
 endfunction()

@@ -106,7 +106,14 @@ TEST(Extent, RefusesNegativeOverflowingAndUndefinedResults) {
 }
 
 TEST(Extent, ASymbolIsNeverReadAsANumber) {
-  EXPECT_EQ(code_of([] { to_dims({Extent({}, -1)}); }), GRAFT_UNSUPPORTED);
+  graft_graph_api api{};
+  api.describe_extent = [](const graft_graph*, graft_extent,
+                           graft_extent_info* info) -> graft_code {
+    info->kind = GRAFT_EXTENT_SYMBOL;
+    info->symbol = borrow("n");
+    return GRAFT_OK;
+  };
+  EXPECT_EQ(code_of([&] { to_dims({Extent({&api}, -1)}); }), GRAFT_UNSUPPORTED);
 }
 
 TEST(Attribute, SurvivesItsCForm) {
