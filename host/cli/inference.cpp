@@ -74,7 +74,7 @@ void randomize(Array& array, std::minstd_rand& random) {
 Inference::Inference(const Job& job, const embed::Model& model, Inputs given)
     : job_(job), model_(model) {
   model.load();
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): the same inputs each time.
   const InputShapes shapes(model.inputs(), given, job.options().shapes);
   for (const embed::Port& port : model.inputs()) {
     const auto file = std::ranges::find(given, port.name, &NamedArray::name);

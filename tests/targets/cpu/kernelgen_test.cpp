@@ -22,7 +22,7 @@ TEST(Tensor, ReshapeIsAViewOnlyWhereStridesCanExpressIt) {
 }
 
 TEST(Arena, LiveRangesNeverOverlapAndFreedOnesAreUsedAgain) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same test each time.
   Arena arena;
   std::map<int64_t, int64_t> live;
   for (int step = 0; step < 2000; ++step) {

@@ -106,7 +106,7 @@ cl_int describe_event(cl_event event, cl_event_info name, size_t size, void* val
 
 void intercept() {
 #define WRAP(function, wrapper, ...) \
-  layer.function = wrapper<&Dispatch::function __VA_OPT__(, ) __VA_ARGS__>
+  (layer.function = wrapper<&Dispatch::function __VA_OPT__(, ) __VA_ARGS__>)
 #define COUNT_REFERENCES(kind)   \
   WRAP(clRetain##kind, hold, 1); \
   WRAP(clRelease##kind, hold, -1)

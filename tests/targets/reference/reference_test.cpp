@@ -113,7 +113,7 @@ TEST(ReferencePayload, DecodesToWhatWasEncodedAndNoPartOfItDoes) {
 
 TEST(ReferencePayload, RefusesAProgramThatWouldReachOutsideItsMemory) {
   const std::vector<void (*)(Program&)> faults = {
-      [](Program& p) { p.slots[0].dtype = DType{}; },
+      [](Program& p) { p.slots[0].dtype = static_cast<DType>(0); },
       [](Program& p) { p.slots[1].dims = {-1}; },  // Only a constant may not have an open extent.
       [](Program& p) { p.slots[0].dims = {INT64_MAX, 2}; },
       [](Program& p) { p.slots[1].dims = {3}; },
