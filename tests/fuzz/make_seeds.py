@@ -54,7 +54,7 @@ NODES = [
     *[f"{op}(%x) {{axis = 1}}" for op in ["softmax", "log_softmax"]],
     *[f"{op}(%x, %w, %v) {{{WINDOW}, groups = 1}}" for op in ["conv", "conv_transpose"]],
     f'pool(%x) {{kind = "max", window = [2, 2], {WINDOW}}}',
-    'select(%t, %x, %s) : f32[1, 2, 4, 4] from "a", "b\\n" meta {"p.k" = "v"}  # text',
+    'select(%t, %x, %s) : f32[1, 2, 4, 4] from "a", "b\\x0a" meta {"p.k" = "v"}  # text',
     'cast(%x) {to = "f16"}',
     'bitcast(%x) {to = "u32"}',
     'wrap_index(%"a b") {extent = [n]}',
@@ -89,9 +89,10 @@ def graph_text() -> Iterator[bytes]:
 
 def artifact() -> Iterator[bytes]:
     command = [str(ROOT / "build/bin/graft"), "compile", "/dev/stdin", "-o", "/dev/stdout"]
-    flags = ["--target", "reference", "--shape", "n=2", "--opt-level", "0", "--no-cache"]
+    flags = ["--target", "reference", "--opt-level", "0", "--no-cache"]
     for text in graph_text():
-        yield subprocess.run(command + flags, input=text, stdout=subprocess.PIPE, check=True).stdout
+        for shapes in (["--shape", "n=2"], ["--open-dims"]):
+            yield subprocess.check_output(command + flags + shapes, input=text)
 
 
 def manifest() -> Iterator[bytes]:
