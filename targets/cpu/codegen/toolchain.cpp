@@ -11,6 +11,7 @@
 #include <llvm/Object/ArchiveWriter.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -100,7 +101,12 @@ void link(const std::vector<std::string>& arguments) {
   const std::unique_lock lock(llvm_globals);
   // The linker frees its input sections only when the thread that read them ends.
   std::future<int> status = std::async(std::launch::async, [&] {
-    return lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
+    // LLVM swaps in a signal stack from the heap, which a sanitizer would unmap with the thread.
+    stack_t signal_stack{};
+    sigaltstack(nullptr, &signal_stack);
+    const int code = lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
+    sigaltstack(&signal_stack, nullptr);
+    return code;
   });
   if (status.get() != 0) throw Error(GRAFT_BUILD_ERROR, concat("the linker failed: ", messages));
 }
