@@ -314,6 +314,13 @@ Program read_artifact(const Constant& content) {
         TableReader(file.subspan(sizeof header, header.table_size), {content.owner(), data})
             .program();
     check_data_flow(program);
+    for (const Port& input : program.inputs) {
+      for (size_t axis = 0; axis < input.axes.size(); ++axis) {
+        const bool is_open = program.tensors[input.tensor].type.shape[axis] < 0;
+        if (is_open == input.axes[axis].name.empty())
+          throw invalid_input("an input's open axes are not those that have names");
+      }
+    }
     return program;
   } catch (const Error& error) {
     throw invalid_input("the artifact is damaged: ", error.what());
