@@ -14,6 +14,7 @@ add_library(graft_host STATIC
   context/call.cpp
   context/config.cpp
   context/instruments.cpp
+  context/plugin_ops.cpp
   context/settings.cpp
   context/stack.cpp
   errors/codes.cpp
@@ -25,6 +26,9 @@ add_library(graft_host STATIC
   import/importer.cpp
   import/inputs.cpp
   import/source.cpp
+  isolation/codegen.cpp
+  isolation/pass.cpp
+  isolation/worker.cpp
   loader/elf.cpp
   loader/library.cpp
   loader/manifest.cpp
@@ -33,6 +37,7 @@ add_library(graft_host STATIC
   loader/session.cpp
   partition/backend.cpp
   partition/clusters.cpp
+  partition/codegen.cpp
   partition/partitioner.cpp
   partition/selection.cpp
   pipeline/cached.cpp
@@ -65,6 +70,10 @@ add_library(graft_host STATIC
   tuning/task.cpp
   tuning/tuner.cpp
   tuning/workload.cpp
+  verification/oracle.cpp
+  verification/tensors.cpp
+  verification/trial.cpp
+  verification/verifier.cpp
   worker/channel.cpp
   worker/process.cpp)
 target_link_libraries(graft_host
@@ -72,7 +81,8 @@ target_link_libraries(graft_host
   PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog SQLite::SQLite3 Threads::Threads
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
-add_library(graft SHARED api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp)
+add_library(graft SHARED
+  api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp api/worker.cpp)
 add_library(Graft::graft ALIAS graft)
 target_link_libraries(graft PUBLIC Graft::sdk PRIVATE graft_host nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")

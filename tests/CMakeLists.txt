@@ -99,7 +99,7 @@ add_test(NAME layers_test COMMAND ${CMAKE_COMMAND}
 
 if(GRAFT_BUILD_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  foreach(suite python shipping)
+  foreach(suite python shipping vendor compatibility)
     add_test(NAME ${suite}_test
       COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
     set_tests_properties(${suite}_test PROPERTIES

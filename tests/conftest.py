@@ -1,9 +1,11 @@
-"""What the tests in python/ and shipping/ share. CTest runs them, and names the build tree."""
+"""What the tests for pytest share. CTest runs them, and names the build tree."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 SOURCE = Path(__file__).resolve().parent.parent
@@ -29,6 +31,7 @@ def _own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.delenv("GRAFT_PLUGIN_PATH", raising=False)
 
 
@@ -48,3 +51,50 @@ def run():
 @pytest.fixture(scope="session")
 def command(build, run):
     return lambda *words, **options: run(build / "bin/graft", *words, **options)
+
+
+@pytest.fixture(scope="session")
+def install(build, run, tmp_path_factory):
+    def install(*flags):
+        folder = tmp_path_factory.mktemp("prefix")
+        run("cmake", "--install", build, "--prefix", folder / "first", *flags)
+        return (folder / "first").rename(folder / "moved")
+
+    return install
+
+
+@pytest.fixture(scope="session")
+def prefix(install):
+    return install()
+
+
+@pytest.fixture(scope="session")
+def checked(command):
+    """Check a plugin, and return what the checker says."""
+
+    def checked(plugin, *flags, status=0):
+        return json.loads(
+            command("plugins", "check", plugin, "--json", *flags, status=status).stdout
+        )
+
+    return checked
+
+
+@pytest.fixture(scope="session")
+def matches_reference(command):
+    """Run a model with the flags and `original` on reference, and return the first one's report."""
+
+    def matches_reference(model, *flags, original=None, inputs=()):
+        given = [word for path in inputs for word in ("--input", path)]
+        command("run", model, *given, *flags, "--output-dir", "got", "--report", "report.json")
+        plain = ["--target", "reference", "-O0", "--output-dir", "right"]
+        command("run", original or model, *given, *plain)
+        outputs = list(Path("right").iterdir())
+        assert outputs
+        for path in outputs:
+            right = np.load(path)
+            got = np.load(Path("got") / path.name)
+            np.testing.assert_allclose(got, right, 0, 1e-5 * abs(right).max(), strict=True)
+        return json.loads(Path("report.json").read_text())
+
+    return matches_reference

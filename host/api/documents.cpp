@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "loader/elf.hpp"
 #include "pipeline/target.hpp"
 #include "runtime/device.hpp"
 #include "support/growable.hpp"
@@ -37,6 +38,19 @@ Json describe(const Registry& registry, const Target& target, const std::string&
           {"path", target.path},         {"status", status}};
 }
 
+Json describe(const Signature& signature) {
+  Json attributes = Json::array();
+  for (const auto& [name, kind, preset] : signature.attributes) {
+    const auto type =
+        std::ranges::find(kAttributeTypes, kind, [](const auto& t) { return t.second; });
+    attributes.push_back({{"name", name}, {"type", type->first}, {"required", !preset}});
+  }
+  return {{"inputs", signature.min_inputs},
+          {"optional_inputs", signature.max_inputs - signature.min_inputs},
+          {"outputs", signature.output_count},
+          {"attributes", attributes}};
+}
+
 Json describe(const Provision& provision, const std::string& status) {
   Json entry{{"kind", provision.kind_name}, {"name", provision.name}};
   if (!provision.description.empty()) entry["description"] = provision.description;
@@ -49,9 +63,11 @@ Json describe(const Provision& provision, const std::string& status) {
                   {"opt_in", provision.is_opt_in},
                   {"backends", provision.backends}});
   }
+  if (provision.kind == Kind::op) entry.update(describe(provision.signature));
   if (!provision.device.empty()) entry["device"] = provision.device;
   if (provision.has_own_threads) entry["own_threads"] = true;
   if (provision.tolerance > 0) entry["tolerance"] = provision.tolerance;
+  if (!provision.lossy_if.empty()) entry["lossy_if"] = provision.lossy_if;
   entry["status"] = status;
   return entry;
 }
@@ -83,7 +99,14 @@ Json describe(const Registry& registry, const Registry::Finding& finding) {
              {"symbolic_extents", manifest.takes_symbolic_extents},
              {"provides", Json::array()},
              {"config", Json::array()},
-             {"targets", Json::array()}};
+             {"targets", Json::array()},
+             {"unknown_fields", manifest.unknown_fields},
+             {"text", manifest.text}};
+  Linkage linkage;
+  if (const std::string& path = finding.plugin->path(); !path.empty())
+    linkage = inspect_linkage(FileContent(path).bytes());
+  std::erase(linkage.exports, GRAFT_PLUGIN_ENTRY_SYMBOL);
+  entry.update({{"exports", linkage.exports}, {"needs", linkage.needs}});
   for (size_t i = 0; i < manifest.provides.size(); ++i)
     entry["provides"].push_back(describe(manifest.provides[i], finding.provision_statuses[i]));
   for (const ConfigKey& key : manifest.config) entry["config"].push_back(describe(key));
@@ -146,6 +169,13 @@ std::string plugin_json(const Registry& registry, std::string_view name) {
     if (contains(names, name) || fs::equivalent(finding.plugin->path(), name, no_such_file))
       found.push_back(describe(registry, finding));
     if (!contains(known, names.front())) known.push_back(names.front());
+  }
+  if (std::error_code missing; found.empty() && fs::is_regular_file(name, missing)) {
+    std::vector plugins{
+        concerning(name, [&] { return std::make_shared<const Plugin>(fs::path(name)); })};
+    for (const Registry::Finding& finding : registry.findings()) plugins.push_back(finding.plugin);
+    const Registry with_it(plugins, {});
+    found.push_back(describe(with_it, with_it.findings().front()));
   }
   if (found.empty())
     throw usage_error(unknown_name("plugin", name, known), registry.explain_rejections());

@@ -54,12 +54,12 @@ graft_code describe(const graft_model* model, std::vector<Port> Program::* side,
                                        to_c(type.dtype),
                                        static_cast<int32_t>(type.shape.size()),
                                        axes.shape.data(),
-                                       port.has_default,
-                                       port.is_bound,
-                                       {bound.data(), bound.size()},
                                        axes.names.data(),
                                        axes.min.data(),
-                                       axes.max.data()});
+                                       axes.max.data(),
+                                       port.has_default,
+                                       port.is_bound,
+                                       {bound.data(), bound.size()}});
   });
 }
 
@@ -67,9 +67,7 @@ Executor& loaded(graft_model& model) {
   const std::lock_guard lock(model.mutex);
   if (!model.executor) {
     auto& [context, program, devices] = model.compiled;
-    const int64_t threads = context.get<int64_t>("threads");
-    model.executor.emplace(context, *program, threads > 0 ? threads : usable_cpu_count(),
-                           std::exchange(devices, {}));
+    model.executor.emplace(context, *program, thread_count_of(context), std::exchange(devices, {}));
   }
   return *model.executor;
 }

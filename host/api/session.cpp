@@ -1,6 +1,7 @@
 // Implements embed/session.h and embed/pass_context.h.
 #include "api/documents.hpp"
 #include "api/handles.hpp"
+#include "isolation/worker.hpp"
 
 using namespace graft;
 using namespace graft::host;
@@ -37,6 +38,16 @@ graft_code choose(graft_pass_context* context, graft_str pass, PassChoice choice
   });
 }
 
+void add_plugin(graft_session* handle, const std::shared_ptr<const Plugin>& plugin) {
+  Session& session = *required(handle).session;
+  if (has_pushed_context(session) && is_isolated(current_context(session), *plugin)) {
+    check_tables_in_worker(current_context(session), *plugin);
+  } else {
+    check_tables(plugin);
+  }
+  session.add_plugin(plugin);
+}
+
 }  // namespace
 
 graft_code graft::host::record_api_error() noexcept {
@@ -71,9 +82,8 @@ graft_code graft_session_set_log(graft_session* session, graft_log_level level,
 graft_code graft_session_add_plugin(graft_session* session, graft_str path) {
   return api_call([&] {
     const fs::path file = to_path(path);
-    concerning(concat("cannot use the plugin ", view(path)), [&] {
-      required(session).session->add_plugin(std::make_shared<const Plugin>(file));
-    });
+    concerning(concat("cannot use the plugin ", view(path)),
+               [&] { add_plugin(session, std::make_shared<const Plugin>(file)); });
   });
 }
 
@@ -81,8 +91,7 @@ graft_code graft_session_register_plugin(graft_session* session, graft_str manif
                                          graft_plugin_entry_fn entry) {
   return api_call([&] {
     concerning("cannot register the plugin", [&] {
-      required(session).session->add_plugin(
-          std::make_shared<const Plugin>(view(manifest), required(entry)));
+      add_plugin(session, std::make_shared<const Plugin>(view(manifest), required(entry)));
     });
   });
 }

@@ -149,9 +149,3 @@ graft_code graft_database_export(graft_str database, graft_writer lines) {
     Database(to_path(database), Database::Access::read).export_lines(lines);
   });
 }
-
-// For worker/main.c alone.
-GRAFT_API void graft_private_serve_parent() {
-  serve_parent(
-      {{std::string(kBuildService), build_service()}, {std::string(kMeasureService), measure_job}});
-}

@@ -84,6 +84,22 @@ struct Program {
   std::vector<Condition> conditions;
 };
 
+// A program of one partition, whose inputs and outputs have these static types.
+inline Program program_of(Partition partition, const std::vector<Type>& inputs,
+                          const std::vector<Type>& outputs) {
+  Program program;
+  const auto add = [&](const Type& type, std::vector<Port>& ports, std::vector<TensorId>& ids) {
+    Port& port = ports.emplace_back(Port{concat(ports.size()), program.tensors.size()});
+    for (const graft_extent extent : type.shape) port.axes.push_back({"", {extent, extent}});
+    ids.push_back(program.tensors.size());
+    program.tensors.push_back({type});
+  };
+  for (const Type& type : inputs) add(type, program.inputs, partition.inputs);
+  for (const Type& type : outputs) add(type, program.outputs, partition.outputs);
+  program.partitions.push_back(std::move(partition));
+  return program;
+}
+
 // "f32[1, 3]", for a static type.
 inline std::string to_string(const Type& type) { return concat(type.dtype, type.shape); }
 

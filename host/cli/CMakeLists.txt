@@ -1,11 +1,28 @@
 add_subdirectory(files)
+add_subdirectory(samples)
 
 find_package(CLI11 2.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
+# The command carries the templates of `graft plugins new`, so it needs no file to find.
+set(folder ${PROJECT_SOURCE_DIR}/sdk/templates)
+file(GLOB_RECURSE templates RELATIVE ${folder} CONFIGURE_DEPENDS ${folder}/*)
+set(entries "")
+foreach(template IN LISTS templates)
+  file(READ ${folder}/${template} text)
+  string(APPEND entries "{\"${template}\", R\"template(${text})template\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${template})
+endforeach()
+file(CONFIGURE OUTPUT templates.inc CONTENT "@entries@" @ONLY)
+
 add_executable(graft-cli
   arguments.cpp bench.cpp compile.cpp console.cpp inference.cpp inputs.cpp job.cpp listings.cpp
-  main.cpp profile.cpp run.cpp tune.cpp)
-target_link_libraries(graft-cli PRIVATE graft graft_cli_files CLI11::CLI11 nlohmann_json::nlohmann_json)
+  main.cpp new_plugin.cpp profile.cpp run.cpp tune.cpp
+  check/backend.cpp check/check.cpp check/child.cpp check/examination.cpp check/other_kinds.cpp
+  check/pass.cpp check/resizing.cpp check/strategy.cpp)
+add_executable(Graft::cli ALIAS graft-cli)
+target_include_directories(graft-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(graft-cli PRIVATE
+  graft graft_cli_files graft_samples CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(graft-cli graft-worker-process)
-set_target_properties(graft-cli PROPERTIES OUTPUT_NAME graft)
+set_target_properties(graft-cli PROPERTIES OUTPUT_NAME graft EXPORT_NAME cli)

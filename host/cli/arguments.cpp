@@ -219,6 +219,10 @@ void add_compile_flags(CLI::App& command, Options& options) {
                [set] { set("fallback")("false"); });
   flags.action("--no-cache", "Neither read nor write the compile cache",
                [set] { set("cache")("false"); });
+  flags.action("--verify", "Compare each pass and partition with the reference backend",
+               [set] { set("verify")("true"); });
+  flags.action("--isolate", "Run passes and codegens in processes that may crash or hang",
+               [set] { set("isolate")("true"); });
   add_config_flags(flags, options);
   flags.path("--report", "FILE.json",
              "Write the passes, ops, partitions and errors, also on failure", options.report_file);
@@ -372,6 +376,30 @@ void add_tuning_commands(CLI::App& app, Options& options) {
       "FILE", "A tuning database", options);
 }
 
+void add_check_flags(CLI::App& command, Options& options) {
+  command.footer("Example:\n  graft plugins check build/my-pass.so --model resnet18.onnx");
+  add_subject(command, "PATH", "A plugin's shared object", options);
+  Flags flags(command, "Options");
+  flags.path("--model", "FILE", "Also try it on this model", options.checked_model);
+  flags.integer("--graphs", "How many graphs to generate (default: 200)", options.checked_graphs,
+                0);
+  flags.integer("--seconds", "After which a step counts as hung (default: 20)",
+                options.check_seconds, 1);
+  add_config_flags(flags, options);
+  add_input_flags(command, options);
+}
+
+void add_new_command(CLI::App& plugins, Options& options) {
+  CLI::App& command =
+      add_command(plugins, {"new", "Write a small working project", create_plugin}, options);
+  command.footer("Example:\n  graft plugins new pass my-pass");
+  command.add_option("KIND", options.plugin_kind, "pass, backend, search or instrument")
+      ->required();
+  add_subject(command, "DIR", "A folder that is new or empty", options);
+  Flags(command, "Options")
+      .path("--name", "NAME", "Of the plugin (default: the folder's)", options.plugin_name);
+}
+
 void add_listing_commands(CLI::App& app, Options& options) {
   const auto add_listing = [&](CLI::App& parent, const Command& command) -> CLI::App& {
     CLI::App& added = add_command(parent, command, options);
@@ -379,7 +407,8 @@ void add_listing_commands(CLI::App& app, Options& options) {
     add_session_flags(added, options);
     return added;
   };
-  CLI::App& plugins = add_listing(app, {"plugins", "List, describe or try plugins", list_plugins});
+  CLI::App& plugins =
+      add_listing(app, {"plugins", "List, describe, start or check plugins", list_plugins});
   Flags(plugins, "Options")
       .toggle("--config-keys", "List the keys of --config", options.config_keys);
   add_listing(plugins, {"list", "List all that the search finds (the default)", list_plugins});
@@ -387,6 +416,10 @@ void add_listing_commands(CLI::App& app, Options& options) {
               "A plugin, or something that it provides", options);
   add_subject(add_listing(plugins, {"load", "Load a file to see that it works", load_plugin}),
               "PATH", "A plugin's shared object", options);
+  add_check_flags(
+      add_listing(plugins, {"check", "Test a plugin against the ABI's rules", check_plugin}),
+      options);
+  add_new_command(plugins, options);
   add_listing(app, {"targets", "List the targets, their backends and the devices", list_targets});
 }
 

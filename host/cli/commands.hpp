@@ -8,6 +8,8 @@ class Job;
 void list_plugins(Job& job);
 void describe_plugin(Job& job);
 void load_plugin(Job& job);
+void check_plugin(Job& job);
+void create_plugin(Job& job);
 void list_targets(Job& job);
 
 void print_optimized(Job& job);

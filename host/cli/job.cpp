@@ -1,8 +1,10 @@
 #include "job.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
+#include "commands.hpp"
 #include "console.hpp"
 #include "json.hpp"
 
@@ -34,7 +36,46 @@ void warn_of_compile_flags(const Options& options) {
   }
 }
 
+// The context as a whole cannot be read before the plugins that declare its keys.
+std::string isolation_of(const Options& options) {
+  for (const auto& [key, value] : std::views::reverse(options.config)) {
+    if (key == "isolate") return value;
+  }
+  if (options.context_file.empty()) return "false";
+  const std::string text =
+      about(options.context_file, [&] { return read_file(options.context_file); });
+  const Json file =
+      Json::parse(text, nullptr, /*allow_exceptions=*/false, /*ignore_comments=*/true);
+  const Json::json_pointer key("/config/isolate");
+  return file.contains(key) && file[key] == true ? "true" : "false";
+}
+
 }  // namespace
+
+void add_plugins(embed::Session& session, const Options& options) {
+  for (const std::string& path : options.plugin_dirs) session.add_plugin_dir(path);
+  if (options.plugins.empty()) return;
+  embed::PassContext loading(session);
+  loading.set_from_text("isolate", isolation_of(options));
+  for (const auto& [key, value] : options.config) {
+    if (key == "isolate.seconds") loading.set_from_text(key, value);
+  }
+  const embed::Scope scope(loading);
+  for (const std::string& path : options.plugins) session.add_plugin(path);
+}
+
+embed::PassContext context_of(const embed::Session& session, const Options& options) {
+  embed::PassContext context(session);
+  if (const std::string& path = options.context_file; !path.empty()) {
+    about(path, [&] { context.load_json(read_file(path)); });
+  }
+  if (options.opt_level) context.set_opt_level(*options.opt_level);
+  for (const std::string& pass : options.required_passes) context.require_pass(pass);
+  for (const std::string& pass : options.disabled_passes) context.disable_pass(pass);
+  for (const std::string& name : options.instruments) context.add_instrument(name);
+  for (const auto& [key, value] : options.config) context.set_from_text(key, value);
+  return context;
+}
 
 Job::Job(const Options& options, const std::atomic<bool>& cancelled)
     : options_(options), cancelled_(cancelled) {
@@ -49,8 +90,8 @@ void Job::execute() {
     if (!options_.report_file.empty()) report_failure(code, message);
   };
   try {
-    for (const std::string& path : options_.plugins) session_.add_plugin(path);
-    for (const std::string& path : options_.plugin_dirs) session_.add_plugin_dir(path);
+    // The checker must not run a plugin's code in this process, not even that of a companion.
+    if (options_.command != check_plugin) add_plugins(session_, options_);
     options_.command(*this);
   } catch (const Error& error) {
     fail(error.code(), error.what());
@@ -81,15 +122,7 @@ void Job::check_destinations() const {
 }
 
 void Job::enter_context() {
-  embed::PassContext context(session_);
-  if (const std::string& path = options_.context_file; !path.empty()) {
-    about(path, [&] { context.load_json(read_file(path)); });
-  }
-  if (options_.opt_level) context.set_opt_level(*options_.opt_level);
-  for (const std::string& pass : options_.required_passes) context.require_pass(pass);
-  for (const std::string& pass : options_.disabled_passes) context.disable_pass(pass);
-  for (const std::string& name : options_.instruments) context.add_instrument(name);
-  for (const auto& [key, value] : options_.config) context.set_from_text(key, value);
+  embed::PassContext context = context_of(session_, options_);
   context.push();
   context_.emplace(std::move(context));
 }

@@ -19,6 +19,10 @@ struct NamedArray {
 };
 using Inputs = std::vector<NamedArray>;
 
+// Gives the session the plugins and folders that the flags name.
+void add_plugins(embed::Session& session, const Options& options);
+embed::PassContext context_of(const embed::Session& session, const Options& options);
+
 class Job {
  public:
   Job(const Options& options, const std::atomic<bool>& cancelled);
@@ -41,6 +45,9 @@ class Job {
   void with_compile_options(const Inputs& inputs,
                             const std::function<void(const embed::CompileOptions&)>& call);
 
+  // Borrows from `inputs`.
+  embed::CompileOptions compile_options(const Inputs& inputs);
+
   // For a command without a model.
   void enter_context();
 
@@ -50,7 +57,6 @@ class Job {
  private:
   void check_destinations() const;
   void leave_context();
-  embed::CompileOptions compile_options(const Inputs& inputs);
   void report_failure(graft_code code, std::string_view message) const;
 
   const Options& options_;

@@ -80,7 +80,7 @@ std::string outline(const Json& manifest) {
   const auto is_blank = [](const Json& value) { return value.empty() || plain(value).empty(); };
   std::string text;
   for (const auto& [key, value] : manifest.items()) {
-    if (is_blank(value)) continue;
+    if (is_blank(value) || key == "text") continue;
     if (!value.is_array() || !value.front().is_object()) {
       text += printable(concat(key, ": ", plain(value))) + '\n';
       continue;

@@ -48,6 +48,12 @@ struct Options {
   std::optional<int64_t> warmup;
   bool profile = false;
 
+  std::string plugin_kind;
+  std::string plugin_name;
+  std::string checked_model;
+  std::optional<int64_t> checked_graphs;
+  std::optional<int64_t> check_seconds;
+
   embed::TuneOptions tuning;
   std::vector<std::string> merged_databases;
 

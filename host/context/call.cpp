@@ -58,10 +58,12 @@ constexpr graft_host kHost{
 }  // namespace
 
 Call::Call(const PassContext& context, const Extension& callee, graft_cancellation cancellation)
-    : graft_call{sizeof(graft_call), &kHost, nullptr},
+    : graft_call{sizeof(graft_call), &kHost},
       context_(context),
       callee_(callee),
-      cancellation_(cancellation) {}
+      cancellation_(cancellation) {
+  take_graph_error();
+}
 
 graft_code Call::fail(graft_code code, std::string_view message) const noexcept {
   const std::lock_guard lock(mutex_);
@@ -78,6 +80,8 @@ Error Call::failure(graft_code code) const {
   const std::lock_guard lock(mutex_);
   if (!is_known_code(code)) return internal_error("it returned the unknown code ", code);
   if (code == GRAFT_CANCELLED) return {code, "cancelled"};
+  if (code_ == GRAFT_OK && take_graph_error() == code)
+    return {code, std::string(view(graph_api()->last_error()))};
   if (code_ == GRAFT_OK || message_.empty())
     return {code, concat("it returned ", code_name(code), " and gave no cause")};
   return {code, message_};

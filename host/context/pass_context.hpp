@@ -1,6 +1,7 @@
 // All that a piece of work runs under: the plugins, the settings and the log.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "context/settings.hpp"
@@ -27,6 +28,16 @@ struct PassContext {
   template <class T>
   const T& get(std::string_view key) const {
     return std::get<T>(*find(key));
+  }
+
+  // What a plugin that is lossy on purpose has declared for these settings.
+  double tolerance_of(const Extension& extension) const {
+    const Provision& provision = extension.provision();
+    return provision.lossy_if.empty() || get<bool>(provision.lossy_if) ? provision.tolerance : 0;
+  }
+  double tolerance_of_backend(std::string_view name) const {
+    return std::max(tolerance_of(registry->get(Kind::codegen, name)),
+                    tolerance_of(registry->get(Kind::runtime, name)));
   }
 
   ErrorPolicy error_policy() const {

@@ -65,6 +65,12 @@ struct Log::Recording {
 
 Log::Log() : destination_(std::make_shared<Destination>()) { redirect(GRAFT_LOG_NOTICE, {}); }
 
+Log Log::silent() {
+  Log log;
+  log.redirect(GRAFT_LOG_OUTPUT, {[](void*, graft_log_level, graft_str) {}, nullptr});
+  return log;
+}
+
 void Log::redirect(graft_log_level level, graft_logger logger) const {
   destination_->logger.set_level(to_spdlog(level));
   destination_->sink->set(logger);

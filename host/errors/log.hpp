@@ -19,6 +19,8 @@ struct Message {
 class Log {
  public:
   Log();
+  // One that drops every message.
+  static Log silent();
 
   // When it returns, the former logger is no longer in use.
   void redirect(graft_log_level level, graft_logger logger) const;

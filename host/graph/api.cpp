@@ -1,23 +1,19 @@
 #include "graph/api.hpp"
 
-#include <cstring>
 #include <new>
+#include <utility>
 
 #include "graph/derive.hpp"
 #include "graph/expand.hpp"
+#include "graph/schema.hpp"
 #include "graph/text.hpp"
+#include "support/growable.hpp"
 
 namespace graft::host {
 namespace {
 
 thread_local std::string last_message;
-
-// Writes no more than the caller's revision of the struct has.
-template <class Info>
-void fill(Info* target, Info source) {
-  source.size = target->size;
-  std::memcpy(target, &source, std::min<uint64_t>(target->size, sizeof source));
-}
+thread_local graft_code last_code = GRAFT_OK;
 
 template <class T>
 const T* lend(const std::vector<T>& elements, uint64_t* count) {
@@ -42,19 +38,19 @@ const graft_value* outputs(const graft_graph* graph, uint64_t* count) {
 graft_code describe_node(const graft_graph* graph, graft_node id, graft_node_info* info) {
   return graph_call([&] {
     const NodeData& node = Graph::of(graph).node(id);
-    if (node.is_removed) return fill(info, {.op = borrow(node.op()), .is_removed = 1});
+    if (node.is_removed) return write_growable(info, {.op = borrow(node.op()), .is_removed = 1});
     const auto attributes = node.operation->attributes();
     const auto sources = node.provenance->source_views();
-    fill(info, {.op = borrow(node.op()),
-                .inputs = node.inputs.data(),
-                .input_count = node.inputs.size(),
-                .outputs = node.outputs.data(),
-                .output_count = node.outputs.size(),
-                .attributes = attributes.data(),
-                .attribute_count = attributes.size(),
-                .sources = sources.data(),
-                .source_count = sources.size(),
-                .is_composite = node.operation->is_composite()});
+    write_growable(info, {.op = borrow(node.op()),
+                          .inputs = node.inputs.data(),
+                          .input_count = node.inputs.size(),
+                          .outputs = node.outputs.data(),
+                          .output_count = node.outputs.size(),
+                          .attributes = attributes.data(),
+                          .attribute_count = attributes.size(),
+                          .sources = sources.data(),
+                          .source_count = sources.size(),
+                          .is_composite = node.operation->is_composite()});
   });
 }
 
@@ -62,20 +58,20 @@ graft_code describe_value(const graft_graph* graph, graft_value id, graft_value_
   return graph_call([&] {
     const ValueData& value = Graph::of(graph).value(id);
     const auto bytes = value.constant ? value.constant->bytes() : std::span<const std::byte>();
-    fill(info, {.type = value.type.to_c(),
-                .name = borrow(value.name),
-                .users = value.users.data(),
-                .user_count = value.users.size(),
-                .data = {bytes.data(), bytes.size()},
-                .producer = value.producer,
-                .is_constant = value.constant.has_value(),
-                .is_input = value.is_input,
-                .is_output = value.is_output()});
+    write_growable(info, {.type = value.type.to_c(),
+                          .name = borrow(value.name),
+                          .users = value.users.data(),
+                          .user_count = value.users.size(),
+                          .data = {bytes.data(), bytes.size()},
+                          .producer = value.producer,
+                          .is_constant = value.constant.has_value(),
+                          .is_input = value.is_input,
+                          .is_output = value.is_output()});
   });
 }
 
 graft_code describe_extent(const graft_graph* graph, graft_extent extent, graft_extent_info* info) {
-  return graph_call([&] { fill(info, Graph::of(graph).extents().describe(extent)); });
+  return graph_call([&] { write_growable(info, Graph::of(graph).extents().describe(extent)); });
 }
 
 graft_str get_metadata(const graft_graph* graph, graft_node id, graft_str key) {
@@ -92,10 +88,13 @@ graft_code print(const graft_graph* graph, uint64_t element_limit, graft_writer 
   return graph_call([&] { print_graph(Graph::of(graph), element_limit, writer); });
 }
 
+int32_t has_op(const graft_graph* graph, graft_str op) {
+  return find_schema(Graph::of(graph), view(op)) != nullptr;
+}
+
 graft_code add_node(graft_graph* graph, const graft_node_spec* given, graft_node* id) {
   return graph_call([&] {
-    graft_node_spec spec{};
-    std::memcpy(&spec, given, std::min<uint64_t>(given->size, sizeof spec));
+    const graft_node_spec spec = read_growable(given);
     *id = Graph::of(graph).add_node(view(spec.op), {spec.inputs, spec.input_count},
                                     {spec.attributes, spec.attribute_count}, view(spec.source));
   });
@@ -175,7 +174,7 @@ graft_code record_graph_error() noexcept {
     throw;
   } catch (const Error& error) {
     last_message = error.what();
-    return error.code();
+    return last_code = error.code();
   } catch (const std::bad_alloc&) {
     last_message = "out of memory";
   } catch (const std::exception& error) {
@@ -183,8 +182,10 @@ graft_code record_graph_error() noexcept {
   } catch (...) {
     last_message = "an exception of unknown type was thrown";
   }
-  return GRAFT_INTERNAL;
+  return last_code = GRAFT_INTERNAL;
 }
+
+graft_code take_graph_error() noexcept { return std::exchange(last_code, GRAFT_OK); }
 
 const graft_graph_api* graph_api() {
   static constexpr graft_graph_api kTable{.size = sizeof(graft_graph_api),
@@ -197,6 +198,7 @@ const graft_graph_api* graph_api() {
                                           .describe_extent = describe_extent,
                                           .get_metadata = get_metadata,
                                           .print = print,
+                                          .has_op = has_op,
                                           .add_node = add_node,
                                           .add_constant = add_constant,
                                           .replace = replace,

@@ -4,7 +4,9 @@
 #include <unordered_map>
 
 #include "graph/derive.hpp"
+#include "graph/expand.hpp"
 #include "graph/limits.hpp"
+#include "graph/schema.hpp"
 
 namespace graft::host {
 namespace {
@@ -30,6 +32,11 @@ class Rules {
     const Extents& x = node.inputs.empty() ? result : graph_.type(node.inputs.front()).shape;
     const std::string_view op = node.op();
 
+    if (operation.schema().define) {
+      const Graph definition = define(graph_, id);
+      for (const Condition& condition : definition.conditions()) keep(condition);
+      for (const Condition& condition : conditions_of_nodes(definition)) keep(condition);
+    }
     if (op == "conv" || op == "pool") {
       add_window(operation, x,
                  op == "pool" ? operation.get_ints("window") : graph_.type(node.inputs[1]).shape);

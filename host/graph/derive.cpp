@@ -10,7 +10,11 @@ namespace {
 // Builds a graph from pieces of another. Constants come along when they are first read.
 class Copier {
  public:
-  explicit Copier(const Graph& from) : from_(from), to_(Graph::sibling_of(from)) {}
+  explicit Copier(const Graph& from) : from_(from), own_(Graph::sibling_of(from)), to_(own_) {}
+  // Adds to a graph that there is already.
+  Copier(const Graph& from, Graph& to) : from_(from), to_(to) {}
+
+  void identify(graft_value id, graft_value copy) { copies_[id] = copy; }
 
   void add_input(graft_value id, std::string name, Type type) {
     copies_[id] = to_.add_input(std::move(name), std::move(type));
@@ -35,9 +39,8 @@ class Copier {
 
   void add_condition(const Condition& condition) { to_.require(condition); }
 
-  Graph finish() { return std::move(to_); }
+  Graph finish() { return std::move(own_); }
 
- private:
   graft_value copy_of(graft_value id) {
     if (const auto known = copies_.find(id); known != copies_.end()) return known->second;
     const ValueData& value = from_.value(id);
@@ -45,8 +48,10 @@ class Copier {
     return copies_[id] = to_.add_constant(value.type, *value.constant);
   }
 
+ private:
   const Graph& from_;
-  Graph to_;
+  Graph own_;
+  Graph& to_;
   std::unordered_map<graft_value, graft_value> copies_;
 };
 
@@ -199,6 +204,46 @@ Graph cut_graph(const Graph& graph, std::span<const std::string> names,
       part.require(condition);
   }
   return part;
+}
+
+std::vector<graft_value> inline_graph(Graph& graph, const Graph& part,
+                                      std::span<const graft_value> inputs) {
+  Copier copier(part, graph);
+  for (size_t i = 0; i < inputs.size(); ++i) copier.identify(part.inputs()[i], inputs[i]);
+  for (const graft_node id : part.nodes()) copier.add_node(part.node(id));
+  std::vector<graft_value> outputs;
+  for (const graft_value id : part.outputs()) outputs.push_back(copier.copy_of(id));
+  return outputs;
+}
+
+void remove_needless_work(Graph& graph) {
+  for (const graft_node node : std::vector(graph.nodes())) {
+    for (const graft_value output : std::vector(graph.node(node).outputs)) {
+      if (graph.node(node).is_removed) break;
+      const Type type = graph.type(output);
+      if (type.is_static() && type.byte_size() == 0 && graph.value(output).is_used())
+        graph.replace(output, graph.add_constant(type, Constant::copy_of({})));
+    }
+  }
+  graph.remove_dead_nodes();
+  graph.release_unused_constants();
+}
+
+void give_each_output_a_node(Graph& graph) {
+  const std::vector<graft_value> outputs = graph.outputs();
+  const std::vector<std::string> names = graph.output_names();
+  std::unordered_set<graft_value> seen;
+  graph.clear_outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    graft_value value = outputs[i];
+    if (graph.value(value).producer == GRAFT_NONE || !seen.insert(value).second) {
+      const Extents shape = graph.type(value).shape;
+      const graft_attribute same_shape{borrow("shape"), GRAFT_ATTRIBUTE_EXTENTS,
+                                       static_cast<uint32_t>(shape.size()), shape.data()};
+      value = graph.node(graph.add_node("reshape", {&value, 1}, {&same_shape, 1})).outputs.front();
+    }
+    graph.add_output(names[i], value);
+  }
 }
 
 void require_fixed(const Graph& cone) {

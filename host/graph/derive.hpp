@@ -46,6 +46,17 @@ Subgraph extract_body(const Graph& graph, const Mark& since,
 Graph cut_graph(const Graph& graph, std::span<const std::string> names,
                 std::span<const graft_value> values);
 
+// Adds the nodes of `part`, a sibling, to `graph`, with `inputs` for its inputs. Yields its
+// outputs.
+std::vector<graft_value> inline_graph(Graph& graph, const Graph& part,
+                                      std::span<const graft_value> inputs);
+
+// No backend has to compute a tensor without elements, or one that nothing needs.
+void remove_needless_work(Graph& graph);
+
+// Copies each output that is an input, a constant or another output.
+void give_each_output_a_node(Graph& graph);
+
 // Throws `unsupported` if a cone has symbols or control flow, which only a run can settle.
 void require_fixed(const Graph& cone);
 

@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "graft/cxx/attribute.hpp"
+#include "graph/derive.hpp"
+#include "graph/schema.hpp"
 
 namespace graft::host {
 namespace {
@@ -225,9 +227,54 @@ const std::map<std::string_view, Expansion>& expansions() {
   return table;
 }
 
+std::vector<graft_node> expand_plugin_op(Graph& graph, graft_node id) {
+  const NodeData node = graph.node(id);
+  Graph definition = define(graph, id);
+  for (const graft_node part : std::vector(definition.nodes())) {
+    if (definition.node(part).operation->is_composite()) expand(definition, part);
+  }
+  const std::vector<graft_value> results = definition.outputs();
+  std::vector<graft_value> replaced;
+  definition.clear_outputs();
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!graph.value(node.outputs[i]).is_used()) continue;
+    definition.add_output({}, results[i]);
+    replaced.push_back(node.outputs[i]);
+  }
+  remove_needless_work(definition);
+  give_each_output_a_node(definition);
+
+  const auto first = static_cast<graft_node>(graph.node_id_limit());
+  const std::vector<graft_value> copies = inline_graph(graph, definition, node.inputs);
+  std::vector<graft_node> made(graph.node_id_limit() - first);
+  std::iota(made.begin(), made.end(), first);
+  for (const graft_node part : made) graph.set_provenance(part, node.provenance);
+  for (size_t i = 0; i < replaced.size(); ++i) graph.replace(replaced[i], copies[i]);
+  if (replaced.empty()) graph.discard(id);
+  return made;
+}
+
 }  // namespace
 
+Graph define(const Graph& graph, const Operation& operation, std::span<const Type* const> inputs) {
+  Graph definition = Graph::sibling_of(graph);
+  definition.forget_plugin_ops();  // So that no definition can lead back to itself.
+  for (size_t i = 0; i < inputs.size(); ++i) definition.add_input(concat("input_", i), *inputs[i]);
+  for (const graft_value output : operation.schema().define(definition, operation))
+    definition.add_output({}, output);
+  definition.remove_dead_nodes();
+  return definition;
+}
+
+Graph define(const Graph& graph, graft_node node) {
+  std::vector<const Type*> inputs;
+  for (const graft_value input : graph.node(node).inputs) inputs.push_back(&graph.type(input));
+  return define(graph, *graph.node(node).operation, inputs);
+}
+
 std::vector<graft_node> expand(Graph& graph, graft_node node) {
+  if (!graph.node(node).is_removed && graph.node(node).operation->schema().define)
+    return expand_plugin_op(graph, node);
   const auto expansion = expansions().find(graph.node(node).op());
   if (graph.node(node).is_removed || expansion == expansions().end())
     throw Error(GRAFT_INVALID_USAGE, concat(graph.label(node), " is no composite in the graph"));

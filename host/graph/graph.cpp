@@ -31,7 +31,10 @@ Constant checked_elements(const Type& type, Constant elements) {
 
 }  // namespace
 
-Graph::Graph() { state_.extents = std::make_shared<ExtentTable>(); }
+Graph::Graph(PluginOps plugin_ops) {
+  state_.extents = std::make_shared<ExtentTable>();
+  state_.plugin_ops = std::move(plugin_ops);
+}
 Graph::Graph(const Graph& other) : graft_graph(), state_(other.state_) {}
 Graph::Graph(Graph&& other) noexcept : state_(std::move(other.state_)) {}
 
@@ -45,6 +48,7 @@ Graph Graph::sibling_of(const Graph& other) {
   Graph graph;
   graph.state_.extents = other.state_.extents;
   graph.state_.evaluator = other.state_.evaluator;
+  graph.state_.plugin_ops = other.state_.plugin_ops;
   return graph;
 }
 
@@ -131,6 +135,7 @@ std::string Graph::label(graft_node id) const {
 
 void Graph::begin_edit() {
   if (is_read_only()) throw misuse("the graph was lent for reading only");
+  ++state_.edit_count;
   forget_summaries();
 }
 
@@ -246,12 +251,12 @@ graft_node Graph::add_node(std::string_view op, std::span<const graft_value> inp
                            std::span<const graft_attribute> attributes, std::string_view source,
                            Bodies bodies) {
   const size_t input_rank = inputs.empty() ? 0 : type(inputs.front()).shape.size();
-  return insert(
-      std::make_shared<const Operation>(find_schema(op), attributes, input_rank, std::move(bodies)),
-      inputs,
-      source.empty()
-          ? no_provenance()
-          : std::make_shared<const Provenance>(std::vector{std::string(source)}, Metadata()));
+  return insert(std::make_shared<const Operation>(get_schema(*this, op), attributes, input_rank,
+                                                  std::move(bodies)),
+                inputs,
+                source.empty() ? no_provenance()
+                               : std::make_shared<const Provenance>(
+                                     std::vector{std::string(source)}, Metadata()));
 }
 
 graft_node Graph::add_node_like(const NodeData& model, std::span<const graft_value> inputs) {
@@ -267,7 +272,7 @@ graft_node Graph::insert(std::shared_ptr<const Operation> operation,
   std::vector<const Type*> input_types;
   input_types.reserve(inputs.size());
   for (const graft_value input : inputs) input_types.push_back(&type(input));
-  std::vector<Type> types = infer_types(*operation, input_types, extents());
+  std::vector<Type> types = infer_types(*operation, input_types, *this);
 
   const auto id = static_cast<graft_node>(state_.nodes.size());
   state_.nodes.push_back({.operation = std::move(operation),

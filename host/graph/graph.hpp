@@ -28,6 +28,9 @@ class Graph;
 // Runs a graph that has no inputs and only static types, and yields each output's elements.
 using Evaluator = std::function<std::vector<Constant>(const Graph&)>;
 
+// The schemas of the ops that plugins define. Null is none.
+using PluginOps = std::shared_ptr<const std::vector<Schema>>;
+
 // What has to hold of the symbols' values, or else the run fails.
 struct Condition {
   graft_extent left = 0;
@@ -77,8 +80,9 @@ struct NodeData {
 
 class Graph : public graft_graph {
  public:
-  Graph();
-  // An empty graph with the symbols and the evaluator of another.
+  explicit Graph(PluginOps plugin_ops);
+  Graph() : Graph(PluginOps()) {}
+  // An empty graph with the symbols, the plugin ops and the evaluator of another.
   static Graph sibling_of(const Graph& other);
   // A copy has the same handles, and shares the constants. It takes time linear in the nodes.
   Graph(const Graph& other);
@@ -157,6 +161,11 @@ class Graph : public graft_graph {
   // Copies and parts of the graph inherit it.
   void set_evaluator(Evaluator evaluator);
   const Evaluator& evaluator() const { return state_.evaluator; }
+  const PluginOps& plugin_ops() const { return state_.plugin_ops; }
+  void forget_plugin_ops() { state_.plugin_ops = nullptr; }
+
+  // Stays the same for as long as the graph does.
+  uint64_t edit_count() const { return state_.edit_count; }
 
   bool is_read_only() const { return read_only_loans_ > 0; }
 
@@ -176,6 +185,8 @@ class Graph : public graft_graph {
     std::vector<Measure> measures;
     std::shared_ptr<ExtentTable> extents;
     Evaluator evaluator;
+    PluginOps plugin_ops;
+    uint64_t edit_count = 0;
   };
 
   void begin_edit();

@@ -14,6 +14,16 @@ std::span<const T> elements_of(const graft_attribute& attribute) {
   return {static_cast<const T*>(attribute.data), attribute.count};
 }
 
+std::vector<double> floats_of(const graft_attribute& attribute) {
+  if (attribute.kind == GRAFT_ATTRIBUTE_INT)
+    return {static_cast<double>(elements_of<int64_t>(attribute).front())};
+  std::vector<double> floats;
+  // The text form has no payloads.
+  for (const double number : elements_of<double>(attribute))
+    floats.push_back(std::isnan(number) ? NAN : number);
+  return floats;
+}
+
 Dims default_ints(const AttributeSchema& schema, size_t input_rank) {
   size_t count = 1;
   if (schema.fallback == Default::per_axis) count = input_rank;
@@ -27,6 +37,7 @@ std::string_view describe_kind(graft_attribute_kind kind) {
     case GRAFT_ATTRIBUTE_FLOAT: return "a number";
     case GRAFT_ATTRIBUTE_STRING: return "a string";
     case GRAFT_ATTRIBUTE_INTS: return "a list of integers";
+    case GRAFT_ATTRIBUTE_FLOATS: return "a list of numbers";
     default: return "a list of extents, none of them negative";
   }
 }
@@ -62,7 +73,8 @@ Operation::Operation(const Schema& schema, std::span<const graft_attribute> give
 
   for (size_t i = 0; i < stored_.size(); ++i) {
     const AttributeSchema& expected = schema.attributes[i];
-    const graft_attribute* attribute = by_index[i];
+    const graft_attribute preset = expected.preset ? expected.preset->to_c() : graft_attribute{};
+    const graft_attribute* attribute = !by_index[i] && expected.preset ? &preset : by_index[i];
     const auto subject = [&] { return concat("'", expected.name, "' of ", name()); };
     if (!attribute && expected.fallback == Default::required)
       throw invalid_input(subject(), " is missing");
@@ -78,21 +90,18 @@ Operation::Operation(const Schema& schema, std::span<const graft_attribute> give
       stored.text = attribute
                         ? std::string_view(elements_of<char>(*attribute).data(), attribute->count)
                         : expected.choices.front();
-      if (std::ranges::count(expected.choices, stored.text) == 0)
+      if (!expected.choices.empty() && std::ranges::count(expected.choices, stored.text) == 0)
         throw invalid_input(subject(), " is '", stored.text, "', not one of ", expected.choices);
       publish(stored.text.data(), stored.text.size());
-    } else if (expected.kind == GRAFT_ATTRIBUTE_FLOAT) {
-      stored.number = attribute->kind == GRAFT_ATTRIBUTE_INT
-                          ? static_cast<double>(elements_of<int64_t>(*attribute).front())
-                          : elements_of<double>(*attribute).front();
-      if (std::isnan(stored.number)) stored.number = NAN;  // The text form has no payloads.
-      publish(&stored.number, 1);
+    } else if (expected.kind == GRAFT_ATTRIBUTE_FLOAT || expected.kind == GRAFT_ATTRIBUTE_FLOATS) {
+      stored.floats = floats_of(*attribute);
+      publish(stored.floats.data(), stored.floats.size());
     } else {
       const auto ints = attribute ? elements_of<int64_t>(*attribute) : std::span<const int64_t>();
       stored.ints = attribute ? Dims(ints.begin(), ints.end()) : default_ints(expected, input_rank);
       if (std::ranges::any_of(ints, [](int64_t n) { return n > kMaxExtent || n < -kMaxExtent; }))
         throw unsupported(subject(), " is past the limit of ", kMaxExtent);
-      if (expected.name == kIdentity) stored.ints = {++identities};
+      if (!schema.define && expected.name == kIdentity) stored.ints = {++identities};
       publish(stored.ints.data(), stored.ints.size());
     }
   }

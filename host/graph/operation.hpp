@@ -28,7 +28,7 @@ class Operation {
   Operation& operator=(const Operation&) = delete;
 
   const Schema& schema() const { return *schema_; }
-  // Lives as long as the process.
+  // Lives as long as the schema.
   std::string_view name() const;
   bool is_composite() const;
   const Bodies& bodies() const { return bodies_; }
@@ -40,13 +40,14 @@ class Operation {
   int64_t get_int(std::string_view name) const { return get_ints(name).front(); }
   // A list of integers or of extents.
   const Dims& get_ints(std::string_view name) const { return find(name).ints; }
-  double get_float(std::string_view name) const { return find(name).number; }
+  double get_float(std::string_view name) const { return get_floats(name).front(); }
+  const std::vector<double>& get_floats(std::string_view name) const { return find(name).floats; }
   const std::string& get_string(std::string_view name) const { return find(name).text; }
 
  private:
   struct Stored {
     Dims ints;
-    double number = 0;
+    std::vector<double> floats;
     std::string text;
   };
   const Stored& find(std::string_view name) const;

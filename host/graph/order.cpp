@@ -12,7 +12,7 @@ void verify_node(const Graph& graph, graft_node id) {
   std::vector<const Type*> inputs;
   inputs.reserve(node.inputs.size());
   for (const graft_value input : node.inputs) inputs.push_back(&graph.type(input));
-  const std::vector<Type> types = infer_types(*node.operation, inputs, graph.extents());
+  const std::vector<Type> types = infer_types(*node.operation, inputs, graph);
   const auto type_of = [&](graft_value output) -> const Type& { return graph.type(output); };
   if (!std::ranges::equal(types, node.outputs, {}, {}, type_of))
     throw invalid_input("the types of ", graph.label(id), " do not follow from its inputs");

@@ -13,7 +13,9 @@ namespace {
 
 class Parser {
  public:
-  Parser(Scanner& in, const SymbolRanges& ranges) : in_(in), ranges_(ranges) {}
+  Parser(Scanner& in, const Graph& relative, const SymbolRanges& ranges,
+         const std::vector<Constant>* packed)
+      : in_(in), ranges_(ranges), packed_(packed), graph_(Graph::sibling_of(relative)) {}
 
   void parse() {
     try {
@@ -106,6 +108,10 @@ class Parser {
       bounds = asked->second;
     }
     const graft_extent symbol = graph_.add_symbol(name, bounds);
+    // The other process did not know all names that are taken here.
+    if (const Bounds known = graph_.extents().bounds(symbol);
+        packed_ && (known.min != bounds.min || known.max != bounds.max))
+      throw invalid_input("symbol '", name, "' has another range already");
     symbols_[name] = symbol;
   }
 
@@ -132,8 +138,7 @@ class Parser {
   // A body has values of its own, and declares the symbols that it shares again.
   std::shared_ptr<const Graph> parse_body() {
     if (depth_ == kMaxBodyDepth) throw unsupported("bodies nest past the limit of ", kMaxBodyDepth);
-    Parser inner(in_, ranges_);
-    inner.graph_ = Graph::sibling_of(graph_);
+    Parser inner(in_, graph_, ranges_, packed_);
     inner.depth_ = depth_ + 1;
     in_.expect("{");
     while (!in_.accept("}")) inner.parse_statement();
@@ -224,6 +229,7 @@ class Parser {
 
   // Memory follows the text that is there, never the size that a type claims.
   Constant parse_elements(DType dtype, size_t size) {
+    if (packed_) return packed_->at(in_.number<uint64_t>());
     if (in_.accept("...")) throw invalid_input("the elements were left out when this was printed");
     if (in_.accept("base64")) {
       const std::string text = in_.string();
@@ -264,6 +270,11 @@ class Parser {
     if (kind == GRAFT_ATTRIBUTE_INT) return {name, in_.number<int64_t>()};
     if (kind == GRAFT_ATTRIBUTE_FLOAT) return {name, in_.number<double>()};
     if (kind == GRAFT_ATTRIBUTE_STRING) return {name, in_.word_or_string("a string")};
+    if (kind == GRAFT_ATTRIBUTE_FLOATS) {
+      std::vector<double> floats;
+      parse_list("[", "]", [&] { floats.push_back(in_.number<double>()); });
+      return {name, floats};
+    }
     Dims list;
     parse_list("[", "]", [&] {
       list.push_back(kind == GRAFT_ATTRIBUTE_INTS ? in_.number<int64_t>() : parse_sum(0));
@@ -272,7 +283,7 @@ class Parser {
   }
 
   graft_node parse_call() {
-    const Schema& schema = find_schema(in_.word("an op"));
+    const Schema& schema = get_schema(graph_, in_.word_or_string("an op"));
     const size_t start = in_.mark();
     std::vector<graft_value> inputs;
     parse_list("(", ")", [&] { inputs.push_back(parse_use()); });
@@ -330,6 +341,7 @@ class Parser {
 
   Scanner& in_;
   const SymbolRanges& ranges_;
+  const std::vector<Constant>* packed_;
   size_t depth_ = 0;
   Graph graph_;
   std::unordered_map<std::string, graft_value> values_;
@@ -343,10 +355,18 @@ bool is_graph_text(std::string_view content) {
   return scanner.accept("graft") && is_digit(scanner.peek());
 }
 
-Graph parse_graph(std::string_view text, std::span<const std::string> output_names,
-                  const SymbolRanges& ranges) {
+Graph unpack_graph(const PackedGraph& packed, const Graph& relative) {
+  Scanner scanner(packed.text);
+  const SymbolRanges ranges;
+  Parser parser(scanner, relative, ranges, &packed.constants);
+  parser.parse();
+  return parser.take_graph();
+}
+
+Graph parse_graph(std::string_view text, const PluginOps& plugin_ops,
+                  std::span<const std::string> output_names, const SymbolRanges& ranges) {
   Scanner scanner(text);
-  Parser parser(scanner, ranges);
+  Parser parser(scanner, Graph(plugin_ops), ranges, nullptr);
   parser.parse();
   if (!output_names.empty()) return parser.cut_at(output_names);
   Graph graph = parser.take_graph();

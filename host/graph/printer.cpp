@@ -44,11 +44,17 @@ std::string separated(const Range& range, const Spell& spell) {
 
 class Printer {
  public:
-  Printer(const Graph& graph, uint64_t element_limit, graft_writer writer)
-      : graph_(graph), element_limit_(element_limit), writer_(writer) {}
+  Printer(const Graph& graph, uint64_t element_limit, graft_writer writer,
+          std::vector<Constant>* packed = nullptr)
+      : graph_(graph), element_limit_(element_limit), writer_(writer), packed_(packed) {}
+
+  void print_with_version() {
+    write("graft ", kTextVersion, '\n');
+    print();
+  }
 
   void print() {
-    const std::vector<graft_node> order = canonical_order();
+    const std::vector<graft_node> order = packed_ ? graph_.nodes() : canonical_order();
     print_symbols();
     for (const graft_value id : graph_.inputs()) {
       names_[id] = value_name(graph_.value(id).name);
@@ -103,6 +109,7 @@ class Printer {
             axis == Measure::kElement ? "" : concat(" axis ", axis), '\n');
     }
     for (const Condition& condition : graph_.conditions()) {
+      if (condition.guard != 1) continue;  // It follows from a node.
       write("require ", extents.to_text(condition.left),
             condition.relation == GRAFT_RELATION_EQUAL ? " == " : " <= ",
             extents.to_text(condition.right), " else ", in_quotes(condition.reason), '\n');
@@ -115,6 +122,10 @@ class Printer {
     const std::span<const std::byte> bytes = graph_.value(id).constant->bytes();
     const uint64_t count = bytes.size() / byte_width(dtype);
     write("const ", assign_name(id, "%c", constant_count_), ": ", type_text(id), " = ");
+    if (packed_) {
+      write(packed_->size(), '\n');
+      return packed_->push_back(*graph_.value(id).constant);
+    }
     if (count > element_limit_) return write("...\n");
     if (const auto list = list_text(dtype, bytes.data(), count)) return write(*list, '\n');
 
@@ -132,6 +143,7 @@ class Printer {
       case GRAFT_ATTRIBUTE_FLOAT: return concat(operation.get_float(name));
       case GRAFT_ATTRIBUTE_STRING: return in_quotes(operation.get_string(name));
       case GRAFT_ATTRIBUTE_INTS: return concat(operation.get_ints(name));
+      case GRAFT_ATTRIBUTE_FLOATS: return concat(operation.get_floats(name));
       default: return graph_.extents().to_text(operation.get_ints(name));
     }
   }
@@ -152,12 +164,12 @@ class Printer {
     for (const graft_value input : node.inputs) print_if_new_constant(input);
     for (const graft_value output : node.outputs) assign_name(output, "%", result_count_);
     const auto name_of = [&](graft_value id) { return names_[id]; };
-    write(separated(node.outputs, name_of), " = ", node.op(), '(', separated(node.inputs, name_of),
-          ')');
+    write(separated(node.outputs, name_of), " = ", word_or_quoted(node.op()), '(',
+          separated(node.inputs, name_of), ')');
     if (const std::string text = attributes_text(node); !text.empty()) write(" {", text, '}');
     for (const auto& body : node.operation->bodies()) {
       write(" body {\n");
-      Printer(*body, element_limit_, writer_).print();
+      Printer(*body, element_limit_, writer_, packed_).print();
       write('}');
     }
     write(" : ", separated(node.outputs, [&](graft_value id) { return type_text(id); }));
@@ -174,6 +186,7 @@ class Printer {
   const Graph& graph_;
   uint64_t element_limit_;
   graft_writer writer_;
+  std::vector<Constant>* packed_;
   std::vector<std::string> names_ = std::vector<std::string>(graph_.value_id_limit());
   std::unordered_set<std::string> input_names_;
   size_t constant_count_ = 0;
@@ -183,8 +196,13 @@ class Printer {
 }  // namespace
 
 void print_graph(const Graph& graph, uint64_t element_limit, graft_writer writer) {
-  writer.write(writer.self, borrow(concat("graft ", kTextVersion, '\n')));
-  Printer(graph, element_limit, writer).print();
+  Printer(graph, element_limit, writer).print_with_version();
+}
+
+PackedGraph pack_graph(const Graph& graph) {
+  PackedGraph packed;
+  Printer(graph, 0, writer_to(packed.text), &packed.constants).print_with_version();
+  return packed;
 }
 
 std::string to_text(const Graph& graph, uint64_t element_limit) {

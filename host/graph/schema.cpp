@@ -2,13 +2,16 @@
 
 #include <unordered_map>
 
+#include "graph/expand.hpp"
 #include "graph/inference.hpp"
 #include "graph/limits.hpp"
 
 namespace graft::host {
-namespace {
 
 constexpr TypeClass kAll{"any type", [](DType) { return true; }};
+
+namespace {
+
 constexpr TypeClass kBool{"bool", [](DType type) { return type == DType::boolean; }};
 constexpr TypeClass kNumbers{"numbers", [](DType type) { return type != DType::boolean; }};
 constexpr TypeClass kFloats{"floats", is_float};
@@ -141,7 +144,8 @@ void check_input_count(const Schema& schema, size_t count) {
   if (schema.max_inputs == SIZE_MAX) {
     range += " or more";
   } else if (schema.max_inputs > schema.min_inputs) {
-    range += concat(" or ", schema.max_inputs);
+    range +=
+        concat(schema.max_inputs == schema.min_inputs + 1 ? " or " : " to ", schema.max_inputs);
   }
   throw invalid_input(schema.name, " takes ", range, range == "1" ? " input" : " inputs", ", not ",
                       count);
@@ -167,15 +171,23 @@ std::span<const Schema> all_schemas() {
   return schemas;
 }
 
-const Schema& find_schema(std::string_view op) {
+const Schema* find_schema(const Graph& graph, std::string_view op) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Schema*> index;
     for (const Schema& schema : all_schemas()) index[schema.name] = &schema;
     return index;
   }();
-  const auto found = by_name.find(op);
-  if (found == by_name.end()) throw invalid_input("unknown op '", op, "'");
-  return *found->second;
+  if (const auto found = by_name.find(op); found != by_name.end()) return found->second;
+  if (!graph.plugin_ops()) return nullptr;
+  const auto added = std::ranges::find(*graph.plugin_ops(), op, &Schema::name);
+  return added == graph.plugin_ops()->end() ? nullptr : &*added;
+}
+
+const Schema& get_schema(const Graph& graph, std::string_view op) {
+  if (const Schema* schema = find_schema(graph, op)) return *schema;
+  if (op.find('.') != std::string_view::npos)
+    throw unsupported("no plugin provides the op '", op, "'");
+  throw invalid_input("unknown op '", op, "'");
 }
 
 void check_type(const Type& type, const ExtentTable& extents) {
@@ -190,8 +202,9 @@ void check_type(const Type& type, const ExtentTable& extents) {
 }
 
 std::vector<Type> infer_types(const Operation& operation, std::span<const Type* const> inputs,
-                              ExtentTable& extents) {
+                              const Graph& graph) {
   const Schema& schema = operation.schema();
+  ExtentTable& extents = graph.extents();
   check_input_count(schema, inputs.size());
   if (!inputs.empty() && !schema.types.contains(inputs[0]->dtype))
     throw invalid_input(schema.name, " takes ", schema.types.name, ", not ", inputs[0]->dtype);
@@ -201,6 +214,12 @@ std::vector<Type> infer_types(const Operation& operation, std::span<const Type* 
       if (extents.bounds(extent).max < 0)
         throw invalid_input("'", view(attribute.name), "' of ", schema.name, " is negative");
     }
+  }
+  if (schema.define) {
+    const Graph definition = define(graph, operation, inputs);
+    std::vector<Type> types;
+    for (const graft_value output : definition.outputs()) types.push_back(definition.type(output));
+    return types;
   }
   std::vector<Type> types = schema.infer(Operands(operation, inputs, extents));
   for (const Type& type : types) check_type(type, extents);

@@ -1,5 +1,6 @@
 #include "import/importer.hpp"
 
+#include "context/plugin_ops.hpp"
 #include "graph/api.hpp"
 #include "graph/conditions.hpp"
 #include "graph/derive.hpp"
@@ -15,8 +16,12 @@ namespace {
 class Import : public graft_import {
  public:
   Import(const Source& source, const Request& request, const SettledInputs* settled,
-         ExternalData& external_data)
-      : source_(source), request_(request), settled_(settled), external_data_(external_data) {
+         ExternalData& external_data, const PassContext& context)
+      : model{Graph(plugin_ops(context))},
+        source_(source),
+        request_(request),
+        settled_(settled),
+        external_data_(external_data) {
     for (const std::string& name : request.output_names) cut_.push_back(borrow(name));
     static_cast<graft_import&>(*this) = {
         .size = sizeof(graft_import),
@@ -24,11 +29,11 @@ class Import : public graft_import {
         .content = {source.content().data(), source.content().size()},
         .output_names = cut_.data(),
         .output_name_count = cut_.size(),
+        .inputs_only = settled == nullptr,
         .add_input = service<&Import::declare>,
         .add_output = service<&Import::name_output>,
         .evaluate_shape_operand = service<&Import::evaluate_with_examples>,
         .add_external_constant = service<&Import::map_constant>,
-        .inputs_only = settled == nullptr,
         .begin_body = service<&Import::open_body>,
         .end_body = service<&Import::close_body>,
         .add_parameter = service<&Import::declare_parameter>,
@@ -183,10 +188,10 @@ DeclaredInput declaration_of(const Graph& graph, graft_value value) {
   return input;
 }
 
-ImportedModel parse_model(const Source& source, const Request& request,
+ImportedModel parse_model(const Source& source, const PassContext& context, const Request& request,
                           const SettledInputs* settled) {
-  ImportedModel model{parse_graph(as_text(source.content()), request.output_names,
-                                  settled ? settled->open : SymbolRanges())};
+  ImportedModel model{parse_graph(as_text(source.content()), plugin_ops(context),
+                                  request.output_names, settled ? settled->open : SymbolRanges())};
   if (settled && !settled->dimensions.empty())
     model.graph = bind_symbols(model.graph, settled->dimensions);
   const auto agree = [](graft_extent a, graft_extent b) { return a < 0 || b < 0 || a == b; };
@@ -207,26 +212,37 @@ ImportedModel parse_model(const Source& source, const Request& request,
 void settle_conditions(ImportedModel& model) {
   if (!model.graph.is_symbolic()) return;
   model.conditions = merge_equal_symbols(model.graph);
-  // That made a new graph, whose inputs are in the same order.
-  auto value = model.graph.inputs().begin();
-  for (ImportedInput& input : model.inputs) {
-    if (!input.bound_value) input.value = *value++;
-  }
+  model.find_inputs_again();
   std::ranges::move(conditions_of_nodes(model.graph), std::back_inserter(model.conditions));
 }
 
 }  // namespace
 
+void ImportedModel::find_inputs_again() {
+  auto value = graph.inputs().begin();
+  for (ImportedInput& input : inputs) {
+    if (!input.bound_value) input.value = *value++;
+  }
+}
+
+ImportedModel model_of(Graph graph) {
+  ImportedModel model{std::move(graph)};
+  for (const graft_value value : model.graph.inputs())
+    model.inputs.push_back({model.graph.value(value).name, model.graph.type(value), false, value});
+  return model;
+}
+
 std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContext& context,
                                           const Request& request) {
   if (source.format() == Source::Format::graph_text) {
-    const Graph graph = parse_graph(as_text(source.content()), request.output_names);
+    const Graph graph =
+        parse_graph(as_text(source.content()), plugin_ops(context), request.output_names);
     std::vector<DeclaredInput> inputs;
     for (const graft_value value : graph.inputs()) inputs.push_back(declaration_of(graph, value));
     return inputs;
   }
   ExternalData external_data(source.path());
-  Import import(source, request, nullptr, external_data);
+  Import import(source, request, nullptr, external_data, context);
   import.run(context);
   return std::move(import.declared);
 }
@@ -235,12 +251,12 @@ ImportedModel import_model(const Source& source, const PassContext& context, con
                            const SettledInputs* inputs, ExternalData& external_data,
                            Evaluator evaluator) {
   if (source.format() == Source::Format::graph_text) {
-    ImportedModel model = parse_model(source, request, inputs);
+    ImportedModel model = parse_model(source, context, request, inputs);
     model.graph.set_evaluator(std::move(evaluator));
     settle_conditions(model);
     return model;
   }
-  Import import(source, request, inputs, external_data);
+  Import import(source, request, inputs, external_data, context);
   import.model.graph.set_evaluator(std::move(evaluator));
   import.run(context);
   try {

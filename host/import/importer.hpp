@@ -23,7 +23,12 @@ struct ImportedModel {
   std::vector<ImportedInput> inputs;
   // What the graph needed as it was imported, and a run checks whatever the passes make of it.
   std::vector<Condition> conditions;
+
+  // After `graph` has been replaced by one that has its inputs in the same order.
+  void find_inputs_again();
 };
+
+ImportedModel model_of(Graph graph);
 
 std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContext& context,
                                           const Request& request);

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "graft/plugin.h"
@@ -55,12 +56,22 @@ class Sections {
   Bytes table_;
 };
 
-bool defines(Bytes symbols, Bytes names, std::string_view name) {
-  for (size_t at = 0; at + sizeof(Elf64_Sym) <= symbols.size(); at += sizeof(Elf64_Sym)) {
-    const auto symbol = read_at<Elf64_Sym>(symbols, at);
-    if (symbol.st_shndx != SHN_UNDEF && text_at(names, symbol.st_name) == name) return true;
-  }
-  return false;
+// For a section of records whose names stand in the section that it links to.
+template <class Record, class Visit>
+void for_each_record(const Sections& sections, size_t index, const Visit& visit) {
+  const Bytes records = sections.content(index);
+  const Bytes names = sections.content(sections.header(index).sh_link);
+  for (size_t at = 0; at + sizeof(Record) <= records.size(); at += sizeof(Record))
+    visit(read_at<Record>(records, at), names);
+}
+
+std::vector<std::string_view> exports_in(const Sections& sections, size_t index) {
+  std::vector<std::string_view> exports;
+  for_each_record<Elf64_Sym>(sections, index, [&](const Elf64_Sym& symbol, Bytes names) {
+    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
+      exports.push_back(text_at(names, symbol.st_name));
+  });
+  return exports;
 }
 
 std::string read_build_id(Bytes note) {
@@ -91,12 +102,28 @@ LibraryFacts inspect_library(Bytes file) {
     } else if (name == ".note.gnu.build-id") {
       facts.build_id = read_build_id(sections.content(index));
     } else if (name == ".dynsym") {
-      facts.exports_entry = defines(sections.content(index), sections.content(section.sh_link),
-                                    GRAFT_PLUGIN_ENTRY_SYMBOL);
+      facts.exports_entry =
+          std::ranges::count(exports_in(sections, index), GRAFT_PLUGIN_ENTRY_SYMBOL) > 0;
     }
   }
   if (facts.build_id.empty()) facts.build_id = digest(file);
   return facts;
+}
+
+Linkage inspect_linkage(Bytes file) {
+  Linkage linkage;
+  const Sections sections(file, read_at<Elf64_Ehdr>(file, 0));
+  for (size_t index = 0; index < sections.count(); ++index) {
+    if (sections.header(index).sh_type == SHT_DYNSYM) {
+      for (const std::string_view name : exports_in(sections, index))
+        linkage.exports.emplace_back(name);
+    } else if (sections.header(index).sh_type == SHT_DYNAMIC) {
+      for_each_record<Elf64_Dyn>(sections, index, [&](const Elf64_Dyn& entry, Bytes names) {
+        if (entry.d_tag == DT_NEEDED) linkage.needs.emplace_back(text_at(names, entry.d_un.d_val));
+      });
+    }
+  }
+  return linkage;
 }
 
 }  // namespace graft::host

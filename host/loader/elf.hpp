@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "support/files.hpp"
 
@@ -16,5 +17,13 @@ struct LibraryFacts {
 
 // Throws `invalid_input` unless `file` is a shared object, `unsupported` if for another machine.
 LibraryFacts inspect_library(Bytes file);
+
+struct Linkage {
+  std::vector<std::string> exports;
+  std::vector<std::string> needs;  // Libraries.
+};
+
+// Of a file that `inspect_library` takes.
+Linkage inspect_linkage(Bytes file);
 
 }  // namespace graft::host

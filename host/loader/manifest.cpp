@@ -5,6 +5,7 @@
 #include <set>
 
 #include "context/settings.hpp"
+#include "graph/syntax.hpp"
 #include "support/json.hpp"
 
 namespace graft::host {
@@ -50,15 +51,93 @@ void read_pass(const JsonObject& fields, Provision& pass) {
   pass.backends = fields.texts("backends");
 }
 
+Attribute read_preset(const JsonObject& fields, const Signature::Parameter& parameter) {
+  const std::string& name = parameter.name;
+  switch (parameter.kind) {
+    case GRAFT_ATTRIBUTE_INT: return {name, fields.integer("default")};
+    case GRAFT_ATTRIBUTE_FLOAT: return {name, fields.number("default", 0)};
+    case GRAFT_ATTRIBUTE_STRING: return {name, fields.text("default")};
+    case GRAFT_ATTRIBUTE_INTS: return {name, fields.integers("default")};
+    default: return {name, fields.numbers("default")};
+  }
+}
+
+Signature::Parameter read_parameter(const JsonObject& fields) {
+  const std::string name = fields.text("name");
+  if (word_or_quoted(name) != name)
+    throw invalid_input("'", name,
+                        "' is no valid name of an attribute: use letters, digits and '_'");
+  const std::string type = fields.text("type");
+  Names types;
+  for (const auto& [known, kind] : kAttributeTypes) {
+    if (types.emplace_back(known) != type) continue;
+    Signature::Parameter parameter{name, kind};
+    if (fields.has("default")) parameter.preset = read_preset(fields, parameter);
+    return parameter;
+  }
+  throw invalid_input(unknown_name("type", type, types));
+}
+
+void read_op(const JsonObject& fields, Provision& op) {
+  if (op.name.find('.') == std::string::npos)
+    throw invalid_input("the name of the op '", op.name, "' needs a '.', as in 'com.example.Op'");
+  const auto count = [&](std::string_view key, int64_t fallback, int64_t least) {
+    constexpr int64_t kMost = 1024;
+    const int64_t number = fields.integer(key, fallback);
+    if (number < least || number > kMost)
+      throw invalid_input("'", key, "' is from ", least, " to ", kMost, ", not ", number);
+    return static_cast<size_t>(number);
+  };
+  Signature& signature = op.signature;
+  signature.min_inputs = count("inputs", 1, 0);
+  signature.max_inputs = signature.min_inputs + count("optional_inputs", 0, 0);
+  signature.output_count = count("outputs", 1, 1);
+  for (const JsonObject& entry : fields.objects("attributes")) {
+    const auto& added = signature.attributes.emplace_back(read_parameter(entry));
+    if (std::ranges::count(signature.attributes, added.name, &Signature::Parameter::name) > 1)
+      throw invalid_input("it lists the attribute '", added.name, "' twice");
+  }
+}
+
+void note_unknown_fields(const JsonObject& fields, const Names& known, Manifest& manifest) {
+  for (const std::string& key : fields.keys()) {
+    if (!contains(known, key)) manifest.unknown_fields.push_back(unknown_name("field", key, known));
+  }
+}
+
+Names fields_of(std::optional<Kind> kind) {
+  Names known{"kind", "name", "description", "tolerance", "lossy_if"};
+  const auto add = [&](std::initializer_list<std::string> more) {
+    known.insert(known.end(), more);
+  };
+  if (kind == Kind::pass)
+    add({"phase", "level", "requires", "after", "before", "opt_in", "backends"});
+  if (kind == Kind::runtime) add({"device", "own_threads"});
+  if (kind == Kind::op) add({"inputs", "optional_inputs", "outputs", "attributes"});
+  return known;
+}
+
+void check_tolerance(const Provision& provision, const std::vector<ConfigKey>& keys) {
+  if (provision.tolerance < 0) throw invalid_input("a tolerance cannot be negative");
+  const auto flag = std::ranges::find(keys, provision.lossy_if, &ConfigKey::key);
+  if (!provision.lossy_if.empty() &&
+      (flag == keys.end() || !std::holds_alternative<bool>(flag->default_value))) {
+    throw invalid_input("'lossy_if' names '", provision.lossy_if,
+                        "', which its config does not declare as a bool");
+  }
+}
+
 Provision read_provision(const JsonObject& fields, const std::string& plugin) {
   Provision provision{.kind_name = read_name(fields, "kind"),
                       .name = read_name(fields, "name", plugin),
                       .description = fields.text("description", ""),
                       .tolerance = fields.number("tolerance", 0),
+                      .lossy_if = fields.text("lossy_if", ""),
                       .device = fields.text("device", ""),
                       .has_own_threads = fields.flag("own_threads", false)};
   provision.kind = find_enum<Kind>(kKindNames, provision.kind_name);
   if (provision.kind == Kind::pass) read_pass(fields, provision);
+  if (provision.kind == Kind::op) read_op(fields, provision);
   return provision;
 }
 
@@ -129,21 +208,30 @@ Names complete_backends(const Names& backends) {
 // Fields that it does not know are passed over: they are for newer hosts.
 Manifest parse_manifest(std::string_view json) {
   const JsonObject fields = JsonObject::parse(json);
-  Manifest manifest;
+  Manifest manifest{std::string(json)};
   read_versions(fields, manifest);
   manifest.name = read_name(fields, "name");
   manifest.version = fields.text("version", "0");
   manifest.description = fields.text("description", "");
   manifest.takes_symbolic_extents = fields.flag("symbolic_extents", false);
 
+  note_unknown_fields(fields,
+                      {"name", "version", "description", "abi", "op_set", "symbolic_extents",
+                       "provides", "config", "targets"},
+                      manifest);
+
+  for (const JsonObject& entry : fields.objects("config")) {
+    manifest.config.push_back(read_config_key(entry, manifest.name));
+    note_unknown_fields(entry, {"key", "type", "default", "help"}, manifest);
+  }
   std::set<std::pair<std::string, std::string>> seen;
   for (const JsonObject& entry : fields.objects("provides")) {
     const Provision& added = manifest.provides.emplace_back(read_provision(entry, manifest.name));
     if (!seen.emplace(added.kind_name, added.name).second)
       throw invalid_input("it lists the ", added.kind_name, " '", added.name, "' twice");
+    check_tolerance(added, manifest.config);
+    note_unknown_fields(entry, fields_of(added.kind), manifest);
   }
-  for (const JsonObject& entry : fields.objects("config"))
-    manifest.config.push_back(read_config_key(entry, manifest.name));
   for (const JsonObject& entry : fields.objects("targets"))
     manifest.targets.push_back(read_target(entry));
   if (manifest.provides.empty() && manifest.targets.empty())

@@ -5,19 +5,40 @@
 #include <optional>
 
 #include "context/config.hpp"
+#include "graft/cxx/attribute.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
 
-enum class Kind { importer, pass, instrument, codegen, runtime, device, search, runner };
-inline constexpr std::array<std::string_view, 8> kKindNames{
-    "importer", "pass", "instrument", "codegen", "runtime", "device", "search", "runner"};
+enum class Kind { importer, pass, instrument, codegen, runtime, device, search, runner, op };
+inline constexpr std::array<std::string_view, 9> kKindNames{
+    "importer", "pass", "instrument", "codegen", "runtime", "device", "search", "runner", "op"};
 inline std::string_view to_string(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 
 enum class Phase { canonicalize, optimize, lower, cleanup };
 inline constexpr std::array<std::string_view, 4> kPhaseNames{"canonicalize", "optimize", "lower",
                                                              "cleanup"};
 inline std::string_view to_string(Phase phase) { return kPhaseNames[static_cast<size_t>(phase)]; }
+
+inline constexpr std::array<std::pair<std::string_view, graft_attribute_kind>, 5> kAttributeTypes{
+    {{"int", GRAFT_ATTRIBUTE_INT},
+     {"float", GRAFT_ATTRIBUTE_FLOAT},
+     {"string", GRAFT_ATTRIBUTE_STRING},
+     {"ints", GRAFT_ATTRIBUTE_INTS},
+     {"floats", GRAFT_ATTRIBUTE_FLOATS}}};
+
+// What an op takes and gives.
+struct Signature {
+  struct Parameter {
+    std::string name;
+    graft_attribute_kind kind;
+    std::optional<Attribute> preset;
+  };
+  size_t min_inputs = 0;
+  size_t max_inputs = 0;
+  size_t output_count = 0;
+  std::vector<Parameter> attributes;
+};
 
 // One entry of "provides".
 struct Provision {
@@ -26,6 +47,7 @@ struct Provision {
   std::string name;
   std::string description;
   double tolerance = 0;
+  std::string lossy_if;  // A flag among the manifest's config keys, without which it is exact.
 
   // For passes.
   Phase phase = Phase::optimize;
@@ -39,6 +61,8 @@ struct Provision {
   // For codegens and runtimes.
   std::string device;
   bool has_own_threads = false;
+
+  Signature signature;  // For ops.
 };
 
 struct Target {
@@ -56,6 +80,7 @@ inline constexpr std::string_view kReferenceBackend = "reference";
 Names complete_backends(const Names& backends);
 
 struct Manifest {
+  std::string text;
   std::string name;
   std::string version;
   std::string description;
@@ -66,6 +91,7 @@ struct Manifest {
   std::vector<Provision> provides;
   std::vector<ConfigKey> config;
   std::vector<Target> targets;
+  Names unknown_fields;  // Misspelt, or meant for newer hosts.
 };
 
 // Both throw `invalid_input`, or `unsupported` on what is meant for another version of the host.

@@ -12,10 +12,11 @@ namespace {
 constexpr std::array<std::string_view, kKindNames.size()> kInterfaceNames{
     GRAFT_IMPORTER_INTERFACE, GRAFT_PASS_INTERFACE,    GRAFT_INSTRUMENT_INTERFACE,
     GRAFT_CODEGEN_INTERFACE,  GRAFT_RUNTIME_INTERFACE, GRAFT_DEVICE_INTERFACE,
-    GRAFT_SEARCH_INTERFACE,   GRAFT_RUNNER_INTERFACE};
+    GRAFT_SEARCH_INTERFACE,   GRAFT_RUNNER_INTERFACE,  GRAFT_OP_INTERFACE};
 
 bool is_complete(const graft_importer& table) { return table.recognizes && table.read; }
 bool is_complete(const graft_pass& table) { return table.run != nullptr; }
+bool is_complete(const graft_op& table) { return table.expand != nullptr; }
 bool is_complete(const graft_instrument& /*table*/) { return true; }
 bool is_complete(const graft_codegen& table) { return table.claim && table.compile; }
 bool is_complete(const graft_runtime& table) { return table.load && table.run; }
@@ -80,6 +81,7 @@ template graft_runtime Extension::table() const;
 template graft_device Extension::table() const;
 template graft_search Extension::table() const;
 template graft_runner Extension::table() const;
+template graft_op Extension::table() const;
 
 void Extension::check_table() const {
   switch (*provision_->kind) {
@@ -91,6 +93,13 @@ void Extension::check_table() const {
     case Kind::device: table<graft_device>(); break;
     case Kind::search: table<graft_search>(); break;
     case Kind::runner: table<graft_runner>(); break;
+    case Kind::op: table<graft_op>(); break;
+  }
+}
+
+void check_tables(const std::shared_ptr<const Plugin>& plugin) {
+  for (const Provision& provision : plugin->manifest().provides) {
+    if (provision.kind) Extension(plugin, provision).check_table();
   }
 }
 

@@ -7,6 +7,7 @@
 #include "graft/codegen.h"
 #include "graft/importer.h"
 #include "graft/instrument.h"
+#include "graft/op.h"
 #include "graft/pass.h"
 #include "graft/runtime.h"
 #include "loader/manifest.hpp"
@@ -61,5 +62,8 @@ class Extension {
   std::shared_ptr<const Plugin> plugin_;
   const Provision* provision_;
 };
+
+// Loads the plugin, and throws if anything that it provides is unusable.
+void check_tables(const std::shared_ptr<const Plugin>& plugin);
 
 }  // namespace graft::host

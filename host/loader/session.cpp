@@ -22,9 +22,6 @@ Session::Session(uint32_t search) {
 }
 
 void Session::add_plugin(std::shared_ptr<const Plugin> plugin) {
-  for (const Provision& provision : plugin->manifest().provides) {
-    if (provision.kind) Extension(plugin, provision).check_table();
-  }
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<const Plugin>> plugins = plugins_;
   plugins.push_back(std::move(plugin));

@@ -11,7 +11,6 @@ class Session {
   // `search` has the flags GRAFT_SEARCH_*. The environment is read now.
   explicit Session(uint32_t search);
 
-  // Loads it, and throws if anything that it provides is unusable.
   void add_plugin(std::shared_ptr<const Plugin> plugin);
   void add_folder(const fs::path& folder);
 

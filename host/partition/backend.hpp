@@ -1,47 +1,38 @@
-// A codegen's instance. codegen.h states what each function does; here they throw.
+// The backends of one compile.
 #pragma once
 
 #include <list>
-#include <unordered_map>
 
-#include "partition/clusters.hpp"
-#include "pipeline/compilation.hpp"
+#include "partition/codegen.hpp"
 #include "runtime/device.hpp"
 
 namespace graft::host {
 
-// A codegen's answer to an offer.
-struct Claims {
-  std::vector<bool> is_claimed;  // By node.
-  std::unordered_map<graft_node, std::string> reasons;
-
-  std::string reason_for(graft_node node) const;
-};
-
+// codegen.hpp states what each function does.
 class Backend {
  public:
-  Backend(const Compilation& compilation, const Extension& codegen);
-  Backend(const Backend&) = delete;
-  Backend& operator=(const Backend&) = delete;
-  ~Backend();
+  Backend(const Compilation& compilation, const Extension& codegen,
+          std::unique_ptr<Codegen> instance)
+      : compilation_(compilation), codegen_(codegen), instance_(std::move(instance)) {}
+  Backend(const Compilation& compilation, const Extension& codegen)
+      : Backend(compilation, codegen, load_codegen(compilation, codegen)) {}
 
   const Extension& codegen() const { return codegen_; }
   const std::string& name() const { return codegen_.name(); }
 
-  std::string fingerprint() const;
-  // Each group that it claims is merged in `clusters`.
+  bool can_export() const { return instance_->can_export(); }
+  std::string fingerprint() const { return instance_->fingerprint(); }
   Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
-               bool is_expansion = false) const;
+               bool is_expansion = false) const {
+    return instance_->offer(graph, nodes, clusters, is_expansion);
+  }
   // Leaves the partition's inputs and outputs to the caller.
-  // With a name for a library, the graph is a whole model and the sections are its files.
   Partition compile(const Graph& partition, std::string_view library = {}) const;
-  bool can_export() const { return table_.export_library != nullptr; }
 
  private:
   const Compilation& compilation_;
   const Extension& codegen_;
-  graft_codegen table_;
-  void* instance_;
+  std::unique_ptr<Codegen> instance_;
 };
 
 // Those of the target's backends that are usable and that the context allows, in order. With

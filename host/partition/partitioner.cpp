@@ -7,21 +7,9 @@
 #include "graph/derive.hpp"
 #include "graph/expand.hpp"
 #include "partition/selection.hpp"
+#include "verification/verifier.hpp"
 
 namespace graft::host {
-
-void remove_needless_work(Graph& graph) {
-  for (const graft_node node : Nodes(graph.nodes())) {
-    for (const graft_value output : std::vector(graph.node(node).outputs)) {
-      if (graph.node(node).is_removed) break;
-      const Type type = graph.type(output);
-      if (type.is_static() && type.byte_size() == 0 && graph.value(output).is_used())
-        graph.replace(output, graph.add_constant(type, Constant::copy_of({})));
-    }
-  }
-  graph.remove_dead_nodes();
-  graph.release_unused_constants();
-}
 
 namespace {
 
@@ -32,7 +20,8 @@ class Partitioner {
         graph_(graph),
         left_(graph.nodes()),
         is_taken_(graph.node_id_limit()),
-        rounds_(rounds_of_nodes(graph)) {}
+        rounds_(rounds_of_nodes(graph)),
+        verifier_(compilation, graph) {}
 
   // The host runs these nodes itself, and the backends share out their bodies.
   void take_control_flow(const std::list<Backend>& backends) {
@@ -42,11 +31,8 @@ class Partitioner {
       Partition partition{.backend = std::string(kHostBackend),
                           .ops = {{std::string(node.op()), 1}}};
       for (const auto& body : node.operation->bodies()) {
-        ImportedModel model{*body};
-        for (const graft_value input : body->inputs())
-          model.inputs.push_back({body->value(input).name, body->type(input), false, input});
         partition.bodies.push_back(concerning(graph_.label(id), [&] {
-          return build_program(compilation_, backends, std::move(model));
+          return build_program(compilation_, backends, model_of(*body));
         }));
         if (program_.fallback_notice.empty())
           program_.fallback_notice = partition.bodies.back().fallback_notice;
@@ -59,7 +45,7 @@ class Partitioner {
   void offer_rest_to(const Backend& backend) {
     if (left_.empty()) return;
     const Nodes offered = left_;
-    Claims claims;
+    Claims claims{std::vector<bool>(graph_.node_id_limit())};
     // A partition cannot use a symbol that is measured from one of its own results.
     std::map<size_t, Nodes> by_round;
     for (const graft_node node : left_) {
@@ -70,8 +56,11 @@ class Partitioner {
         claims.reasons[node] = "it takes only fixed shapes";
       }
     }
-    for (const auto& [round, nodes] : by_round)
-      claims.reasons.merge(claim_and_compile(backend, nodes).reasons);
+    for (const auto& [round, nodes] : by_round) {
+      Claims own = claim_and_compile(backend, nodes);
+      claims.reasons.merge(own.reasons);
+      for (const graft_node node : nodes) claims.is_claimed[node] = own.is_claimed[node];
+    }
     std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
     if (backend.name() == kReferenceBackend &&
         compilation_.target.backends.front() != backend.name())
@@ -162,7 +151,7 @@ class Partitioner {
   }
 
   Claims claim_and_compile(const Backend& backend, const Nodes& offered) {
-    Selection selection;
+    Selection selection{{std::vector<bool>(graph_.node_id_limit())}};
     try {
       selection = select_nodes(backend, graph_, offered, settled_);
     } catch (const Error& error) {
@@ -191,6 +180,7 @@ class Partitioner {
     }
     Partition partition = backend.compile(part.graph);
     partition.symbols = part.graph.symbols();
+    if (compilation_.verifies) verifier_.check(part, partition);
     settle(nodes, std::move(partition), part.inputs, part.outputs);
   }
 
@@ -218,7 +208,8 @@ class Partitioner {
           index_of.try_emplace({data.op(), claims.reason_for(node)}, declined.size());
       if (is_new) {
         declined.push_back({backend.name(), std::string(data.op()), entry->first.second,
-                            data.sources().empty() ? "" : data.sources().front()});
+                            data.sources().empty() ? "" : data.sources().front(),
+                            claims.is_claimed[node]});
       }
       ++declined[entry->second].count;
       declined_as_[node].push_back(entry->second);
@@ -260,6 +251,7 @@ class Partitioner {
   Nodes left_;
   std::vector<bool> is_taken_;
   std::vector<size_t> rounds_;
+  PartitionVerifier verifier_;
   std::vector<Nodes> settled_;
   std::unordered_map<graft_node, Partition> compiled_;  // By the partition's first node.
   std::unordered_map<graft_node, std::vector<size_t>> declined_as_;  // Into the report.

@@ -6,9 +6,6 @@
 
 namespace graft::host {
 
-// No backend has to compute a tensor without elements, or one that nothing needs.
-void remove_needless_work(Graph& graph);
-
 // Throws `unsupported`, with every op that is left and the reasons, unless all nodes are taken.
 Program build_program(Compilation& compilation, const std::list<Backend>& backends,
                       ImportedModel model);

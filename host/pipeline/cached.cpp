@@ -73,7 +73,8 @@ std::optional<CachedCompile> CachedCompile::open(const Compilation& compilation,
                                                  const SettledInputs& inputs) {
   const PassContext& context = compilation.context;
   const std::optional<fs::path> home = xdg_folder("XDG_CACHE_HOME", ".cache");
-  if (!home || !context.get<bool>("cache") || !context.settings.instruments.empty())
+  if (!home || !context.get<bool>("cache") || compilation.verifies ||
+      !context.settings.instruments.empty())
     return std::nullopt;
   try {
     const auto byte_limit = static_cast<uint64_t>(context.get<int64_t>("cache.limit_mb")) << 20;

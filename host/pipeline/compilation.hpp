@@ -3,6 +3,7 @@
 
 #include "context/call.hpp"
 #include "pipeline/report.hpp"
+#include "verification/tensors.hpp"
 
 namespace graft::host {
 
@@ -15,6 +16,10 @@ struct Compilation {
   ErrorPolicy policy;
   Report report;
   Chooser* chooser = nullptr;  // Sets the knobs of tunable tasks. Null keeps their defaults.
+  bool isolates = false;
+  bool verifies = false;
+  bool runs_here = true;  // Otherwise this machine need not be able to run what is compiled.
+  std::map<std::string, HostTensor, std::less<>> examples;  // The caller's, by input.
 
   template <class Body>
   void call(const Extension& callee, const Body& body) const {

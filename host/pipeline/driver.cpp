@@ -4,6 +4,8 @@
 #include <malloc.h>
 #endif
 
+#include <utility>
+
 #include "graph/text.hpp"
 #include "partition/partitioner.hpp"
 #include "pipeline/cached.hpp"
@@ -61,7 +63,7 @@ class Driver {
     compilation_.context.log = log_.recording();
     const size_t earlier_failures = compilation_.policy.failures().size();
     ImportedModel model = import(request, &inputs, cached ? &*cached : nullptr);
-    transform(schedule, model.graph);
+    transform(schedule, model);
     Program program = build_program(compilation_, backends, std::move(model));
     program.target = compilation_.target.name;
     if (records_) records_->announce(compilation_.context.log);
@@ -87,7 +89,7 @@ class Driver {
         !request.examples.empty() || !request.dimensions.empty())
       inputs = source_.settle(context, request);
     ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
-    transform(schedule, model.graph);
+    transform(schedule, model);
     return model;
   }
 
@@ -100,9 +102,10 @@ class Driver {
     check_library_name(name);
     use_database();
     ImportedModel model = optimize(std::nullopt);
+    const std::list<Backend> backends = open_backends(compilation_, nullptr);
+    if (compilation_.verifies) verify_kernels(backends, model);
     Program program;
-    program.partitions.push_back(
-        export_model(compilation_, open_backends(compilation_, nullptr), std::move(model), name));
+    program.partitions.push_back(export_model(compilation_, backends, std::move(model), name));
     if (records_) records_->announce(log_);
     program_ = std::make_shared<const Program>(std::move(program));  // For the report.
     return program_->partitions.front().sections;
@@ -116,9 +119,13 @@ class Driver {
     prepare();
     const std::vector<ScheduledPass> schedule =
         schedule_passes(compilation_.context, compilation_.target);
-    const std::list<Backend> backends = open_backends(compilation_, nullptr);
     ImportedModel model = import(request, &inputs, nullptr);
-    transform(schedule, model.graph);
+    transform(schedule, model);
+    // The tuner asks a codegen about its knobs thousands of times, and checks candidates itself.
+    if (std::exchange(compilation_.isolates, false))
+      log_.write(GRAFT_LOG_NOTICE, "tuning lists its tasks with the codegens in this process");
+    compilation_.verifies = false;
+    const std::list<Backend> backends = open_backends(compilation_, nullptr);
     use({compilation_, backends, model, inputs});
   }
 
@@ -137,6 +144,9 @@ class Driver {
     compilation_.target = apply_target(compilation_.context);
     compilation_.report.target = compilation_.target.name;
     compilation_.policy = compilation_.context.error_policy();
+    compilation_.isolates = compilation_.context.get<bool>("isolate");
+    compilation_.verifies = compilation_.context.get<bool>("verify");
+    compilation_.runs_here = !options_.is_for_deployment;
     for (const auto& [path, error] : compilation_.context.registry->rejections()) {
       compilation_.policy.failed(
           path, {GRAFT_INTERNAL, concat("cannot use ", path, ": ", error.what())}, "it is skipped");
@@ -164,6 +174,16 @@ class Driver {
     program_ = source_.program();
   }
 
+  // A library does not run under the host, so the same codegen's payload stands for it. No other
+  // backend could take over.
+  void verify_kernels(const std::list<Backend>& backends, const ImportedModel& model) {
+    const size_t earlier = compilation_.policy.failures().size();
+    compilation_.runs_here = false;
+    build_program(compilation_, backends, model);
+    if (const auto& failures = compilation_.policy.failures(); failures.size() > earlier)
+      throw Error(failures[earlier].code, failures[earlier].message);
+  }
+
   void use_database() {
     records_ = read_records(options_.database);
     compilation_.chooser = records_ ? &*records_ : nullptr;
@@ -186,12 +206,24 @@ class Driver {
     ImportedModel model = import_model(source_, compilation_.context, request, inputs,
                                        external_data, reference_evaluator(compilation_));
     if (cached) cached->note_dependencies(model, external_data);
+    if (inputs) note_examples(request, *inputs);
     return model;
   }
 
-  void transform(const std::vector<ScheduledPass>& schedule, Graph& graph) {
-    run_passes(compilation_, schedule, instruments_.entered, graph);
-    compilation_.report.ops = count_ops(graph);
+  void note_examples(const Request& request, const SettledInputs& inputs) {
+    for (const auto& [name, input] : inputs.by_name) {
+      const auto given =
+          std::ranges::find(request.examples, input.example, &Request::Given::elements);
+      if (!input.example || given == request.examples.end()) continue;
+      const Type type{input.type.dtype, given->dims};
+      compilation_.examples[name] = {type, {nullptr, {input.example, type.byte_size()}}};
+    }
+  }
+
+  void transform(const std::vector<ScheduledPass>& schedule, ImportedModel& model) {
+    run_passes(compilation_, schedule, instruments_.entered, model.graph);
+    model.find_inputs_again();
+    compilation_.report.ops = count_ops(model.graph);
   }
 
   void write_report(const std::optional<Error>& error) {

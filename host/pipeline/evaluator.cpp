@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "graph/expand.hpp"
+#include "graph/schema.hpp"
 #include "partition/backend.hpp"
 #include "pipeline/target.hpp"
 #include "runtime/executor.hpp"
@@ -17,6 +19,9 @@ class Evaluation {
     for (const graft_node id : graph.nodes()) add_node(graph.node(id));
     for (const graft_value output : graph.outputs())
       program_.outputs.push_back({"", tensor_of(output)});
+    for (const graft_node id : std::vector(part_.nodes())) {
+      if (part_.node(id).operation->schema().define) expand(part_, id);
+    }
   }
 
   std::vector<Constant> run(const Compilation& compilation) {

@@ -1,7 +1,6 @@
 #include "pipeline/export.hpp"
 
-#include <set>
-
+#include "graph/derive.hpp"
 #include "graph/expand.hpp"
 #include "partition/assignment.hpp"
 #include "partition/partitioner.hpp"
@@ -23,24 +22,6 @@ void refuse_what_needs_the_host(const Graph& graph) {
       throw unsupported(kRule, "those of ", graph.label(node), " depend on the data");
   }
   if (!graph.measures().empty()) throw unsupported(kRule, "the model reads a size from its data");
-}
-
-// Copies each output that is an input, a constant or another output, as no executor will.
-void give_each_output_a_node(Graph& graph) {
-  const std::vector<graft_value> outputs = graph.outputs();
-  const Names names = graph.output_names();
-  std::set<graft_value> seen;
-  graph.clear_outputs();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    graft_value value = outputs[i];
-    if (graph.value(value).producer == GRAFT_NONE || !seen.insert(value).second) {
-      const Extents shape = graph.type(value).shape;
-      const graft_attribute same_shape{borrow("shape"), GRAFT_ATTRIBUTE_EXTENTS,
-                                       static_cast<uint32_t>(shape.size()), shape.data()};
-      value = graph.node(graph.add_node("reshape", {&value, 1}, {&same_shape, 1})).outputs.front();
-    }
-    graph.add_output(names[i], value);
-  }
 }
 
 // Returns the assignment of a backend that exports and takes every node.
@@ -89,7 +70,7 @@ Partition export_model(const Compilation& compilation, const std::list<Backend>&
   graph.remove_dead_nodes();
   refuse_what_needs_the_host(graph);
   remove_needless_work(graph);
-  give_each_output_a_node(graph);
+  give_each_output_a_node(graph);  // No executor will copy them.
 
   const std::vector<Assignment> assignments = assign_nodes(backends, graph);
   const auto& [backend, selection] = sole_assignment(graph, assignments);

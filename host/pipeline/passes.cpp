@@ -2,6 +2,10 @@
 
 #include <chrono>
 
+#include "isolation/pass.hpp"
+#include "isolation/worker.hpp"
+#include "verification/verifier.hpp"
+
 namespace graft::host {
 namespace {
 
@@ -60,12 +64,13 @@ class PassRunner {
       instrument->before_pass(event, occasion_);
 
     const auto start = std::chrono::steady_clock::now();
-    const std::optional<Error> error = transact(pass);
+    bool has_edited = false;
+    const std::optional<Error> error = transact(pass, has_edited);
     event.milliseconds =
         std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
     event.outcome = error ? error->code() : GRAFT_OK;
     compilation_.report.passes.push_back(
-        {pass.name(), error ? "failed" : "ran", event.milliseconds});
+        {pass.name(), error ? "failed" : "ran", event.milliseconds, {}, has_edited});
 
     for (auto instrument = instruments_.rbegin(); instrument != instruments_.rend(); ++instrument) {
       const ReadOnlyLoan loan(graph_);
@@ -82,14 +87,15 @@ class PassRunner {
     }
   }
 
-  std::optional<Error> transact(const Extension& pass) {
+  std::optional<Error> transact(const Extension& pass, bool& has_edited) {
     try {
-      const auto table = pass.table<graft_pass>();
+      std::optional<Graph> before;
+      if (compilation_.verifies) before = graph_;
       Transaction transaction(graph_);
-      compilation_.call(
-          pass, [&](const graft_call* call) { return table.run(table.data, call, &graph_); });
-      verify_result();
+      const bool is_new = edit(pass);
+      if (is_new && before) verifier_.check(pass, *before, graph_);
       transaction.commit();
+      has_edited = is_new;
       return std::nullopt;
     } catch (const Error& error) {
       // The graph was valid, so an edit that broke a rule is no fault of the user's file.
@@ -97,8 +103,16 @@ class PassRunner {
     }
   }
 
-  void verify_result() const {
-    concerning("it left an invalid graph", [&] { verify(graph_); });
+  // Whether it made any edit.
+  bool edit(const Extension& pass) {
+    if (compilation_.isolates && is_isolated(compilation_.context, pass.plugin())) {
+      std::optional<Graph> edited = run_pass_in_worker(compilation_, pass, graph_);
+      if (edited) graph_ = std::move(*edited);
+      return edited.has_value();
+    }
+    const uint64_t edit_count = graph_.edit_count();
+    call_pass(compilation_, pass, graph_);
+    return graph_.edit_count() != edit_count;
   }
 
   Compilation& compilation_;
@@ -106,9 +120,17 @@ class PassRunner {
   Instrument::Occasion occasion_;
   Graph& graph_;
   Names succeeded_;
+  PassVerifier verifier_{compilation_};
 };
 
 }  // namespace
+
+void call_pass(const Compilation& compilation, const Extension& pass, Graph& graph) {
+  const auto table = pass.table<graft_pass>();
+  compilation.call(pass,
+                   [&](const graft_call* call) { return table.run(table.data, call, &graph); });
+  concerning("it left an invalid graph", [&] { verify(graph); });
+}
 
 void run_passes(Compilation& compilation, const std::vector<ScheduledPass>& schedule,
                 const std::vector<Instrument*>& instruments, Graph& graph) {

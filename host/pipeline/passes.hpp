@@ -11,4 +11,7 @@ namespace graft::host {
 void run_passes(Compilation& compilation, const std::vector<ScheduledPass>& schedule,
                 const std::vector<Instrument*>& instruments, Graph& graph);
 
+// In this process, without a transaction. Throws if it fails or leaves an invalid graph.
+void call_pass(const Compilation& compilation, const Extension& pass, Graph& graph);
+
 }  // namespace graft::host

@@ -42,13 +42,18 @@ std::string report_json(const Report& report, const Program* program) {
       {"version", kReportFormatVersion}, {"target", report.target},     {"passes", Json::array()},
       {"ops", describe(report.ops)},     {"partitions", Json::array()}, {"declined", Json::array()},
       {"bound_inputs", Json::array()},   {"dimensions", Json::array()}, {"errors", Json::array()}};
-  for (const auto& [name, status, milliseconds, reason] : report.passes) {
-    json["passes"].push_back({{"name", name}, {"status", status}, {"ms", milliseconds}});
+  for (const auto& [name, status, milliseconds, reason, has_edited] : report.passes) {
+    json["passes"].push_back(
+        {{"name", name}, {"status", status}, {"ms", milliseconds}, {"edited", has_edited}});
     if (!reason.empty()) json["passes"].back()["reason"] = reason;
   }
-  for (const auto& [backend, op, reason, node, count] : report.declined) {
-    json["declined"].push_back(
-        {{"backend", backend}, {"op", op}, {"count", count}, {"node", node}, {"reason", reason}});
+  for (const auto& [backend, op, reason, node, was_claimed, count] : report.declined) {
+    json["declined"].push_back({{"backend", backend},
+                                {"op", op},
+                                {"count", count},
+                                {"node", node},
+                                {"reason", reason},
+                                {"claimed", was_claimed}});
   }
   for (const auto& [source, code, message] : report.errors)
     json["errors"].push_back({{"source", source}, {"code", code_name(code)}, {"message", message}});

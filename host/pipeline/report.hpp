@@ -11,6 +11,7 @@ struct PassRecord {
   std::string_view status;  // "ran", "skipped" or "failed".
   double milliseconds = 0;
   std::string reason;  // Why it was skipped.
+  bool has_edited = false;
 };
 
 // Nodes of one op that a backend left for one reason.
@@ -19,6 +20,7 @@ struct Declined {
   std::string op;
   std::string reason;
   std::string first_node;
+  bool was_claimed = false;  // Then it was their partition that the backend did not compile.
   size_t count = 0;
 };
 

@@ -10,6 +10,11 @@
 
 namespace graft::host {
 
+inline size_t thread_count_of(const PassContext& context) {
+  const int64_t threads = context.get<int64_t>("threads");
+  return threads > 0 ? threads : usable_cpu_count();
+}
+
 class Executor {
  public:
   // Loads the partitions, and opens the devices that are not among `opened`. `context` and

@@ -78,9 +78,9 @@ void LoadedPartition::call_with_run(decltype(graft_runtime::run) function, void*
                                     const Arguments& arguments,
                                     const graft_run_options& options) const {
   const auto& [inputs, outputs, symbols] = arguments;
-  const Run run{{sizeof(graft_run), nullptr, inputs.data(), inputs.size(), outputs.data(),
-                 outputs.size(), &threads_, options.profiler.record ? record_kernel : nullptr,
-                 symbols.data(), symbols.size()},
+  const Run run{{sizeof(graft_run), inputs.data(), inputs.size(), outputs.data(), outputs.size(),
+                 symbols.data(), symbols.size(), &threads_,
+                 options.profiler.record ? record_kernel : nullptr},
                 options.profiler,
                 backend()};
   call(options.cancellation,

@@ -25,10 +25,13 @@ class Region {
       : body_(body), data_(data), count_(count), patience_(patience) {}
 
   void take_part(uint32_t index) {
-    const auto barrier = [](const graft_team* team) {
-      static_cast<Region*>(team->host_data)->wait_for_all();
+    struct Team : graft_team {
+      Region* region;
     };
-    const graft_team team{sizeof team, this, index, count_, barrier};
+    const auto barrier = [](const graft_team* team) {
+      static_cast<const Team*>(team)->region->wait_for_all();
+    };
+    const Team team{{sizeof(graft_team), index, count_, barrier}, this};
     body_(data_, &team);
   }
 
@@ -216,7 +219,7 @@ size_t usable_cpu_count() {
 }
 
 TeamSource::TeamSource(size_t count)
-    : graft_threads{sizeof(graft_threads), nullptr, host::run_region}, count_(count) {
+    : graft_threads{sizeof(graft_threads), host::run_region}, count_(count) {
   if (count > 1) Pool::instance().reserve(count - 1);
 }
 

@@ -150,6 +150,15 @@ std::vector<int64_t> JsonObject::integers(std::string_view key) const {
   return integers;
 }
 
+std::vector<double> JsonObject::numbers(std::string_view key) const {
+  std::vector<double> numbers;
+  for (const Json& element : elements_of(key, find(key))) {
+    if (!element.is_number()) throw wrong_type(key, "a list of numbers", &element);
+    numbers.push_back(element.get<double>());
+  }
+  return numbers;
+}
+
 std::vector<JsonObject> JsonObject::objects(std::string_view key) const {
   std::vector<JsonObject> objects;
   for (const Json& element : elements_of(key, find(key))) {

@@ -34,6 +34,7 @@ class JsonObject {
   // These are empty if the field is left out.
   Names texts(std::string_view key) const;
   std::vector<int64_t> integers(std::string_view key) const;
+  std::vector<double> numbers(std::string_view key) const;
   std::vector<JsonObject> objects(std::string_view key) const;
   JsonObject object(std::string_view key) const;
   ConfigValues scalars(std::string_view key) const;

@@ -4,6 +4,7 @@
 #include <future>
 
 #include "artifact/format.hpp"
+#include "context/plugin_ops.hpp"
 #include "graph/text.hpp"
 #include "partition/backend.hpp"
 #include "pipeline/evaluator.hpp"
@@ -37,19 +38,11 @@ class CandidateChooser : public Chooser {
   std::string knobs_;
 };
 
-Program program_of(const Graph& graph, Partition partition) {
-  Program program;
-  const auto add = [&](graft_value value, std::vector<Port>& ports, std::vector<TensorId>& ids) {
-    Port& port = ports.emplace_back(Port{concat(ports.size()), program.tensors.size()});
-    for (const graft_extent extent : graph.type(value).shape)
-      port.axes.push_back({"", {extent, extent}});
-    ids.push_back(program.tensors.size());
-    program.tensors.push_back({graph.type(value)});
-  };
-  for (const graft_value input : graph.inputs()) add(input, program.inputs, partition.inputs);
-  for (const graft_value output : graph.outputs()) add(output, program.outputs, partition.outputs);
-  program.partitions.push_back(std::move(partition));
-  return program;
+std::vector<Type> types_of(const Graph& graph, const std::vector<graft_value>& values) {
+  std::vector<Type> types;
+  types.reserve(values.size());
+  for (const graft_value value : values) types.push_back(graph.type(value));
+  return types;
 }
 
 }  // namespace
@@ -100,7 +93,7 @@ Service build_service() {
                                                    const Parts& request) mutable -> Parts {
     const auto text = [&](size_t part) { return as_text(request.at(part).bytes()); };
     const std::string key(text(1));
-    if (!text(4).empty()) graphs[key] = parse_graph(text(4));
+    if (!text(4).empty()) graphs[key] = parse_graph(text(4), plugin_ops(context));
     CandidateChooser chooser(key, std::string(text(2)), std::string(text(3)));
     const Compilation compilation{context, {}, {}, context.error_policy(), {}, &chooser};
     Graph graph = graphs.at(key);
@@ -111,7 +104,8 @@ Service build_service() {
     if (!chooser.was_asked)
       throw internal_error(
           "given the task's nodes and setting, the codegen did not state it again");
-    return {part_of(artifact_bytes(program_of(graph, std::move(partition))))};
+    return {part_of(artifact_bytes(program_of(std::move(partition), types_of(graph, graph.inputs()),
+                                              types_of(graph, graph.outputs()))))};
   };
 }
 

@@ -316,6 +316,25 @@ void Records::announce(const Log& log) const {
                                      "; ", stale_.begin()->second));
 }
 
+void Records::write_tally(RecordWriter& record) const {
+  record.add_list(has_matched_, [&](const auto& entry) {
+    const auto& [task, has_matched] = entry;
+    const auto stale = stale_.find(task);
+    for (const std::string& part : {task.key, task.backend, task.version, task.device})
+      record.add_text(part);
+    record.add_number(has_matched);
+    record.add_text(stale == stale_.end() ? "" : stale->second);
+  });
+}
+
+void Records::add_tally(RecordReader& record) {
+  for (uint64_t count = record.number(); count > 0; --count) {
+    const TaskId task{record.text(), record.text(), record.text(), record.text()};
+    has_matched_[task] = record.number() != 0;
+    if (std::string reason = record.text(); !reason.empty()) stale_[task] = std::move(reason);
+  }
+}
+
 std::optional<Records> read_records(graft_str path) {
   if (path.length == 0) return std::nullopt;
   if (view(path).find('\0') != std::string_view::npos) throw usage_error("a path has a zero byte");

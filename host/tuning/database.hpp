@@ -1,6 +1,7 @@
 // The tuning database: a SQLite file that several processes may use at once.
 #pragma once
 
+#include "support/binary.hpp"
 #include "tuning/task.hpp"
 
 struct sqlite3;
@@ -77,6 +78,11 @@ class Records : public Chooser {
 
   // Says how many of the tasks so far matched, and which records were stale.
   void announce(const Log& log) const;
+
+  // For a codegen in another process, which reads the file by itself and reports what it matched.
+  const std::string& path() const { return name_; }
+  void write_tally(RecordWriter& record) const;
+  void add_tally(RecordReader& record);
 
  private:
   std::string name_;

@@ -8,6 +8,7 @@
 
 #include "artifact/format.hpp"
 #include "runtime/executor.hpp"
+#include "verification/tensors.hpp"
 
 namespace graft::host {
 namespace {
@@ -66,36 +67,6 @@ void evict([[maybe_unused]] Bytes bytes) {
   }
 }
 
-// Beyond f32's, what a few roundings of the type itself may add.
-double tolerance_of(DType dtype) {
-  if (dtype == DType::f16) return 4e-3;
-  return dtype == DType::bf16 ? 3e-2 : 0;
-}
-
-void compare(const Type& type, Bytes got, Bytes expected, double tolerance) {
-  const auto at = [&](Bytes bytes, int64_t index) {
-    return load_element<double>(type.dtype, bytes.data(), index);
-  };
-  const int64_t count = element_count(type.shape);
-  double largest = 0;
-  for (int64_t i = 0; i < count && is_float(type.dtype); ++i) {
-    if (const double size = std::abs(at(expected, i)); std::isfinite(size))
-      largest = std::max(largest, size);
-  }
-  const double allowed = largest * (tolerance + tolerance_of(type.dtype));
-  const int width = byte_width(type.dtype);
-  for (int64_t i = 0; i < count; ++i) {
-    if (std::memcmp(&got[i * width], &expected[i * width], width) == 0) continue;
-    const double is = at(got, i);
-    const double should_be = at(expected, i);
-    if (is_float(type.dtype) &&
-        (std::abs(is - should_be) <= allowed || (std::isnan(is) && std::isnan(should_be))))
-      continue;
-    throw Error(GRAFT_WRONG_ANSWER, concat("element ", i, " of an output of type ", type, " is ",
-                                           is, ", and should be ", should_be));
-  }
-}
-
 // One artifact, ready to run.
 class Contestant {
  public:
@@ -104,9 +75,7 @@ class Contestant {
       : procedure_(procedure),
         is_cold_(outgrows_caches(procedure.model_bytes)),
         program_(read_artifact(artifact)),
-        executor_(context, program_,
-                  context.get<int64_t>("threads") > 0 ? context.get<int64_t>("threads")
-                                                      : usable_cpu_count()) {
+        executor_(context, program_, thread_count_of(context)) {
     if (inputs.size() != program_.inputs.size()) throw invalid_input("the job lacks inputs");
     for (const Port& port : program_.inputs)
       inputs_.push_back(tensor_at(port, inputs[inputs_.size()]));
@@ -131,7 +100,9 @@ class Contestant {
     for (size_t i = 0; i < results_.size(); ++i) {
       const Port& port = program_.outputs[i];
       tensor_at(port, expected[i]);
-      compare(type_of(port), results_[i].bytes(), expected[i].bytes(), procedure_.tolerance);
+      const HostTensor right{type_of(port), expected[i]};
+      compare({right.type, results_[i]}, right,
+              scale_of(right) * (procedure_.tolerance + tolerance_of(right.type.dtype)));
     }
   }
 

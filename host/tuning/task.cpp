@@ -1,7 +1,6 @@
 #include "tuning/task.hpp"
 
 #include <cctype>
-#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -174,7 +173,7 @@ std::optional<Configuration> Space::parse(std::string_view text) const try {
 
 TaskDesk::TaskDesk(Chooser& chooser, const Extension& codegen, std::string fingerprint,
                    const Graph& partition)
-    : graft_tuning{sizeof(graft_tuning), nullptr, chooser.needs_payload,
+    : graft_tuning{sizeof(graft_tuning), chooser.needs_payload,
                    chooser.candidate_setting.has_value()},
       chooser_(chooser),
       partition_(partition),
@@ -192,7 +191,6 @@ TaskDesk::TaskDesk(Chooser& chooser, const Extension& codegen, std::string finge
 Configuration TaskDesk::settle(const graft_task& stated) const {
   const std::string name(view(stated.name));
   Task task{id_, name, std::string(view(stated.setting))};
-  if (std::isfinite(stated.tolerance)) task.tolerance = stated.tolerance;
   concerning(concat("the task '", name, "'"), [&] {
     task.space = std::make_shared<const Space>(read_growable(stated.space));
     Cut cut(partition_, stated);

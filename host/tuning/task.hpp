@@ -63,7 +63,6 @@ struct Task {
   std::shared_ptr<const Space> space;
   Graph graph;    // Its nodes alone.
   Names sources;  // Of those nodes in the model.
-  double tolerance = 0;
 };
 
 // Sets the knobs of each task that a compile meets.

@@ -25,12 +25,6 @@ const Extension& codegen_of(const PassContext& context, const Task& task) {
   return context.registry->get(Kind::codegen, task.id.backend);
 }
 
-// What a backend that is lossy on purpose has declared.
-double declared_tolerance(const PassContext& context, const Task& task) {
-  return std::max({task.tolerance, codegen_of(context, task).provision().tolerance,
-                   context.registry->get(Kind::runtime, task.id.backend).provision().tolerance});
-}
-
 }  // namespace
 
 std::vector<Configuration> Study::ranking() const {
@@ -148,7 +142,7 @@ Job Tuner::job_for(Study& study, Parts artifacts, uint64_t turns) {
        .turns = turns,
        .turn_seconds = context_.get<double>("tune.turn_ms") / 1e3,
        .model_bytes = incumbent_model_.bytes().size(),
-       .tolerance = kTaskTolerance + declared_tolerance(context_, study.task),
+       .tolerance = kTaskTolerance + context_.tolerance_of_backend(study.task.id.backend),
        .input_count = input_count,
        .expected_count = tensors.parts.size() - input_count},
       tensors,
@@ -159,7 +153,7 @@ Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) co
   double tolerance = 0;
   size_t kernels = 0;
   for (const Study& study : studies_) {
-    tolerance = std::max(tolerance, declared_tolerance(context_, study.task));
+    tolerance = std::max(tolerance, context_.tolerance_of_backend(study.task.id.backend));
     kernels += study.task.count;
   }
   return {{.seconds = context_.get<double>("tune.run_seconds") *

@@ -45,18 +45,6 @@ class Assigner : public Chooser {
   const Assignment& assignment_;
 };
 
-// Floats lie between -1 and 1, and the others from `low` to `high`.
-Constant made_up(const Type& type, std::mt19937& random, int low, int high) {
-  std::byte* bytes = nullptr;
-  Constant tensor = Constant::allocate(type.byte_size(), &bytes);
-  std::uniform_real_distribution<double> real(-1, 1);
-  std::uniform_int_distribution<int> whole(low, high);
-  const int64_t count = element_count(type.shape);
-  for (int64_t i = 0; i < count; ++i)
-    store_element(type.dtype, bytes, i, is_float(type.dtype) ? real(random) : whole(random));
-  return tensor;
-}
-
 }  // namespace
 
 Workload::Workload(const Optimized& optimized) : optimized_(optimized), model_(optimized.model) {
@@ -83,14 +71,12 @@ Program Workload::compile(const Assignment& assignment) {
   struct Hush {
     Compilation& compilation;
     Report report = compilation.report;
-    Log log = std::exchange(compilation.context.log, Log());
+    Log log = std::exchange(compilation.context.log, Log::silent());
     ~Hush() {
       compilation.report = std::move(report);
       compilation.context.log = log;
     }
   } const hush{optimized_.compilation};
-  optimized_.compilation.context.log.redirect(GRAFT_LOG_OUTPUT,
-                                              {[](void*, graft_log_level, graft_str) {}, nullptr});
   Assigner assigner(assignment);
   return compile_with(assigner);
 }

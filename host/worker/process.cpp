@@ -213,7 +213,7 @@ Settings read_settings(RecordReader& record) {
   return settings;
 }
 
-void serve_parent(const std::map<std::string, Service, std::less<>>& services) {
+void serve_parent(const Services& services) {
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   fcntl(kWorkerSocket, F_SETFD, FD_CLOEXEC);
@@ -229,7 +229,7 @@ void serve_parent(const std::map<std::string, Service, std::less<>>& services) {
     try {
       Parts result;
       if (context) {
-        const Service& service = services.at(std::string(as_text(request->front().bytes())));
+        const Service& service = services.at(as_text(request->front().bytes()));
         result = service(*context, {request->begin() + 1, request->end()});
       } else {
         context = context_from(request->front(), log);

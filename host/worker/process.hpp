@@ -28,6 +28,8 @@ class WorkerProcess {
   Parts call(std::string_view service, Parts request, TimeLimit limit,
              graft_cancellation cancellation);
 
+  void set_log(Log log) { context_.log = std::move(log); }
+
   // If not, whatever the services kept from earlier calls is gone.
   bool is_running() const { return process_ != 0; }
   // Kills the process and all that it started. Returns its status, as waitpid gives it.
@@ -50,6 +52,7 @@ Settings read_settings(RecordReader& record);
 
 // The worker's side. A service may keep state between calls.
 using Service = std::function<Parts(const PassContext&, const Parts& request)>;
-[[noreturn]] void serve_parent(const std::map<std::string, Service, std::less<>>& services);
+using Services = std::map<std::string_view, Service>;
+[[noreturn]] void serve_parent(const Services& services);
 
 }  // namespace graft::host

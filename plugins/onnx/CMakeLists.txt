@@ -37,6 +37,7 @@ add_library(graft-onnx STATIC
   operators/signal.cpp
   operators/slicing.cpp
   operators/window.cpp
+  plugin_op.cpp
   schedule.cpp
   survey.cpp
   translator.cpp)

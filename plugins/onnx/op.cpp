@@ -237,8 +237,7 @@ void Op::refuse_unread() const {
     if (has_input(index)) throw unsupported("input ", index, " is not supported");
   }
   for (const auto& [name, attribute] : attributes_) {
-    // ONNX leaves names with two leading underscores to tools.
-    if (name.starts_with("__")) continue;
+    if (is_for_tools(name)) continue;
     if (std::ranges::find(read_attributes_, name) == read_attributes_.end())
       throw unsupported("the attribute '", name, "' is not supported");
   }

@@ -32,6 +32,9 @@ using Objects = std::vector<Object>;
 // A node's attributes by name, with references to a function's caller resolved.
 using AttributeMap = std::map<std::string_view, const ModelAttribute*>;
 
+// ONNX leaves attributes with two leading underscores to tools.
+inline bool is_for_tools(std::string_view attribute) { return attribute.starts_with("__"); }
+
 // It notes what is read, so that an input or attribute that a lowering does not know is refused
 // and never ignored.
 class Op {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "operators/operators.hpp"
+#include "plugin_op.hpp"
 
 namespace graft::onnx {
 namespace {
@@ -34,7 +35,7 @@ std::string list(const std::map<std::string, Finding>& findings) {
 
 }  // namespace
 
-Survey survey_operators(const Model& model, Schedules& schedules) {
+Survey survey_operators(const Model& model, Schedules& schedules, const Graph& graph) {
   Survey survey;
   std::map<std::string, Finding> findings;
   std::unordered_set<const Body*> seen;
@@ -54,7 +55,7 @@ Survey survey_operators(const Model& model, Schedules& schedules) {
       }
       if (const Function* function = model.function_called_by(*node)) {
         enqueue({&function->body, &function->opsets, is_in_branch});
-      } else if (!find_operator(*node, *opsets)) {
+      } else if (!find_operator(*node, *opsets) && !graph.has_op(plugin_op_of(*node))) {
         Finding& finding = findings[node->type];
         if (finding.count++ == 0) finding = {1, node->name, reason_to_refuse(node->type)};
         survey.blocks_import |= !is_in_branch;

@@ -11,6 +11,6 @@ struct Survey {
   std::string refusal;
 };
 
-Survey survey_operators(const Model& model, Schedules& schedules);
+Survey survey_operators(const Model& model, Schedules& schedules, const Graph& graph);
 
 }  // namespace graft::onnx

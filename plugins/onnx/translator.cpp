@@ -2,6 +2,7 @@
 
 #include "file/weights.hpp"
 #include "operators/operators.hpp"
+#include "plugin_op.hpp"
 
 namespace graft::onnx {
 namespace {
@@ -59,7 +60,7 @@ void Translator::translate() {
   if (import_.inputs_only()) return declare_inputs(scope);
 
   require(!graph.outputs.empty(), "the model has no outputs");
-  survey_ = survey_operators(model_, schedules_);
+  survey_ = survey_operators(model_, schedules_, import_.graph());
   if (survey_.blocks_import) throw unsupported(survey_.refusal);
 
   declare_inputs(scope);
@@ -187,7 +188,10 @@ void Translator::translate_node(const ModelNode& node, Scope& scope) {
 Objects Translator::lower(const ModelNode& node, const Scope& scope, const Objects& inputs,
                           AttributeMap attributes) {
   const Operator* known_operator = find_operator(node, *scope.opsets);
-  if (!known_operator) throw unsupported(survey_.refusal);
+  if (!known_operator) {
+    if (!import_.graph().has_op(plugin_op_of(node))) throw unsupported(survey_.refusal);
+    return add_plugin_op(import_.graph(), builder_, node, inputs, attributes);
+  }
   // PyTorch repeats NonZero for each tensor that a mask indexes. The results share one symbol.
   const Value mask = node.type == "NonZero" && inputs.size() == 1 && attributes.empty()
                          ? Value(inputs[0].tensor)

@@ -42,7 +42,7 @@ function(graft_install_target target)
     file(RELATIVE_PATH to_lib /${destination} /lib)
     set_target_properties(${target} PROPERTIES
       INSTALL_RPATH "$ORIGIN/${to_lib}" INSTALL_RPATH_USE_LINK_PATH TRUE)
-    if(NOT target STREQUAL "graft")
+    if(NOT target MATCHES "^graft(-cli)?$")
       install(TARGETS ${target} DESTINATION ${destination} COMPONENT ${component})
     endif()
   endif()
@@ -54,7 +54,8 @@ function(graft_install)
   foreach(target IN LISTS targets)
     graft_install_target(${target})
   endforeach()
-  install(TARGETS graft graft_sdk EXPORT GraftTargets
+  install(TARGETS graft graft-cli graft_sdk EXPORT GraftTargets
+    RUNTIME DESTINATION bin COMPONENT runtime
     LIBRARY DESTINATION lib COMPONENT runtime NAMELINK_COMPONENT sdk)
   install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/graft/targets
     DESTINATION lib/graft COMPONENT runtime)
@@ -62,14 +63,16 @@ function(graft_install)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   set(generated ${PROJECT_BINARY_DIR}/sdk)
   write_basic_package_version_file(${generated}/GraftConfigVersion.cmake
-    COMPATIBILITY SameMinorVersion)
-  configure_file(${here}/graft.pc.in ${generated}/graft.pc @ONLY)
+    COMPATIBILITY AnyNewerVersion)
+  foreach(module graft graft-plugin)
+    configure_file(${here}/${module}.pc.in ${generated}/${module}.pc @ONLY)
+    install(FILES ${generated}/${module}.pc DESTINATION lib/pkgconfig COMPONENT sdk)
+  endforeach()
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/sdk/include DESTINATION . COMPONENT sdk)
   install(EXPORT GraftTargets NAMESPACE Graft:: DESTINATION lib/cmake/Graft COMPONENT sdk)
   install(FILES ${here}/GraftConfig.cmake ${generated}/GraftConfigVersion.cmake
                 ${here}/GraftPlugin.cmake ${here}/plugin.map
     DESTINATION lib/cmake/Graft COMPONENT sdk)
-  install(FILES ${generated}/graft.pc DESTINATION lib/pkgconfig COMPONENT sdk)
   if(SKBUILD)
     return()
   endif()

@@ -145,8 +145,8 @@ py::list run(const embed::Model& model, const py::list& arrays) {
   const graft_run_options options{.size = sizeof options,
                                   .inputs = inputs.data(),
                                   .input_count = inputs.size(),
-                                  .cancellation = call.cancellation(),
-                                  .allocator = {allocate, blocks.data()}};
+                                  .allocator = {allocate, blocks.data()},
+                                  .cancellation = call.cancellation()};
   call.call([&] { return graft_model_run(model.get(), &options); });
   py::list outputs;
   for (Block& block : blocks) {

@@ -15,3 +15,23 @@ foreach(fault wrong_abi no_manifest no_entry no_table missing_symbol aborts_on_l
     PREFIX "" OUTPUT_NAME ${fault} LIBRARY_OUTPUT_DIRECTORY ${folder})
   set_property(GLOBAL APPEND PROPERTY GRAFT_PLUGIN_TARGETS fault-${fault})
 endforeach()
+
+# Each lies in a folder of its own, which a test can name to drop it in.
+add_library(sabotage OBJECT sabotage.cpp)
+target_link_libraries(sabotage PUBLIC Graft::sdk)
+function(graft_add_saboteurs kind provides)
+  foreach(fault IN LISTS ARGN)
+    set(name ${kind}-${fault})
+    graft_add_plugin(${name} SOURCES saboteur.c LIBRARIES sabotage DIRECTORY ${folder}/${name})
+    string(REPLACE "\"" "\\\"" escaped "${provides}")
+    target_compile_definitions(graft-plugin-${name} PRIVATE NAME="${name}" "PROVIDES=\"${escaped}\"")
+  endforeach()
+endfunction()
+
+set(shared is-sound crashes-at-load segfaults exits hangs miscomputes wants-exact-sizes)
+graft_add_saboteurs(pass [=[[{"kind": "pass"}]]=] ${shared} ties-a-knot)
+graft_add_saboteurs(pass [=[[{"kind": "pass", "tolerance": 0.01}]]=] is-lossy)
+graft_add_saboteurs(backend [=[[{"kind": "codegen"}, {"kind": "runtime"}]]=] ${shared}
+  overclaims overclaims-and-fails segfaults-in-run hangs-in-run needs-its-process
+  shares-its-scratch writes-its-input)
+graft_add_saboteurs(search [=[[{"kind": "search"}]]=] is-sound leaves-the-space dies-of-errors)

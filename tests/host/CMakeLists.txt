@@ -1,20 +1,17 @@
 graft_add_plugin(toy SOURCES toys/importer.cpp DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_options(graft-plugin-toy PRIVATE -O0)
 
-# A test builds the example as an outsider would. This is for clang-tidy and editors.
-add_library(c-pass-example OBJECT EXCLUDE_FROM_ALL
-  ${PROJECT_SOURCE_DIR}/sdk/examples/c-pass/drop_repeated_relu.c)
-target_link_libraries(c-pass-example PRIVATE Graft::sdk)
-
 find_package(nlohmann_json 3.11 REQUIRED)
 graft_add_test(host_test
-  SOURCES artifact_test.cpp context_test.cpp errors_test.cpp fixture.cpp import_test.cpp
-          loader_test.cpp partition_test.cpp pipeline_test.cpp runtime_test.cpp shapes_test.cpp
-          toys/backends.cpp
+  SOURCES artifact_test.cpp containment_test.cpp context_test.cpp errors_test.cpp fixture.cpp
+          import_test.cpp loader_test.cpp partition_test.cpp pipeline_test.cpp plugin_op_test.cpp
+          runtime_test.cpp shapes_test.cpp toys/backends.cpp
   LIBRARIES graft_test_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_dependencies(host_test graft-worker-process)
 target_compile_definitions(host_test PRIVATE
   BUNDLED_PLUGINS="${GRAFT_PLUGIN_OUTPUT_DIRECTORY}"
   FAULT_PLUGINS="${PROJECT_BINARY_DIR}/tests/faults"
+  ACCELERATOR="$<TARGET_FILE:graft-plugin-accelerator>"
   TOY_IMPORTER="$<TARGET_FILE:graft-plugin-toy>"
   C_COMPILER="${CMAKE_C_COMPILER}"
   SDK="${PROJECT_SOURCE_DIR}/sdk")

@@ -1,7 +1,7 @@
 #include "host/fixture.hpp"
 #include "host/toys/backends.hpp"
 #include "support/compare.hpp"
-#include "support/random.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {

@@ -1,8 +1,8 @@
 // Turns a sample with fixed shapes into one with symbols, which then runs at other sizes too.
 #pragma once
 
-#include "property/sample.hpp"
-#include "support/random.hpp"
+#include "samples/sample.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 

@@ -13,11 +13,11 @@
 
 #include "graph/schema.hpp"
 #include "graph/text.hpp"
-#include "property/generator.hpp"
 #include "property/opening.hpp"
+#include "samples/generator.hpp"
 #include "support/compare.hpp"
-#include "support/random.hpp"
 #include "support/run.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {

@@ -136,14 +136,17 @@ TEST(Concat, JoinsTextNumbersListsAndTypes) {
 
 // What `guard` tells the host about `body`, as "code: message".
 std::string report_of(const std::function<void()>& body) {
+  struct Call : graft_call {
+    std::string* message;
+  };
   static constexpr graft_host kHost{
       .size = sizeof(graft_host),
       .fail = [](const graft_call* call, graft_code code, graft_str message) {
-        *static_cast<std::string*>(call->host_data) = view(message);
+        *static_cast<const Call*>(call)->message = view(message);
         return code;
       }};
   std::string message;
-  const graft_call call{sizeof call, &kHost, &message};
+  const Call call{{sizeof(graft_call), &kHost}, &message};
   const graft_code code = guard(&call, body);
   return concat(code, ": ", message);
 }

@@ -5,8 +5,6 @@ import os
 import re
 from pathlib import Path
 
-import pytest
-
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(User C CXX)
@@ -29,21 +27,6 @@ int main(int argc, char** argv) {
   printf("%d", (int)graft_model_output_count(model));
 }
 """
-
-
-@pytest.fixture(scope="module")
-def install(build, run, tmp_path_factory):
-    def install(*flags):
-        folder = tmp_path_factory.mktemp("prefix")
-        run("cmake", "--install", build, "--prefix", folder / "first", *flags)
-        return (folder / "first").rename(folder / "moved")
-
-    return install
-
-
-@pytest.fixture(scope="module")
-def prefix(install):
-    return install()
 
 
 def programs_under(folder):

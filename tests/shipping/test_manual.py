@@ -52,8 +52,11 @@ def has_examples(page):
     )
 
 
+# tests/vendor follows the guides for plugin authors.
 PAGES = [
-    page for page in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))] if has_examples(page)
+    page
+    for page in [SOURCE / "README.md", *sorted(SOURCE.glob("docs/*.md"))]
+    if has_examples(page) and not page.name.startswith("writing-")
 ]
 
 

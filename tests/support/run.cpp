@@ -1,22 +1,8 @@
 #include "support/run.hpp"
 
-#include <algorithm>
-
-#include "support/random.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
-namespace {
-
-std::vector<graft_tensor> views_of(const Tensors& tensors) {
-  std::vector<graft_tensor> views;
-  views.reserve(tensors.size());
-  for (const Tensor& tensor : tensors)
-    views.push_back(embed::tensor_view(tensor.dtype, tensor.dims, tensor.bytes.data()));
-  return views;
-}
-
-}  // namespace
-
 embed::Session& shared_session() {
   static embed::Session session(GRAFT_SEARCH_BUNDLED);
   return session;
@@ -37,19 +23,6 @@ embed::Model compile_graph(std::string_view content, const Settings& settings) {
   embed::PassContext context = make_context(shared_session(), settings);
   const embed::Scope scope(context);
   return shared_session().open_memory(content).compile({.opens_all_dimensions = true});
-}
-
-Tensors run_model(const embed::Model& model, const Tensors& inputs,
-                  const embed::RunOptions& options) {
-  Tensors outputs(model.outputs().size());
-  const auto allocate = [&](size_t index, const graft_tensor& tensor, size_t /*byte_count*/) {
-    Tensor& output = outputs[index] =
-        Tensor::zeros(static_cast<DType>(tensor.dtype), {tensor.shape, tensor.shape + tensor.rank});
-    std::ranges::fill(output.bytes, std::byte{0x6d});
-    return output.bytes.data();
-  };
-  model.run(views_of(inputs), allocate, options);
-  return outputs;
 }
 
 Tensors run_graph(std::string_view content, const Tensors& inputs, const Settings& settings) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "graft/embed.hpp"
-#include "support/tensor.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 
@@ -31,10 +31,6 @@ embed::PassContext make_context(const embed::Session& session, const Settings& s
 
 // `content` is graph text, or anything else that the host reads. Its symbols stay open.
 embed::Model compile_graph(std::string_view content, const Settings& settings = {});
-
-// Outputs start as garbage, so an element that is never written shows.
-Tensors run_model(const embed::Model& model, const Tensors& inputs,
-                  const embed::RunOptions& options = {});
 
 Tensors run_graph(std::string_view content, const Tensors& inputs, const Settings& settings = {});
 

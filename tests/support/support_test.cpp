@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "support/compare.hpp"
-#include "support/random.hpp"
+#include "support/samples.hpp"
 #include "support/system.hpp"
 
 namespace graft::test {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "support/random.hpp"
 #include "support/run.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 

@@ -1,6 +1,6 @@
 /* A pass in plain C: relu(relu(x)) is relu(x).
  *
- *   cc -shared -fPIC -I sdk/include drop_repeated_relu.c -o drop-repeated-relu.so
+ *   cc drop_repeated_relu.c $(pkg-config --cflags --libs graft-plugin) -o drop-repeated-relu.so
  *   graft opt model.onnx --plugin drop-repeated-relu.so */
 #include <stdlib.h>
 
@@ -34,8 +34,7 @@ static graft_code run(void* data, const graft_call* call, graft_graph* graph) {
   uint64_t count = 0;
   (void)data;
   graft_code code = api->nodes(graph, &listed, &count);
-  if (code != GRAFT_OK) return call->host->fail(call, code, api->last_error());
-  if (count == 0) return GRAFT_OK;
+  if (code != GRAFT_OK || count == 0) return code;
 
   /* The host's list lasts only until the next edit. */
   graft_node* nodes = malloc(count * sizeof *nodes);
@@ -44,7 +43,7 @@ static graft_code run(void* data, const graft_call* call, graft_graph* graph) {
   for (uint64_t i = 0; i < count && code == GRAFT_OK; ++i)
     code = drop_if_repeated(api, graph, nodes[i]);
   free(nodes);
-  return code == GRAFT_OK ? code : call->host->fail(call, code, api->last_error());
+  return code;
 }
 
 const void* graft_plugin_entry(graft_str interface_name, graft_str name) {

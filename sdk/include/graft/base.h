@@ -2,7 +2,8 @@
  *
  * A struct whose first member is `size` only ever grows. Whoever makes one sets `size` to its own
  * sizeof; a reader treats members past that size as zero, and a writer leaves them alone. Structs
- * without `size` never change, so they may be passed by value and in arrays.
+ * without `size` never change, so they may be passed by value and in arrays. A function that takes
+ * the struct which holds it needs that very pointer, not one to a copy. Enums may gain values.
  *
  * Unless a comment says otherwise, a pointer argument is borrowed until the function returns. */
 #ifndef GRAFT_BASE_H

@@ -11,10 +11,11 @@
 typedef struct graft_offer graft_offer;
 struct graft_offer {
   uint64_t size;
-  void* host_data;
   const graft_graph* graph;
   const graft_node* nodes; /* Each after those that it reads from. */
   uint64_t node_count;
+  /* Nonzero if the nodes are the expansions of composites that this codegen left. */
+  int32_t is_expansion;
 
   /* Claims a group that stays together in one partition. Returns zero and claims nothing if a node
    * is not on offer or already claimed, or if a path leaves the group and comes back. */
@@ -22,19 +23,15 @@ struct graft_offer {
 
   /* Says why a node is left, for the report. Nodes that get neither call are left too. */
   void (*decline)(graft_offer* offer, graft_node node, graft_str reason);
-
-  /* Nonzero if the nodes are the expansions of composites that this codegen left. */
-  int32_t is_expansion;
 };
 
 /* Collects one partition's payload: named sections, which the runtime gets back as they are. */
 typedef struct graft_payload_builder graft_payload_builder;
 struct graft_payload_builder {
   uint64_t size;
-  void* host_data;
 
   /* Lends zeroed, aligned memory to fill before `compile` returns. Use it from one thread at a
-   * time. Fails the call if the name is taken or memory runs out. */
+   * time. Fails if the name is taken or memory runs out. */
   graft_code (*add_section)(graft_payload_builder* builder, graft_str name, uint64_t length,
                             void** bytes);
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "graft/codegen.h"
 #include "graft/cxx/graph.hpp"
@@ -29,9 +30,7 @@ class Offer {
   bool is_expansion() const { return offer_->is_expansion != 0; }
 
   bool claim(const std::vector<Node>& group) {
-    std::vector<graft_node> ids;
-    ids.reserve(group.size());
-    for (const Node node : group) ids.push_back(node.id());
+    const std::vector<graft_node> ids = detail::ids_of(group);
     return offer_->claim(offer_, ids.data(), ids.size()) != 0;
   }
   void decline(Node node, std::string_view reason) {
@@ -62,11 +61,15 @@ class PayloadBuilder {
   void add_section(std::string_view name, std::string_view text) {
     add_section(name, std::as_bytes(std::span(text)));
   }
+  // Of plain structs or numbers. A pointer among them would mean nothing in another process.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  void add_array(std::string_view name, const std::vector<T>& elements) {
+    add_section(name, std::as_bytes(std::span(elements)));
+  }
 
   // For graft::Tuning, of tuning.hpp. May be null.
-  graft_tuning* tuning() const {
-    return GRAFT_HAS(graft_payload_builder, builder_, tuning) ? builder_->tuning : nullptr;
-  }
+  graft_tuning* tuning() const { return builder_->tuning; }
 
  private:
   graft_payload_builder* builder_;

@@ -8,13 +8,12 @@
 #define GRAFT_CONTEXT_INTERFACE "graft.context/1"
 
 /* All functions may be called from any thread. A getter yields the context's value or else the
- * declared default. It fails the call with GRAFT_INVALID_USAGE if no manifest declares the key with
- * that type. Text lives until the call returns. */
+ * declared default. It fails with GRAFT_INVALID_USAGE if no manifest declares the key with that
+ * type. Text lives until the call returns. */
 typedef struct graft_context_api {
   uint64_t size;
 
-  /* 0: only what running needs; 1: exact clean-ups; 2: fusion and layout; 3: rounding may change.
-   */
+  /* 0: what running needs; 1: exact clean-ups; 2: fusion and layout; 3: rounding may change. */
   int32_t (*opt_level)(const graft_call* call);
 
   /* Nonzero if the caller pushed no context. */

@@ -3,8 +3,10 @@
  * Lifetime: a graph is lent for one call. Arrays and text read from it are valid until the next
  * edit. A constant's elements stay in place until the call returns. Threading: reads may run in
  * parallel; an edit needs the graph to itself. Failure: a function that fails changes nothing, and
- * `last_error` says why. That does not fail the plugin's call. Editing a const graph or passing a
- * foreign handle gives GRAFT_INVALID_USAGE. */
+ * `last_error` says why. The plugin may go on, or return that code. Editing a const graph or
+ * passing a foreign handle gives GRAFT_INVALID_USAGE.
+ *
+ * Other plugins may add ops (op.h), so leave alone any node whose op you do not know. */
 #ifndef GRAFT_GRAPH_H
 #define GRAFT_GRAPH_H
 
@@ -37,6 +39,9 @@ typedef struct graft_graph_api {
   /* Writes the text form. Constants with more than `element_limit` elements are left out, which
    * makes the text fit for reading only; UINT64_MAX keeps them all. */
   graft_code (*print)(const graft_graph* graph, uint64_t element_limit, graft_writer writer);
+
+  /* Nonzero if `add_node` knows the op: it is of the op set, or a plugin's. Cannot fail. */
+  int32_t (*has_op)(const graft_graph* graph, graft_str op);
 
   /* Adds a node and infers its outputs' types. GRAFT_INVALID_INPUT if it breaks the op's schema,
    * GRAFT_UNSUPPORTED past one of the limits in docs/limits.md. */

@@ -91,8 +91,8 @@ typedef struct graft_value_info {
   uint64_t size;
   graft_type type;
   graft_str name; /* Empty unless it is a graph input. */
-  const graft_node*
-      users; /* In no order; a node is listed once for each time it reads the value. */
+  /* In no order; a node is listed once for each time it reads the value. */
+  const graft_node* users;
   uint64_t user_count;
   graft_bytes data;    /* A constant's elements, aligned at least for their type. */
   graft_node producer; /* GRAFT_NONE for inputs and constants. */

@@ -21,13 +21,15 @@ typedef struct graft_input_spec {
 typedef struct graft_import graft_import;
 struct graft_import {
   uint64_t size;
-  void* host_data;
   graft_graph* graph;
   graft_bytes content;
   /* If there are any, the model is cut there: these values become the outputs, and what only other
    * outputs need is neither imported nor refused. */
   const graft_str* output_names;
   uint64_t output_name_count;
+  /* Nonzero if the caller only lists the inputs, so the importer should return once it has declared
+   * them all. The graph is then thrown away, and dynamic dimensions in it are 1. */
+  int32_t inputs_only;
 
   /* Declares the next input. The host settles its dynamic dimensions from what the caller gave,
    * makes them symbols, or fails with a message for the user. Yields GRAFT_NONE if the input has a
@@ -47,10 +49,6 @@ struct graft_import {
    * folder, the file is too short, or the model came from memory. */
   graft_code (*add_external_constant)(graft_import* import, graft_type type,
                                       graft_str relative_path, uint64_t offset, graft_value* value);
-
-  /* Nonzero if the caller only lists the inputs, so the importer should return once it has declared
-   * them all. The graph is then thrown away, and dynamic dimensions in it are 1. */
-  int32_t inputs_only;
 
   /* Control flow. The nodes, conditions and measures that are added between these two calls make up
    * a body, which may read any older value. Bodies nest. One that no node gets is dropped. */

@@ -74,7 +74,8 @@ class Import {
   void begin_body() { graph_.ref().check(import_->begin_body(import_)); }
   uint32_t end_body(const std::vector<Value>& results) {
     uint32_t body = 0;
-    graph_.ref().check(import_->end_body(import_, ids_of(results).data(), results.size(), &body));
+    graph_.ref().check(
+        import_->end_body(import_, detail::ids_of(results).data(), results.size(), &body));
     return body;
   }
   Value add_parameter(Value like, uint64_t varying_axes = 0) {
@@ -82,7 +83,7 @@ class Import {
   }
   Node add_control(std::string_view op, const std::vector<Value>& inputs,
                    const std::vector<uint32_t>& bodies) {
-    const std::vector<graft_value> ids = ids_of(inputs);
+    const std::vector<graft_value> ids = detail::ids_of(inputs);
     const graft_node_spec spec{
         sizeof spec, borrow(op), ids.data(), ids.size(), nullptr, 0, borrow(graph_.source())};
     graft_node node = GRAFT_NONE;
@@ -91,13 +92,6 @@ class Import {
   }
 
  private:
-  static std::vector<graft_value> ids_of(const std::vector<Value>& values) {
-    std::vector<graft_value> ids;
-    ids.reserve(values.size());
-    for (const Value value : values) ids.push_back(value.id());
-    return ids;
-  }
-
   template <class Function, class... Arguments>
   Value yield(Function function, Arguments... arguments) {
     graft_value value = GRAFT_NONE;

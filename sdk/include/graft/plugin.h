@@ -3,6 +3,7 @@
  *
  * Rules for every function in a plugin's tables:
  * - It returns GRAFT_OK, or a code after giving the cause to `fail`. The host decides what follows.
+ * - If one of the host's functions fails, it may just return that code: the host knows the cause.
  * - An instance gets one call at a time, though not always on the same thread. Several instances
  *   may be at work at once.
  * - No exception or longjmp leaves it. */
@@ -36,7 +37,6 @@ typedef struct graft_host {
 struct graft_call {
   uint64_t size;
   const graft_host* host;
-  void* host_data;
 };
 
 /* Returns the plugin's table for `interface_name` (GRAFT_PASS_INTERFACE, ...) under one of the

@@ -27,11 +27,10 @@ typedef struct graft_job {
 typedef struct graft_bench graft_bench;
 struct graft_bench {
   uint64_t size;
-  void* host_data;
 
   /* Measures the job in a worker process, and writes its report. A candidate that is wrong, hangs
-   * or crashes is no failure, and neither is a damaged job: the report tells of them. Fails the
-   * call only if that is cancelled. Only the bytes of the job's parts count, in their order. */
+   * or crashes is no failure, and neither is a damaged job: the report tells of them. Fails
+   * only if the call is cancelled. Only the bytes of the job's parts count, in their order. */
   graft_code (*measure)(graft_bench* bench, const graft_call* call, const graft_job* job,
                         graft_writer report);
 };
@@ -41,7 +40,6 @@ struct graft_bench {
 typedef struct graft_outcomes graft_outcomes;
 struct graft_outcomes {
   uint64_t size;
-  void* host_data;
   void (*deliver)(graft_outcomes* outcomes, uint64_t job, graft_bytes report);
   /* For a job that will get no report. */
   void (*give_up)(graft_outcomes* outcomes, uint64_t job, graft_code code, graft_str message);

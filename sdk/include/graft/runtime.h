@@ -38,28 +38,34 @@ typedef struct graft_kernel_event {
 typedef struct graft_run graft_run;
 struct graft_run {
   uint64_t size;
-  void* host_data;
-  /* Dense, and aligned at least for their elements. Inputs are read-only; outputs overlap nothing.
-   */
+  /* Dense and aligned for their elements. Inputs are read-only; outputs overlap nothing. */
   const graft_tensor* inputs;
   uint64_t input_count;
   const graft_tensor* outputs;
   uint64_t output_count;
-  const graft_threads* threads;
-
-  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
-  void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
 
   /* The values of the partition's symbols, in the order that the graph's `symbols` listed them. The
    * tensors have the shapes that follow, and the host has checked the rules of every op for them.
    * Any extent may be 0, but not all outputs are empty. An empty tensor on a device has no data. */
   const int64_t* symbols;
   uint64_t symbol_count;
+
+  const graft_threads* threads;
+
+  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
+  void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
 };
 
 typedef struct graft_runtime {
   uint64_t size;
-  void* data; /* Handed back to `load` and `probe`. */
+  void* data; /* Handed back to `probe` and `load`. */
+
+  /* Optional. Fails unless the runtime can work on this machine, with a message that says what is
+   * missing, such as a vendor's library. A compile that is meant to run here then passes over the
+   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`, and
+   * from several threads at once. The device is as in a payload. */
+  graft_code (*probe)(void* data, const graft_call* call, const graft_device* device,
+                      void* device_instance);
 
   /* Makes a partition, which is immutable from then on: all runs share it, from any thread.
    * GRAFT_UNSUPPORTED if this runtime or machine cannot run the payload, GRAFT_INVALID_INPUT if it
@@ -78,22 +84,15 @@ typedef struct graft_runtime {
    * here or from `conclude`. */
   graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
 
-  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
-  graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
-                             double* gflops);
-
-  /* Optional. Fails unless the runtime can work on this machine, with a message that says what is
-   * missing, such as a vendor's library. A compile that is meant to run here then passes over the
-   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`, and
-   * from several threads at once. The device is as in a payload. */
-  graft_code (*probe)(void* data, const graft_call* call, const graft_device* device,
-                      void* device_instance);
-
   /* Optional. Follows `run`, with the same arguments, once the device has finished what that
    * enqueued. It reports what the work has found and how long it took, so that `run` never has to
    * wait. It enqueues nothing, and may be left out when the inference fails. */
   graft_code (*conclude)(void* partition, void* state, const graft_call* call,
                          const graft_run* run);
+
+  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
+  graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
+                             double* gflops);
 } graft_runtime;
 
 #endif

@@ -1,18 +1,19 @@
 // Writing a runtime in C++: a class that is one loaded partition. runtime.h states the rules.
 //
 //   Partition(const graft::Payload&, const graft::Context&);
+//   void run(const graft::Run&, const graft::Context&) const;
+//
+// These are optional. With the first, `run` and `conclude` take a State& before all else.
+//
 //   State create_state(const graft::Context&) const;  // what one run writes; any type
-//   void run(State&, const graft::Run&, const graft::Context&) const;
-//
-// These are optional:
-//
 //   static void probe(const graft::Device&, const graft::Context&);
-//   void conclude(State&, const graft::Run&, const graft::Context&) const;
+//   void conclude(const graft::Run&, const graft::Context&) const;
 //   double measure_peak(const graft::Threads&) const;
 #pragma once
 
 #include <cstddef>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 #include "graft/cxx/dtype.hpp"
@@ -56,6 +57,13 @@ class Payload {
   std::string_view text_section(std::string_view name) const {
     const std::span<const std::byte> bytes = section(name);
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+  // What `add_array` stored.
+  template <class T>
+  std::span<const T> array(std::string_view name) const {
+    const std::span<const std::byte> bytes = section(name);
+    if (bytes.size() % sizeof(T) != 0) throw invalid_input("the section '", name, "' is damaged");
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
   Device device() const { return {payload_->device, payload_->device_instance}; }
@@ -102,6 +110,16 @@ inline std::byte* host_address(const graft_tensor& tensor) {
   return static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
 }
 
+// All its elements. T is const for an input.
+template <class T>
+std::span<T> host_elements(const graft_tensor& tensor) {
+  if (tensor.memory != GRAFT_MEMORY_HOST || tensor.dtype != to_c(dtype_of<std::remove_const_t<T>>))
+    throw internal_error("a tensor is on a device, or was read as another type");
+  size_t count = 1;
+  for (const int64_t extent : std::span(tensor.shape, tensor.rank)) count *= extent;
+  return {reinterpret_cast<T*>(host_address(tensor)), count};
+}
+
 class Run {
  public:
   explicit Run(const graft_run* run) : run_(run) {}
@@ -121,61 +139,76 @@ class Run {
   const graft_run* run_;
 };
 
+namespace detail {
+
+template <class Partition>
+constexpr bool kHasState = requires { &Partition::create_state; };
+
+template <class Partition>
+auto state_of(const Partition& partition, const Context& context) {
+  if constexpr (kHasState<Partition>) {
+    return partition.create_state(context);
+  } else {
+    return nullptr;
+  }
+}
+
+template <class Partition>
+using StateOf = decltype(state_of(std::declval<Partition&>(), std::declval<Context>()));
+
+template <class Partition, auto Step>
+graft_code take_step(void* self, [[maybe_unused]] void* state, const graft_call* call,
+                     const graft_run* run) {
+  const Partition& partition = *static_cast<const Partition*>(self);
+  return guard(call, [&] {
+    if constexpr (kHasState<Partition>) {
+      (partition.*Step)(*static_cast<StateOf<Partition>*>(state), Run(run), Context(call));
+    } else {
+      (partition.*Step)(Run(run), Context(call));
+    }
+  });
+}
+
+template <class Partition>
+constexpr graft_runtime runtime_table() {
+  graft_runtime table{};
+  table.size = sizeof table;
+  table.load = [](void*, const graft_call* call, const graft_payload* payload, void** partition) {
+    return guard(call, [&] { *partition = new Partition(Payload(payload), Context(call)); });
+  };
+  table.unload = destroy_instance<Partition>;
+  table.run = take_step<Partition, &Partition::run>;
+  if constexpr (kHasState<Partition>) {
+    table.create_state = [](void* self, const graft_call* call, void** state) {
+      return guard(call, [&] {
+        *state = new StateOf<Partition>(state_of(*static_cast<Partition*>(self), Context(call)));
+      });
+    };
+    table.destroy_state = destroy_instance<StateOf<Partition>>;
+  }
+  if constexpr (requires { &Partition::probe; }) {
+    table.probe = [](void*, const graft_call* call, const graft_device* device, void* instance) {
+      return guard(call, [&] { Partition::probe(Device(device, instance), Context(call)); });
+    };
+  }
+  if constexpr (requires { &Partition::conclude; })
+    table.conclude = take_step<Partition, &Partition::conclude>;
+  if constexpr (requires { &Partition::measure_peak; }) {
+    table.measure_peak = [](void* self, const graft_call* call, const graft_threads* threads,
+                            double* gflops) {
+      return guard(call, [&] {
+        *gflops = static_cast<const Partition*>(self)->measure_peak(Threads(threads));
+      });
+    };
+  }
+  return table;
+}
+
+}  // namespace detail
+
 template <class Partition>
 Provided runtime(std::string_view name) {
-  using State = decltype(std::declval<const Partition&>().create_state(std::declval<Context>()));
-  static constexpr graft_runtime kTable{
-      .size = sizeof(graft_runtime),
-      .data = nullptr,
-      .load =
-          [](void*, const graft_call* call, const graft_payload* payload, void** partition) {
-            return guard(call,
-                         [&] { *partition = new Partition(Payload(payload), Context(call)); });
-          },
-      .unload = detail::destroy_instance<Partition>,
-      .create_state =
-          [](void* self, const graft_call* call, void** state) {
-            return guard(call, [&] {
-              *state = new State(static_cast<const Partition*>(self)->create_state(Context(call)));
-            });
-          },
-      .destroy_state = detail::destroy_instance<State>,
-      .run =
-          [](void* self, void* state, const graft_call* call, const graft_run* run) {
-            return guard(call, [&] {
-              static_cast<const Partition*>(self)->run(*static_cast<State*>(state), Run(run),
-                                                       Context(call));
-            });
-          },
-      .measure_peak =
-          [] {
-            decltype(graft_runtime::measure_peak) function = nullptr;
-            if constexpr (requires { &Partition::measure_peak; }) {
-              function = [](void* self, const graft_call* call, const graft_threads* threads,
-                            double* gflops) {
-                return guard(call, [&] {
-                  *gflops = static_cast<const Partition*>(self)->measure_peak(Threads(threads));
-                });
-              };
-            }
-            return function;
-          }(),
-      .probe =
-          [](void*, const graft_call* call, const graft_device* device, void* instance) {
-            return guard(call, [&] {
-              if constexpr (requires { &Partition::probe; })
-                Partition::probe(Device(device, instance), Context(call));
-            });
-          },
-      .conclude =
-          [](void* self, void* state, const graft_call* call, const graft_run* run) {
-            return guard(call, [&] {
-              if constexpr (requires { &Partition::conclude; }) {
-                static_cast<const Partition*>(self)->conclude(*static_cast<State*>(state), Run(run),
-                                                              Context(call));
-              }
-            });
-          }};
+  static constexpr graft_runtime kTable = detail::runtime_table<Partition>();
   return {GRAFT_RUNTIME_INTERFACE, name, &kTable};
 }
 

@@ -8,19 +8,16 @@
 typedef struct graft_team graft_team;
 struct graft_team {
   uint64_t size;
-  void* host_data;
   uint32_t index; /* 0 is the thread that opened the region. */
   uint32_t count;
 
-  /* Returns when all `count` threads have called it, and makes their writes visible to each other.
-   */
+  /* Returns when all `count` threads have called it, with their writes visible to each other. */
   void (*barrier)(const graft_team* team);
 };
 
 typedef struct graft_threads graft_threads;
 struct graft_threads {
   uint64_t size;
-  void* host_data;
 
   /* Runs `body` on every thread of a team, the caller among them, and returns when all are done.
    * The team has at most the payload's `thread_count` threads, and fewer while other runs use the

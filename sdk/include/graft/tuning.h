@@ -60,16 +60,12 @@ typedef struct graft_task {
   graft_str setting;
 
   const graft_space* space;
-
-  /* If the setting makes it lossy on purpose: the error to allow, of the largest output. */
-  double tolerance;
 } graft_task;
 
 /* Comes with the payload builder, and lives as long. Use it from one thread at a time. */
 typedef struct graft_tuning graft_tuning;
 struct graft_tuning {
   uint64_t size;
-  void* host_data;
 
   /* Zero if the host only lists tasks: `compile` may return once it has stated them. */
   int32_t needs_payload;
@@ -84,7 +80,7 @@ struct graft_tuning {
   int32_t is_candidate;
   graft_str setting;
 
-  /* Writes the valid configuration to use. A malformed task fails the call. */
+  /* Writes the valid configuration to use. Fails on a malformed task. */
   graft_code (*choose)(graft_tuning* tuning, const graft_task* task, uint32_t* config);
 };
 

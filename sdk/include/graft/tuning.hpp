@@ -52,7 +52,6 @@ struct Task {
   std::string setting;
   std::vector<Knob> knobs;
   Assessor assess;  // Optional.
-  double tolerance = 0;
 };
 
 inline Dims presets_of(const std::vector<Knob>& knobs) {
@@ -111,8 +110,8 @@ class Tuning {
       knobs.push_back({borrow(knob.name), knob.kind, static_cast<uint32_t>(knob.values.size()),
                        static_cast<uint32_t>(preset), knob.values.data(), own.data()});
     }
-    const std::vector<graft_value> inputs = ids_of(task.inputs);
-    const std::vector<graft_value> outputs = ids_of(task.outputs);
+    const std::vector<graft_value> inputs = detail::ids_of(task.inputs);
+    const std::vector<graft_value> outputs = detail::ids_of(task.outputs);
     std::vector<uint32_t> config(knobs.size());
     detail::KeptSpace kept{task.knobs, task.assess};
     if (task.assess)
@@ -126,21 +125,13 @@ class Tuning {
                             task.assess ? detail::KeptSpace::assess : nullptr,
                             [](void* data) { delete static_cast<detail::KeptSpace*>(data); }};
     const graft_task stated{sizeof stated,  borrow(task.name), inputs.data(),        inputs.size(),
-                            outputs.data(), outputs.size(),    borrow(task.setting), &space,
-                            task.tolerance};
+                            outputs.data(), outputs.size(),    borrow(task.setting), &space};
     if (const graft_code code = tuning_->choose(tuning_, &stated, config.data()))
       throw Error(code, concat("the host refused the task '", task.name, "'"));
     return kept.values_at(config.data());
   }
 
  private:
-  static std::vector<graft_value> ids_of(const std::vector<Value>& values) {
-    std::vector<graft_value> ids;
-    ids.reserve(values.size());
-    for (const Value value : values) ids.push_back(value.id());
-    return ids;
-  }
-
   graft_tuning* tuning_;
 };
 

@@ -83,7 +83,7 @@ class Partition {
       run.threads().run_region(
           [&](const Team& team) { run_steps(state, team, progress, context); });
     } else {
-      const graft_team alone{sizeof alone, nullptr, 0, 1, [](const graft_team*) {}};
+      const graft_team alone{sizeof alone, 0, 1, [](const graft_team*) {}};
       run_steps(state, Team(&alone), progress, context);
     }
 

@@ -8,9 +8,6 @@
 namespace graft::kernelgen {
 namespace {
 
-// Of kernels whose weights and temporaries are rounded to f16.
-constexpr double kToleranceOfHalves = 1e-2;
-
 void add_nodes(std::unordered_set<Node>& nodes, const Group& group) {
   if (group.leader) nodes.insert(group.leader);
   nodes.insert(group.elementwise.begin(), group.elementwise.end());
@@ -67,8 +64,7 @@ std::optional<Dims> Tasks::choose(std::string name, std::vector<Knob> knobs, Ass
     std::vector<Value> inputs = find_inputs();
     std::string setting = describe_setting(inputs);
     values = tuning_.choose({std::move(name), std::move(inputs), outputs_, std::move(setting),
-                             std::move(knobs), std::move(assess),
-                             program_.machine().stores_halves ? kToleranceOfHalves : 0});
+                             std::move(knobs), std::move(assess)});
   }
   return values == modelled ? std::nullopt : std::optional(values);
 }

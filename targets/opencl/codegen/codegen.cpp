@@ -47,7 +47,7 @@ GRAFT_PLUGIN(R"json({
   "op_set": 1,
   "symbolic_extents": true,
   "description": "Generates fused kernels in OpenCL C for processors and GPUs",
-  "provides": [{"kind": "codegen", "name": "opencl"}],
+  "provides": [{"kind": "codegen", "name": "opencl", "tolerance": 0.01, "lossy_if": "opencl.fp16"}],
   "config": [
     {"key": "opencl.family", "type": "string", "default": "auto",
      "help": "The schedules: cpu, mobile or desktop; auto goes by the device's properties"},

@@ -1,5 +1,5 @@
 // The opencl device: one context and one in-order queue, for all runtimes that name it.
-#include "graft/device.h"
+#include "graft/device.hpp"
 
 #include <array>
 
@@ -37,22 +37,6 @@ std::string details_of(cl_device_id device) {
                 device_info<std::string>(device, CL_DRIVER_VERSION));
 }
 
-graft_code list_hardware(void* /*data*/, const graft_call* call,
-                         void (*visit)(void*, const graft_hardware*), void* self) {
-  return guard(call, [&] {
-    const std::vector<cl_device_id> devices = list_devices();
-    cl_device_id chosen = select_device(Context(call));
-    for (size_t i = 0; i < devices.size(); ++i) {
-      const std::string name = display_name(devices[i]);
-      const std::string details = details_of(devices[i]);
-      const std::string setting = concat("opencl.device=", i);
-      const graft_hardware hardware{sizeof hardware, borrow(name), borrow(details), borrow(setting),
-                                    devices[i] == chosen};
-      visit(self, &hardware);
-    }
-  });
-}
-
 class SharedQueue {
  public:
   explicit SharedQueue(const Context& context)
@@ -62,22 +46,35 @@ class SharedQueue {
         programs_(context_.get(), device_),
         shared_{sizeof shared_, this, device_, context_.get(), queue_.get(), build_program} {}
 
+  static std::vector<Hardware> list_hardware(const Context& context) {
+    const std::vector<cl_device_id> devices = list_devices();
+    cl_device_id chosen = select_device(context);
+    std::vector<Hardware> all;
+    all.reserve(devices.size());
+    for (cl_device_id device : devices) {
+      all.push_back({display_name(device), details_of(device), concat("opencl.device=", all.size()),
+                     device == chosen});
+    }
+    return all;
+  }
+
   const void* find_interface(std::string_view name) const {
     return name == GRAFT_OPENCL_QUEUE_INTERFACE ? &shared_ : nullptr;
   }
 
   cl_mem allocate(uint64_t length) const { return Queue(&shared_).allocate(length).release(); }
+  void release(cl_mem buffer) const noexcept { clReleaseMemObject(buffer); }
 
-  void upload(cl_mem buffer, uint64_t offset, graft_bytes source) const {
-    check(clEnqueueWriteBuffer(queue_.get(), buffer, CL_FALSE, offset, source.length, source.data,
+  void upload(cl_mem buffer, uint64_t offset, std::span<const std::byte> source) const {
+    check(clEnqueueWriteBuffer(queue_.get(), buffer, CL_FALSE, offset, source.size(), source.data(),
                                0, nullptr, nullptr),
-          "copying ", source.length, " bytes to the OpenCL device");
+          "copying ", source.size(), " bytes to the OpenCL device");
   }
 
-  void download(cl_mem buffer, uint64_t offset, void* target, uint64_t length) const {
-    check(clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, length, target, 0, nullptr,
-                              nullptr),
-          "copying ", length, " bytes from the OpenCL device");
+  void download(cl_mem buffer, uint64_t offset, std::span<std::byte> target) const {
+    check(clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, target.size(), target.data(),
+                              0, nullptr, nullptr),
+          "copying ", target.size(), " bytes from the OpenCL device");
   }
 
   // clFinish need not report a command that ended abnormally, but a marker behind it does.
@@ -115,37 +112,6 @@ class SharedQueue {
   graft_opencl_queue shared_;
 };
 
-SharedQueue& device_of(void* self) { return *static_cast<SharedQueue*>(self); }
-
-constexpr graft_device kTable{
-    .size = sizeof(graft_device),
-    .open = detail::create_instance<SharedQueue>,
-    .close = detail::destroy_instance<SharedQueue>,
-    .find_interface = [](void* self,
-                         graft_str name) { return device_of(self).find_interface(view(name)); },
-    .allocate =
-        [](void* self, const graft_call* call, uint64_t length, void** buffer) {
-          return guard(call, [&] { *buffer = device_of(self).allocate(length); });
-        },
-    .release = [](void*, void* buffer) { clReleaseMemObject(static_cast<cl_mem>(buffer)); },
-    .upload =
-        [](void* self, const graft_call* call, void* buffer, uint64_t offset, graft_bytes source) {
-          return guard(
-              call, [&] { device_of(self).upload(static_cast<cl_mem>(buffer), offset, source); });
-        },
-    .download =
-        [](void* self, const graft_call* call, void* buffer, uint64_t offset, void* target,
-           uint64_t length) {
-          return guard(call, [&] {
-            device_of(self).download(static_cast<cl_mem>(buffer), offset, target, length);
-          });
-        },
-    .finish =
-        [](void* self, const graft_call* call) {
-          return guard(call, [&] { device_of(self).finish(Context(call)); });
-        },
-    .list_hardware = list_hardware};
-
 }  // namespace
 }  // namespace graft::opencl
 
@@ -160,4 +126,4 @@ GRAFT_PLUGIN(R"json({
      "help": "A number from `graft targets`, or part of a name; by default the first GPU, or else the first device"}
   ]
 })json",
-             graft::Provided{GRAFT_DEVICE_INTERFACE, "opencl", &graft::opencl::kTable})
+             graft::device<graft::opencl::SharedQueue>("opencl"))

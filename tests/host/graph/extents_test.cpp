@@ -1,6 +1,6 @@
 #include "sample.hpp"
-#include "support/random.hpp"
 #include "support/run.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "sample.hpp"
-#include "support/random.hpp"
 #include "support/run.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {
@@ -78,9 +78,9 @@ TEST(Text, IsCutAtOutputsOrValues) {
     %sum = add(%inner, %unused)
     output total = %sum
     output same = %x)";
-  EXPECT_EQ(host::to_text(host::parse_graph(text, std::vector<std::string>{"inner", "same"})),
+  EXPECT_EQ(host::to_text(host::parse_graph(text, {}, std::vector<std::string>{"inner", "same"})),
             normalized("input %x: f32[1] %a = neg(%x) output inner = %a output same = %x"));
-  EXPECT_THAT(error_of([&] { host::parse_graph(text, std::vector<std::string>{"outer"}); }),
+  EXPECT_THAT(error_of([&] { host::parse_graph(text, {}, std::vector<std::string>{"outer"}); }),
               Is(GRAFT_INVALID_USAGE, "no output or value 'outer'"));
 }
 

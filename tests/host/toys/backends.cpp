@@ -147,6 +147,10 @@ constexpr graft_call kLateCall{sizeof(graft_call), &kNoHost};
 
 constexpr graft_runtime kDeviceRuntime{
     .size = sizeof(graft_runtime),
+    .probe = [](void* backend, const graft_call* call, const graft_device*, void*) -> graft_code {
+      const bool is_left = std::strcmp(static_cast<const char*>(backend), "left") == 0;
+      return is_left && device_counts.lacks_library ? fail(call, "install libleft") : GRAFT_OK;
+    },
     .load =
         [](void*, const graft_call* call, const graft_payload* payload, void** partition) {
           *partition = new DevicePartition{&SimulatedDevice::of(payload->device_instance)};
@@ -178,10 +182,6 @@ constexpr graft_runtime kDeviceRuntime{
                 });
           });
         },
-    .probe = [](void* backend, const graft_call* call, const graft_device*, void*) -> graft_code {
-      const bool is_left = std::strcmp(static_cast<const char*>(backend), "left") == 0;
-      return is_left && device_counts.lacks_library ? fail(call, "install libleft") : GRAFT_OK;
-    },
     .conclude = [](void* partition, void*, const graft_call* call, const graft_run*) -> graft_code {
       if (!DevicePartition::of(partition).device->queue.empty()) return fail(call, "too early");
       return device_counts.fails_conclusion ? fail(call, "a flag is set") : GRAFT_OK;

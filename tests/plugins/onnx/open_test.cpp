@@ -3,7 +3,7 @@
 
 #include "plugins/onnx/models.hpp"
 #include "support/compare.hpp"
-#include "support/random.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {

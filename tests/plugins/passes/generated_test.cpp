@@ -7,7 +7,7 @@
 #include "graft/cxx/graph.hpp"
 #include "graph/api.hpp"
 #include "graph/text.hpp"
-#include "support/random.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 namespace {

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "support/compare.hpp"
-#include "support/random.hpp"
 #include "support/run.hpp"
+#include "support/samples.hpp"
 
 namespace graft::test {
 

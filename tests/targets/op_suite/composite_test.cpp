@@ -3,7 +3,7 @@
 
 #include "graph/expand.hpp"
 #include "graph/text.hpp"
-#include "support/random.hpp"
+#include "support/samples.hpp"
 #include "targets/op_suite/suite.hpp"
 
 namespace graft::test::ops {

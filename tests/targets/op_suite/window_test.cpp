@@ -1,4 +1,4 @@
-#include "support/random.hpp"
+#include "support/samples.hpp"
 #include "targets/op_suite/suite.hpp"
 
 namespace graft::test::ops {

@@ -58,8 +58,8 @@ TEST(Reference, StopsInTheMiddleOfANodeWhenCancelled) {
   const auto after_many_polls = [](void* self) -> int32_t {
     return ++*static_cast<int*>(self) > 20;
   };
-  const graft_run_options options{sizeof options, &input, 1,
-                                  &output,        1,      {after_many_polls, &polls}};
+  const graft_run_options options{
+      sizeof options, &input, 1, &output, 1, {}, {after_many_polls, &polls}};
   EXPECT_EQ(graft_model_run(model.get(), &options), GRAFT_CANCELLED);
 }
 

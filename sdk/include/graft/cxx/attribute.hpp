@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -69,5 +70,47 @@ class Attribute {
 };
 
 using Attributes = std::vector<Attribute>;
+
+namespace detail {
+
+// For a class whose `info()` has an op and its attributes.
+template <class Owner>
+class AttributeGetters {
+ public:
+  int64_t get_int(std::string_view name) const {
+    return find<int64_t>(name, GRAFT_ATTRIBUTE_INT)[0];
+  }
+  double get_float(std::string_view name) const {
+    return find<double>(name, GRAFT_ATTRIBUTE_FLOAT)[0];
+  }
+  std::string get_string(std::string_view name) const {
+    const auto text = find<char>(name, GRAFT_ATTRIBUTE_STRING);
+    return {text.begin(), text.end()};
+  }
+  Dims get_ints(std::string_view name) const {
+    const auto ints = find<int64_t>(name, GRAFT_ATTRIBUTE_INTS);
+    return {ints.begin(), ints.end()};
+  }
+  std::vector<double> get_floats(std::string_view name) const {
+    const auto floats = find<double>(name, GRAFT_ATTRIBUTE_FLOATS);
+    return {floats.begin(), floats.end()};
+  }
+
+ private:
+  friend Owner;
+  AttributeGetters() = default;
+
+  template <class T>
+  std::span<const T> find(std::string_view name, graft_attribute_kind kind) const {
+    const auto node = static_cast<const Owner*>(this)->info();
+    for (const graft_attribute& attribute : std::span(node.attributes, node.attribute_count)) {
+      if (view(attribute.name) == name && attribute.kind == kind)
+        return {static_cast<const T*>(attribute.data), attribute.count};
+    }
+    throw internal_error(view(node.op), " has no attribute '", name, "' of that kind");
+  }
+};
+
+}  // namespace detail
 
 }  // namespace graft

@@ -76,12 +76,12 @@ class Graph {
     return text;
   }
 
+  bool has_op(std::string_view op) const { return ref_.api->has_op(ref_.handle, borrow(op)) != 0; }
+
   // Inputs that are false are left out, which suits optional ones such as a bias.
   Node add_node(std::string_view op, const std::vector<Value>& inputs,
                 const Attributes& attributes = {}) {
-    std::vector<graft_value> ids;
-    ids.reserve(inputs.size());
-    for (const Value input : inputs) ids.push_back(input.id());
+    std::vector<graft_value> ids = detail::ids_of(inputs);
     while (!ids.empty() && ids.back() == GRAFT_NONE) ids.pop_back();
     std::vector<graft_attribute> named;
     named.reserve(attributes.size());

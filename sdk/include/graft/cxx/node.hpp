@@ -96,7 +96,7 @@ class Value {
 };
 
 // One application of an op. A default-made one is false.
-class Node {
+class Node : public detail::AttributeGetters<Node> {
  public:
   Node() = default;
   Node(detail::GraphRef graph, graft_node id) : graph_(graph), id_(id) {}
@@ -130,20 +130,6 @@ class Node {
     return detail::wrap<Value>(graph_, node.outputs, node.output_count);
   }
 
-  int64_t get_int(std::string_view name) const {
-    return find<int64_t>(name, GRAFT_ATTRIBUTE_INT)[0];
-  }
-  double get_float(std::string_view name) const {
-    return find<double>(name, GRAFT_ATTRIBUTE_FLOAT)[0];
-  }
-  std::string get_string(std::string_view name) const {
-    const auto text = find<char>(name, GRAFT_ATTRIBUTE_STRING);
-    return {text.begin(), text.end()};
-  }
-  Dims get_ints(std::string_view name) const {
-    const auto ints = find<int64_t>(name, GRAFT_ATTRIBUTE_INTS);
-    return {ints.begin(), ints.end()};
-  }
   Shape get_extents(std::string_view name) const {
     const auto extents = find<graft_extent>(name, GRAFT_ATTRIBUTE_EXTENTS);
     return detail::wrap<Extent>(graph_, extents.data(), extents.size());
@@ -178,24 +164,27 @@ class Node {
   }
 
  private:
+  friend AttributeGetters;
   graft_node_info info() const {
     if (!*this) throw internal_error("an empty node was used");
     return graph_.describe(graph_.api->describe_node, id_);
   }
 
-  template <class T>
-  std::span<const T> find(std::string_view name, graft_attribute_kind kind) const {
-    const graft_node_info node = info();
-    for (const graft_attribute& attribute : std::span(node.attributes, node.attribute_count)) {
-      if (view(attribute.name) == name && attribute.kind == kind)
-        return {static_cast<const T*>(attribute.data), attribute.count};
-    }
-    throw internal_error(view(node.op), " has no attribute '", name, "' of that kind");
-  }
-
   detail::GraphRef graph_;
   graft_node id_ = GRAFT_NONE;
 };
+
+namespace detail {
+
+template <class Handle>
+std::vector<uint32_t> ids_of(const std::vector<Handle>& handles) {
+  std::vector<uint32_t> ids;
+  ids.reserve(handles.size());
+  for (const Handle handle : handles) ids.push_back(handle.id());
+  return ids;
+}
+
+}  // namespace detail
 
 inline Node Value::producer() const { return {graph_, info().producer}; }
 inline bool Value::is_produced_by(std::string_view op) const { return producer().is(op); }

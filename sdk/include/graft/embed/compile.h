@@ -47,28 +47,12 @@ typedef struct graft_compile_options {
   uint64_t size;
 
   /* Both settle dynamic dimensions, and override an input's default. An example's elements are read
-   * only if the input decides a shape. For an artifact, both are checked against its inputs. */
+   * only if the input decides a shape, or to verify or tune. For an artifact, both are checked
+   * against its inputs. */
   const graft_named_shape* shapes;
   uint64_t shape_count;
   const graft_named_tensor* examples;
   uint64_t example_count;
-
-  /* If there are any, the model is cut there. */
-  const graft_str* output_names;
-  uint64_t output_name_count;
-
-  graft_cancellation cancellation;
-
-  /* If it has a function, it gets the report as JSON, also when the call fails. Bypasses the cache.
-   */
-  graft_writer report;
-
-  /* The path of a tuning database to apply, or empty. GRAFT_INVALID_INPUT if it is no such file. */
-  graft_str database;
-
-  /* Zero: the model is meant to run here, so the compile opens the target's devices and passes over
-   * a backend that cannot run. Otherwise it is meant to be saved, and needs no device. */
-  int32_t is_for_deployment;
 
   /* Shapes and examples do not settle these, and have to lie in their ranges. */
   const graft_dimension* dimensions;
@@ -77,6 +61,22 @@ typedef struct graft_compile_options {
   /* Nonzero: all other dynamic dimensions stay open too, with the default range, unless `shapes`
    * settles them. */
   int32_t opens_all_dimensions;
+
+  /* If there are any, the model is cut there. */
+  const graft_str* output_names;
+  uint64_t output_name_count;
+
+  /* The path of a tuning database to apply, or empty. GRAFT_INVALID_INPUT if it is no such file. */
+  graft_str database;
+
+  /* Zero: the model is meant to run here, so the compile opens the target's devices and passes over
+   * a backend that cannot run. Otherwise it is meant to be saved, and needs no device. */
+  int32_t is_for_deployment;
+
+  graft_cancellation cancellation;
+
+  /* If it has a function, it gets the report as JSON, also on failure. Bypasses the cache. */
+  graft_writer report;
 } graft_compile_options;
 
 /* Calls `visit` for each input as the model declares it, in order, without compiling. Of the

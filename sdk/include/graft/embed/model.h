@@ -17,17 +17,18 @@ typedef struct graft_port {
   graft_dtype dtype;
   int32_t rank;
   const int64_t* shape; /* -1 on an axis that is open. */
-  /* An input whose default was overridden. One whose default applies is no port at all. */
-  int32_t has_default;
-  /* An input that decides a shape. A run has to pass `bound_value`, or a tensor with NULL data. */
-  int32_t is_bound;
-  graft_bytes bound_value;
 
   /* One for each axis. An open one has the name of its dimension, or a formula such as "past +
    * seq", and inclusive bounds. A fixed one has no name, and its extent as both bounds. */
   const graft_str* dim_names;
   const int64_t* min_shape;
   const int64_t* max_shape;
+
+  /* An input whose default was overridden. One whose default applies is no port at all. */
+  int32_t has_default;
+  /* An input that decides a shape. A run has to pass `bound_value`, or a tensor with NULL data. */
+  int32_t is_bound;
+  graft_bytes bound_value;
 } graft_port;
 
 /* Cannot fail. */
@@ -69,11 +70,9 @@ typedef struct graft_run_options {
   uint64_t input_count;
   const graft_tensor* outputs;
   uint64_t output_count;
+  graft_allocator allocator; /* If it has a function, it takes the place of `outputs`. */
   graft_cancellation cancellation;
   graft_profiler profiler;
-
-  /* If it has a function, it takes the place of `outputs`. */
-  graft_allocator allocator;
 } graft_run_options;
 
 /* One inference, complete when it returns. Concurrent runs share the weights. After a failure the

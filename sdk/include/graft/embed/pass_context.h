@@ -1,16 +1,8 @@
 /* The settings under which models are compiled. Each thread has a stack of contexts for each
  * session, and a context inherits from those below it whatever it does not set.
  *
- * The host declares these config keys, and plugins may read them too:
- *   target          string  "cpu"       A target's name, or backends with commas between them.
- *   arch.triple     string  ""          The machine to compile for; empty is this one.
- *   arch.cpu        string  ""
- *   threads         int     0           0 is as many as the CPUs that the process may use.
- *   fallback        bool    true        Whether backends after the target's first may run nodes.
- *   cache           bool    true        Whether compiles use the cache on disk.
- *   cache.limit_mb  int     4096        The most that it may hold.
- *   error.limit     int     16          Failures in a row, of one plugin within one call.
- *   error.on_limit  string  "continue"  Or "abort". */
+ * docs/architecture.md lists the host's own config keys, such as "target" and "threads". Plugins
+ * may read them too. */
 #ifndef GRAFT_EMBED_PASS_CONTEXT_H
 #define GRAFT_EMBED_PASS_CONTEXT_H
 

@@ -46,8 +46,9 @@ GRAFT_API void graft_session_release(graft_session* session);
 GRAFT_API graft_code graft_session_set_log(graft_session* session, graft_log_level level,
                                            graft_logger logger);
 
-/* Loads the plugin at once and checks all that it provides. Plugins added or registered come before
- * any folder, and among themselves the first of a name wins. Calls under way are not affected. */
+/* Loads the plugin at once and checks all that it provides: in a worker process, if this thread's
+ * PassContext sets "isolate". Plugins added or registered come before any folder, and among
+ * themselves the first of a name wins. Calls under way are not affected. */
 GRAFT_API graft_code graft_session_add_plugin(graft_session* session, graft_str path);
 
 /* The same for a plugin that is part of the program. `manifest` is JSON text, and is copied. */
@@ -61,8 +62,10 @@ GRAFT_API graft_code graft_session_add_plugin_dir(graft_session* session, graft_
  * `status` is "ok", or starts with "shadowed" or "rejected" and gives the reason. */
 GRAFT_API graft_code graft_session_list_plugins(graft_session* session, graft_writer json);
 
-/* A JSON list of the plugins that have this name or path, or provide something of this name. Each
- * is its manifest with all defaults filled in, and `path`, `build_id` and `status`. */
+/* A JSON list of the plugins that have this name or provide something of this name; or of the one
+ * at this path, wherever that lies. Each is its manifest with all defaults filled in, its own
+ * `text` and `unknown_fields`, `status`, and its file's `path`, `build_id`, other `exports` than
+ * the entry point and the libraries that it `needs`. Runs none of their code. */
 GRAFT_API graft_code graft_session_describe_plugin(graft_session* session, graft_str name,
                                                    graft_writer json);
 

@@ -60,16 +60,22 @@ class COptions {
     for (const auto& [name, dims] : options.shapes)
       shapes_.push_back({borrow(name), dims.data(), dims.size()});
     for (const auto& [name, tensor] : options.examples) examples_.push_back({borrow(name), tensor});
-    options_ = {
-        sizeof options_,  shapes_.data(),  shapes_.size(),  examples_.data(),
-        examples_.size(), outputs_.data(), outputs_.size(), cancellation_of(options.cancelled)};
-    options_.database = borrow(options.database);
-    options_.is_for_deployment = options.is_for_deployment;
     for (const auto& [name, min, max] : options.dimensions)
       dimensions_.push_back({borrow(name), min, max});
-    options_.dimensions = dimensions_.data();
-    options_.dimension_count = dimensions_.size();
-    options_.opens_all_dimensions = options.opens_all_dimensions;
+    options_ = {.size = sizeof options_,
+                .shapes = shapes_.data(),
+                .shape_count = shapes_.size(),
+                .examples = examples_.data(),
+                .example_count = examples_.size(),
+                .dimensions = dimensions_.data(),
+                .dimension_count = dimensions_.size(),
+                .opens_all_dimensions = options.opens_all_dimensions,
+                .output_names = outputs_.data(),
+                .output_name_count = outputs_.size(),
+                .database = borrow(options.database),
+                .is_for_deployment = options.is_for_deployment,
+                .cancellation = cancellation_of(options.cancelled),
+                .report = {}};
     if (options.report) {
       options.report->clear();
       options_.report = writer_to(*options.report);

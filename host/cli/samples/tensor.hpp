@@ -1,0 +1,50 @@
+// Tensors that own their elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "graft/cxx/dtype.hpp"
+
+namespace graft::samples {
+
+struct Tensor {
+  static Tensor zeros(DType dtype, const Dims& dims);
+  // Floats are rounded to the type. For an integer type they have to fit it.
+  static Tensor of(DType dtype, const Dims& dims, const std::vector<double>& numbers);
+  // Integers wrap to the type, so -1 is the highest u64.
+  static Tensor of_integers(DType dtype, const Dims& dims, const std::vector<int64_t>& numbers);
+
+  int64_t rank() const { return std::ssize(dims); }
+  int64_t size() const { return std::ssize(bytes) / byte_width(dtype); }
+  double at(int64_t index) const;
+  void set(int64_t index, double number);
+  std::vector<double> numbers() const;
+  // The largest finite magnitude, or 0.
+  double scale() const;
+
+  // As the text form spells them: "f32[2, 3]", "0.5" and "[1, 0.5, -inf]".
+  std::string type_text() const;
+  std::string element_text(int64_t index) const;
+  std::string elements_text() const;
+
+  // Bit for bit.
+  bool operator==(const Tensor&) const = default;
+
+  DType dtype = DType::f32;
+  Dims dims;
+  std::vector<std::byte> bytes;
+};
+
+using Tensors = std::vector<Tensor>;
+
+inline Tensor f32(const Dims& dims, const std::vector<double>& numbers) {
+  return Tensor::of(DType::f32, dims, numbers);
+}
+
+std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+
+}  // namespace graft::samples

@@ -1,0 +1,137 @@
+#include "partition/codegen.hpp"
+
+#include <algorithm>
+
+#include "graft/cxx/context.hpp"
+#include "tuning/task.hpp"
+
+namespace graft::host {
+namespace {
+
+class Offer : public graft_offer {
+ public:
+  Offer(const Graph& whole, const Nodes& offered, Clusters& clusters, bool are_expansions)
+      : graft_offer{sizeof(graft_offer), &whole, offered.data(), offered.size(),
+                    are_expansions,      take,   leave},
+        claims{std::vector<bool>(whole.node_id_limit())},
+        is_open_(whole.node_id_limit()),
+        clusters_(clusters) {
+    for (const graft_node node : offered) is_open_[node] = true;
+  }
+
+  Claims claims;
+
+ private:
+  bool is_open(graft_node node) const { return node < is_open_.size() && is_open_[node]; }
+
+  static int32_t take(graft_offer* handle, const graft_node* nodes, uint64_t count) {
+    Offer& offer = *static_cast<Offer*>(handle);
+    const std::span group(nodes, count);
+    if (!std::ranges::all_of(group, [&](graft_node node) { return offer.is_open(node); }) ||
+        !offer.clusters_.merge(group)) {
+      return 0;
+    }
+    for (const graft_node node : group) {
+      offer.is_open_[node] = false;
+      offer.claims.is_claimed[node] = true;
+    }
+    return 1;
+  }
+
+  static void leave(graft_offer* handle, graft_node node, graft_str reason) {
+    static_cast<Offer*>(handle)->claims.reasons[node] = view(reason);
+  }
+
+  std::vector<bool> is_open_;
+  Clusters& clusters_;
+};
+
+struct PayloadBuilder : graft_payload_builder {
+  std::vector<Section>& sections;
+  const graft_call* call;
+};
+
+graft_code add_section(graft_payload_builder* handle, graft_str name, uint64_t length,
+                       void** bytes) {
+  const PayloadBuilder& builder = *static_cast<PayloadBuilder*>(handle);
+  return guard(builder.call, [&] {
+    if (std::ranges::count(builder.sections, view(name), &Section::name) > 0)
+      throw internal_error("it added the section '", view(name), "' twice");
+    if (length > static_cast<uint64_t>(kMaxTensorBytes)) throw std::bad_alloc();
+    std::byte* elements = nullptr;
+    builder.sections.push_back({std::string(view(name)), Constant::allocate(length, &elements)});
+    *bytes = elements;
+  });
+}
+
+class LoadedCodegen : public Codegen {
+ public:
+  LoadedCodegen(const Compilation& compilation, const Extension& codegen)
+      : compilation_(compilation),
+        codegen_(codegen),
+        table_(codegen.table<graft_codegen>()),
+        instance_(table_.data) {
+    if (!table_.create) return;
+    compilation_.call(codegen_, [&](const graft_call* call) {
+      return table_.create(table_.data, call, &instance_);
+    });
+  }
+  ~LoadedCodegen() override {
+    if (table_.create && table_.destroy) table_.destroy(instance_);
+  }
+
+  uint64_t payload_version() const override { return table_.payload_version; }
+  bool can_export() const override { return table_.export_library != nullptr; }
+
+  std::string fingerprint() override {
+    std::string text;
+    if (!table_.fingerprint) return text;
+    compilation_.call(codegen_, [&](const graft_call* call) {
+      return table_.fingerprint(instance_, call, writer_to(text));
+    });
+    return text;
+  }
+
+  Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
+               bool is_expansion) override {
+    const ReadOnlyLoan loan(graph);
+    Offer offer(graph, nodes, clusters, is_expansion);
+    compilation_.call(
+        codegen_, [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
+    return std::move(offer.claims);
+  }
+
+  std::vector<Section> compile(const Graph& partition, std::string_view library) override {
+    std::vector<Section> sections;
+    const ReadOnlyLoan loan(partition);
+    std::optional<TaskDesk> desk;
+    if (compilation_.chooser)
+      desk.emplace(*compilation_.chooser, codegen_, fingerprint(), partition);
+    compilation_.call(codegen_, [&](const graft_call* call) {
+      PayloadBuilder builder{
+          {sizeof(graft_payload_builder), add_section, desk ? desk->lend_to(call) : nullptr},
+          sections,
+          call};
+      if (library.empty()) return table_.compile(instance_, call, loan.handle(), &builder);
+      std::vector<graft_str> outputs(partition.outputs().size());
+      std::ranges::transform(partition.output_names(), outputs.begin(), borrow);
+      return table_.export_library(instance_, call, loan.handle(), borrow(library), outputs.data(),
+                                   &builder);
+    });
+    return sections;
+  }
+
+ private:
+  const Compilation& compilation_;
+  const Extension& codegen_;
+  graft_codegen table_;
+  void* instance_;
+};
+
+}  // namespace
+
+std::unique_ptr<Codegen> load_codegen(const Compilation& compilation, const Extension& codegen) {
+  return std::make_unique<LoadedCodegen>(compilation, codegen);
+}
+
+}  // namespace graft::host

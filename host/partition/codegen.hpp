@@ -1,0 +1,43 @@
+// A codegen's instance, wherever it lives. codegen.h states what each function does; here they
+// throw.
+#pragma once
+
+#include <unordered_map>
+
+#include "partition/clusters.hpp"
+#include "pipeline/compilation.hpp"
+
+namespace graft::host {
+
+// A codegen's answer to an offer.
+struct Claims {
+  std::vector<bool> is_claimed;  // By node.
+  std::unordered_map<graft_node, std::string> reasons;
+
+  std::string reason_for(graft_node node) const {
+    const auto found = reasons.find(node);
+    return found == reasons.end() ? "it gave no reason" : found->second;
+  }
+};
+
+class Codegen {
+ public:
+  Codegen() = default;
+  Codegen(const Codegen&) = delete;
+  Codegen& operator=(const Codegen&) = delete;
+  virtual ~Codegen() = default;
+
+  virtual uint64_t payload_version() const = 0;
+  virtual bool can_export() const = 0;
+  virtual std::string fingerprint() = 0;
+  // Each group that it claims is merged in `clusters`.
+  virtual Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
+                       bool is_expansion) = 0;
+  // With a name for a library, the graph is a whole model and the sections are its files.
+  virtual std::vector<Section> compile(const Graph& partition, std::string_view library) = 0;
+};
+
+// One in this process. `compilation` outlives it.
+std::unique_ptr<Codegen> load_codegen(const Compilation& compilation, const Extension& codegen);
+
+}  // namespace graft::host

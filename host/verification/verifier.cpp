@@ -1,0 +1,118 @@
+#include "verification/verifier.hpp"
+
+#include <utility>
+
+#include "verification/trial.hpp"
+
+namespace graft::host {
+namespace {
+
+void warn_unverified(const Compilation& compilation, std::string_view what, const Error& cause) {
+  if (cause.code() == GRAFT_CANCELLED) throw cause;
+  compilation.context.log.write(GRAFT_LOG_WARNING,
+                                concat("cannot verify ", what, ": ", cause.what()));
+}
+
+std::optional<Expectation> try_to_expect(const Compilation& compilation, Graph graph,
+                                         std::string_view subject) {
+  try {
+    return expect_from(compilation, std::move(graph));
+  } catch (const Error& error) {
+    warn_unverified(compilation, concat(subject, ", as the graph does not run on 'reference'"),
+                    error);
+    return std::nullopt;
+  }
+}
+
+std::vector<Type> types_of(const HostTensors& tensors) {
+  std::vector<Type> types;
+  types.reserve(tensors.size());
+  for (const HostTensor& tensor : tensors) types.push_back(tensor.type);
+  return types;
+}
+
+}  // namespace
+
+void PassVerifier::check(const Extension& pass, const Graph& before, const Graph& after) {
+  if (!std::exchange(has_started_, true))
+    expected_ = try_to_expect(compilation_, before, "the passes");
+  if (!expected_) return;
+  compilation_.context.log.write(GRAFT_LOG_INFO, concat("verifying the pass '", pass.name(), "'"));
+  HostTensors outputs;
+  try {
+    outputs = run_on_reference(compilation_, after, expected_->inputs);
+  } catch (const Error& error) {
+    if (error.code() != GRAFT_INVALID_INPUT) throw;
+    throw Error(GRAFT_WRONG_ANSWER, concat("the model no longer runs: ", error.what()));
+  }
+  concerning("it changed the results", [&] {
+    judge(compilation_, *expected_, outputs, compilation_.context.tolerance_of(pass));
+  });
+  expected_->graph = after;
+  expected_->outputs = std::move(outputs);
+}
+
+// Makes each value and each symbol an output.
+void PartitionVerifier::observe_whole() {
+  Graph graph = whole_;
+  graph.clear_outputs();
+  std::vector<graft_value> values = whole_.inputs();
+  for (const graft_node node : whole_.nodes())
+    values.insert(values.end(), whole_.node(node).outputs.begin(), whole_.node(node).outputs.end());
+  for (const graft_value value : values) graph.add_output({}, value);
+  for (const graft_extent& symbol : whole_.symbols()) {
+    const graft_attribute extent{borrow("value"), GRAFT_ATTRIBUTE_EXTENTS, 1, &symbol};
+    graph.add_output({}, graph.node(graph.add_node("extent", {}, {&extent, 1})).outputs.front());
+  }
+  const auto expected = try_to_expect(compilation_, std::move(graph), "the partitions");
+  if (!expected) return;
+  auto output = expected->outputs.begin();
+  for (const graft_value value : values) values_[value] = *output++;
+  for (const graft_extent symbol : whole_.symbols())
+    symbols_.emplace(whole_.extents().name_of(symbol), static_cast<int64_t>(output++->at(0)));
+}
+
+HostTensors PartitionVerifier::observed(const std::vector<graft_value>& values) const {
+  HostTensors tensors;
+  tensors.reserve(values.size());
+  for (const graft_value value : values) tensors.push_back(values_.at(value));
+  return tensors;
+}
+
+void PartitionVerifier::check(const Subgraph& part, Partition partition) {
+  const std::string backend = partition.backend;
+  if (backend == kReferenceBackend) return;
+  if (!std::exchange(has_started_, true)) observe_whole();
+  if (values_.empty()) return;
+  const std::string subject = concat("the partition of ", counted(part.graph.node_count(), "node"),
+                                     " that starts at ", part.graph.label(part.graph.nodes()[0]));
+  compilation_.context.log.write(GRAFT_LOG_INFO, concat(backend, ": verifying ", subject));
+
+  Expectation expected{part.graph, observed(part.inputs), observed(part.outputs)};
+  for (graft_extent& symbol : partition.symbols)
+    symbol = whole_.extents().substitute(symbol, symbols_);
+  const Program program =
+      program_of(std::move(partition), types_of(expected.inputs), types_of(expected.outputs));
+  HostTensors outputs;
+  try {
+    outputs = run_trial(compilation_, program, expected.inputs);
+  } catch (const Error& error) {
+    const bool lacks_hardware =
+        error.code() == GRAFT_UNSUPPORTED || error.code() == GRAFT_DEVICE_ERROR;
+    if (lacks_hardware && !compilation_.runs_here)
+      return warn_unverified(compilation_, concat(subject, " on this machine"), error);
+    if (error.code() == GRAFT_CANCELLED) throw;
+    // `unsupported` would pass for declining it.
+    throw Error(error.code() == GRAFT_UNSUPPORTED ? GRAFT_BUILD_ERROR : error.code(),
+                concat(subject, " does not run: ", error.what()));
+  }
+  try {
+    expected.graph = bind_symbols(part.graph, symbols_);
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it may still run with its symbols open.
+  }
+  concerning(concat(subject, " differs from 'reference'"), [&] {
+    judge(compilation_, expected, outputs, compilation_.context.tolerance_of_backend(backend));
+  });
+}
+
+}  // namespace graft::host

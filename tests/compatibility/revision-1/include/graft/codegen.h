@@ -1,0 +1,75 @@
+/* A codegen is the compiling half of a backend: it claims nodes, and turns each partition of them
+ * into a payload for the runtime of the same name. */
+#ifndef GRAFT_CODEGEN_H
+#define GRAFT_CODEGEN_H
+
+#include "graft/graph.h"
+
+#define GRAFT_CODEGEN_INTERFACE "graft.codegen/1"
+
+/* The nodes that no earlier backend took. Use it from one thread at a time. */
+typedef struct graft_offer graft_offer;
+struct graft_offer {
+  uint64_t size;
+  const graft_graph* graph;
+  const graft_node* nodes; /* Each after those that it reads from. */
+  uint64_t node_count;
+  /* Nonzero if the nodes are the expansions of composites that this codegen left. */
+  int32_t is_expansion;
+
+  /* Claims a group that stays together in one partition. Returns zero and claims nothing if a node
+   * is not on offer or already claimed, or if a path leaves the group and comes back. */
+  int32_t (*claim)(graft_offer* offer, const graft_node* nodes, uint64_t count);
+
+  /* Says why a node is left, for the report. Nodes that get neither call are left too. */
+  void (*decline)(graft_offer* offer, graft_node node, graft_str reason);
+};
+
+/* Collects one partition's payload: named sections, which the runtime gets back as they are. */
+typedef struct graft_payload_builder graft_payload_builder;
+struct graft_payload_builder {
+  uint64_t size;
+
+  /* Lends zeroed, aligned memory to fill before `compile` returns. Use it from one thread at a
+   * time. Fails if the name is taken or memory runs out. */
+  graft_code (*add_section)(graft_payload_builder* builder, graft_str name, uint64_t length,
+                            void** bytes);
+
+  /* For a codegen with tunable tasks: see tuning.h. NULL if all are to keep their defaults. */
+  struct graft_tuning* tuning;
+};
+
+typedef struct graft_codegen {
+  uint64_t size;
+  void* data; /* Handed back to `create`, and is the instance if there is no `create`. */
+
+  /* Stored with each partition, for the runtime to judge. Raise it when the payload changes. */
+  uint64_t payload_version;
+
+  /* Optional. An instance serves one compile; `destroy` follows every `create` that succeeded. */
+  graft_code (*create)(void* data, const graft_call* call, void** instance);
+  void (*destroy)(void* instance);
+
+  /* Optional. Describes all that shapes the payload and is neither in the plugin's file nor in the
+   * context: the processor, a driver, a vendor library. It becomes part of cache keys. */
+  graft_code (*fingerprint)(void* instance, const graft_call* call, graft_writer writer);
+
+  /* Called with the graph as it is, and again with the expansions of composites that were left. */
+  graft_code (*claim)(void* instance, const graft_call* call, graft_offer* offer);
+
+  /* `partition` is a graph of claimed nodes, whose inputs and outputs are the runtime's, in order.
+   * Each output is a different node's or a different result of one. Returning GRAFT_UNSUPPORTED
+   * declines the partition, which is no failure: the next backend is offered its nodes. */
+  graft_code (*compile)(void* instance, const graft_call* call, const graft_graph* partition,
+                        graft_payload_builder* builder);
+
+  /* Optional. Like `compile`, but for a whole model of static shapes whose nodes it has all
+   * claimed, and into a library that runs without Graft. Each section becomes a file of that name,
+   * which has no '/'. `name` is a C identifier, and starts the library's symbols. An input may be
+   * unused, and an output may have no elements. */
+  graft_code (*export_library)(void* instance, const graft_call* call, const graft_graph* model,
+                               graft_str name, const graft_str* output_names,
+                               graft_payload_builder* builder);
+} graft_codegen;
+
+#endif

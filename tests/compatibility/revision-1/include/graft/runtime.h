@@ -1,0 +1,98 @@
+/* A runtime is the running half of a backend. It lives in a library apart from its codegen where
+ * that keeps a compiler out of deployments. */
+#ifndef GRAFT_RUNTIME_H
+#define GRAFT_RUNTIME_H
+
+#include "graft/device.h"
+#include "graft/threads.h"
+
+#define GRAFT_RUNTIME_INTERFACE "graft.runtime/1"
+
+typedef struct graft_section {
+  graft_str name;
+  graft_bytes bytes; /* Aligned, read-only, and in place until `unload`: use it without copying. */
+} graft_section;
+
+typedef struct graft_payload {
+  uint64_t size;
+  uint64_t version; /* The codegen's `payload_version`. */
+  const graft_section* sections;
+  uint64_t section_count;
+  uint64_t thread_count; /* The largest team that a run can get. */
+  /* The device that the manifest names, open until `unload`; NULL for a runtime in host memory. */
+  const graft_device* device;
+  void* device_instance;
+} graft_payload;
+
+/* One execution of one kernel. */
+typedef struct graft_kernel_event {
+  uint64_t size;
+  graft_str name;
+  graft_str sources; /* The model's nodes that it computes, separated by ", ". */
+  uint64_t start_ns; /* On CLOCK_MONOTONIC. */
+  uint64_t duration_ns;
+  uint64_t flops; /* Of the plain algorithm, with a multiply-add as two. */
+  uint64_t bytes; /* Of all tensors read and written, each counted once. */
+} graft_kernel_event;
+
+typedef struct graft_run graft_run;
+struct graft_run {
+  uint64_t size;
+  /* Dense and aligned for their elements. Inputs are read-only; outputs overlap nothing. */
+  const graft_tensor* inputs;
+  uint64_t input_count;
+  const graft_tensor* outputs;
+  uint64_t output_count;
+
+  /* The values of the partition's symbols, in the order that the graph's `symbols` listed them. The
+   * tensors have the shapes that follow, and the host has checked the rules of every op for them.
+   * Any extent may be 0, but not all outputs are empty. An empty tensor on a device has no data. */
+  const int64_t* symbols;
+  uint64_t symbol_count;
+
+  const graft_threads* threads;
+
+  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
+  void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
+};
+
+typedef struct graft_runtime {
+  uint64_t size;
+  void* data; /* Handed back to `probe` and `load`. */
+
+  /* Optional. Fails unless the runtime can work on this machine, with a message that says what is
+   * missing, such as a vendor's library. A compile that is meant to run here then passes over the
+   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`, and
+   * from several threads at once. The device is as in a payload. */
+  graft_code (*probe)(void* data, const graft_call* call, const graft_device* device,
+                      void* device_instance);
+
+  /* Makes a partition, which is immutable from then on: all runs share it, from any thread.
+   * GRAFT_UNSUPPORTED if this runtime or machine cannot run the payload, GRAFT_INVALID_INPUT if it
+   * is damaged. `unload` follows the destruction of all its states, and the host finishes the
+   * device's work before either. */
+  graft_code (*load)(void* data, const graft_call* call, const graft_payload* payload,
+                     void** partition);
+  void (*unload)(void* partition);
+
+  /* Optional. A state holds what one run writes, such as an arena. The host makes one for each
+   * concurrent run, possibly several at once, and reuses them, also after a failed run. */
+  graft_code (*create_state)(void* partition, const graft_call* call, void** state);
+  void (*destroy_state)(void* state);
+
+  /* On a device it may only enqueue. GRAFT_INVALID_INPUT for an index that is out of range, from
+   * here or from `conclude`. */
+  graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
+
+  /* Optional. Follows `run`, with the same arguments, once the device has finished what that
+   * enqueued. It reports what the work has found and how long it took, so that `run` never has to
+   * wait. It enqueues nothing, and may be left out when the inference fails. */
+  graft_code (*conclude)(void* partition, void* state, const graft_call* call,
+                         const graft_run* run);
+
+  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
+  graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
+                             double* gflops);
+} graft_runtime;
+
+#endif
