@@ -12,6 +12,8 @@ constexpr size_t kLeastBatch = 4;
 constexpr size_t kMostOutstanding = 16;
 // A strategy that proposes this many known or invalid configurations in a row has nothing new.
 constexpr int kMostRepeats = 1000;
+// Of the time, for trying the runners-up in the whole model.
+constexpr double kShareOfRunnersUp = 0.25;
 
 // Time for each trial so far, so that a task's trials grow in proportion to its time.
 double priority_of(const Study& study) {
@@ -69,7 +71,8 @@ void Tuner::search() {
 bool Tuner::has_budget() const {
   if (options_.trials > 0 && proposed_ >= options_.trials) return false;
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const double reserve = std::min(seconds_to_confirm(true), (options_.seconds - search_start_) / 2);
+  const double reserve = std::min(seconds_to_confirm(true) + (kShareOfRunnersUp * options_.seconds),
+                                  (options_.seconds - search_start_) / 2);
   return seconds_spent() + std::max(0.0, reserve) < options_.seconds;
 }
 

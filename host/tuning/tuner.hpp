@@ -100,7 +100,8 @@ class Tuner {
   double seconds_to_confirm(bool with_finals) const;
   std::vector<Configuration> hold_finals(Study& study);
   Constant model_with(const Contenders& contenders, size_t rank);
-  void narrow_in_model(Contenders& contenders);
+  void narrow_in_model(const Constant& defender, Contenders& contenders, const Contenders& others);
+  void try_runners_up(Contenders& winners);
   bool is_model_faster(const Contenders& contenders);
   void store_choices();
 

@@ -51,16 +51,8 @@ class Model:
         self.on("compile", None, "-o", artifact, "--no-cache", "--no-fallback", *flags)
         return artifact
 
-    def times(self, *artifacts: Path) -> list[float]:
-        """Benches them in turn, so that drift meets all alike."""
-        rounds = [
-            [
-                json.loads(self.on("bench", artifact, "--json"))["median_ms"]
-                for artifact in artifacts
-            ]
-            for _ in range(self.args.rounds)
-        ]
-        return [median(column) for column in zip(*rounds, strict=True)]
+    def time(self, artifact: Path) -> float:
+        return float(json.loads(self.on("bench", artifact, "--json", "--runs=30"))["median_ms"])
 
 
 def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
@@ -72,15 +64,18 @@ def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             model = Model(args, target, name, Path(scratch))
             database = model.scratch / "tuning.db"
-            summary = model.tune(database, "--seconds", seconds, *start)
+            strategy = ["--strategy", args.strategy] if args.strategy else []
+            summary = model.tune(database, "--seconds", seconds, *strategy, *start)
             artifacts = [model.compile("untuned"), model.compile("tuned", "--db", database, *start)]
-            if start:
-                artifacts.append(model.compile("start", *start))
-            untuned, tuned, *first = model.times(*artifacts)
-        times = " | ".join(f"{ms:.2f}" for ms in (*(first or [untuned]), untuned, tuned))
+            # In turn, so that drift meets both alike.
+            rounds = [[model.time(artifact) for artifact in artifacts] for _ in range(args.rounds)]
+            untuned, tuned = map(median, zip(*rounds, strict=True))
+            first = model.time(model.compile("start", *start)) if start else untuned
+        speed = median(before / after for before, after in rounds)
+        times = " | ".join(f"{ms:.2f}" for ms in (first, untuned, tuned))
         row = f"{target} | {name} | {summary['seconds']:.0f} | {summary['trials']} | {times}"
-        print(f"| {row} | {untuned / tuned:.2f}x |", flush=True)
-        if untuned / tuned < least:
+        print(f"| {row} | {speed:.2f}x |", flush=True)
+        if speed < least:
             short.append(case)
     if short:
         sys.exit(f"below {least:.0%} of the untuned speed: {', '.join(short)}")
@@ -129,10 +124,12 @@ def main() -> None:
     parser.add_argument("--graft", type=Path, default=Path("build/bin/graft"))
     parser.add_argument("--models", type=Path, required=True)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     commands = parser.add_subparsers(dest="command", required=True)
     for name in ("recover", "gain"):
-        commands.add_parser(name).add_argument("cases", nargs="*", default=CASES)
+        comparing = commands.add_parser(name)
+        comparing.add_argument("cases", nargs="*", default=CASES)
+        comparing.add_argument("--strategy", choices=STRATEGIES)
     drawing = commands.add_parser("plot")
     drawing.add_argument("-o", "--output", type=Path, required=True)
     drawing.add_argument("--model", default="resnet18")
