@@ -105,6 +105,11 @@ def manifest() -> Iterator[bytes]:
         "config": {"p.n": 2, "p.on": True},
     }
     order = {"phase": "lower", "requires": ["q"], "after": ["q"], "before": ["r"]}
+    attribute = {"name": "a", "type": "floats", "default": [0.5]}
+    op = {"kind": "op", "name": "p.Op", "inputs": 2, "outputs": 2, "attributes": [attribute]}
+    lossy = {"kind": "codegen", "name": "lossy", "tolerance": 0.1, "lossy_if": "p.on"}
+    flag = {"key": "p.on", "default": False}
+    yield json.dumps({"name": "p", "provides": [op, lossy], "config": [flag]}).encode()
     plugin = {
         "name": "p",
         "version": "1.0",

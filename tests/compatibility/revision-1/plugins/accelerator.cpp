@@ -110,9 +110,7 @@ struct Product {
     return weights + (column / panel * panel * depth) + (row * panel) + (column % panel);
   }
   // The simulated time is least for panels of 8 in bursts.
-  uint64_t nanoseconds() const {
-    return rows * depth * columns * (1 + std::abs(panel - 8) + (burst ? 0 : 2));
-  }
+  uint64_t nanoseconds() const { return 200'000 * (1 + std::abs(panel - 8) + (burst ? 0 : 2)); }
 };
 
 struct Codegen {
@@ -224,6 +222,7 @@ class Partition {
         }
       }
       results.push_back(std::move(result));
+      std::this_thread::sleep_for(std::chrono::nanoseconds(product.nanoseconds()));
     }
   }
 
