@@ -118,7 +118,7 @@ graft_code graft_source_visit_inputs(graft_source* source, const graft_compile_o
   return api_call([&] {
     const std::vector<DeclaredInput> inputs = concerning(required(source).source.name(), [&] {
       return source->source.inputs(current_context(*source->session),
-                                   Request(read_growable(options)));
+                                   Request(read_request(options)));
     });
     for (const DeclaredInput& input : inputs) visit_input(input, required(visit), self);
   });
@@ -129,7 +129,7 @@ graft_code graft_source_compile(graft_source* source, const graft_compile_option
   return api_call([&] {
     const auto& [session, stored] = required(source);
     graft_model*& result = required(model);
-    result = new graft_model{compile(*session, stored, read_growable(options)), stored.name()};
+    result = new graft_model{compile(*session, stored, read_request(options)), stored.name()};
   });
 }
 
@@ -139,7 +139,7 @@ graft_code graft_source_optimize(graft_source* source, const graft_compile_optio
   return api_call([&] {
     const auto& [session, stored] = required(source);
     required(text.write);
-    optimize(*session, stored, read_growable(options), names_of(passes, pass_count), element_limit,
+    optimize(*session, stored, read_request(options), names_of(passes, pass_count), element_limit,
              text);
   });
 }
@@ -148,7 +148,7 @@ graft_code graft_source_draw(graft_source* source, const graft_compile_options* 
                              const graft_str* passes, uint64_t pass_count, graft_writer dot) {
   return api_call([&] {
     const auto& [session, stored] = required(source);
-    write_text(dot, draw(*session, stored, read_growable(options), names_of(passes, pass_count)));
+    write_text(dot, draw(*session, stored, read_request(options), names_of(passes, pass_count)));
   });
 }
 
@@ -159,7 +159,7 @@ graft_code graft_source_export(graft_source* source, const graft_compile_options
     const auto& [session, stored] = required(source);
     required(take);
     for (const auto& [file, content] :
-         export_library(*session, stored, read_growable(options), view(name)))
+         export_library(*session, stored, read_request(options), view(name)))
       take(self, borrow(file), {content.bytes().data(), content.bytes().size()});
   });
 }
@@ -194,7 +194,7 @@ graft_code graft_model_load(graft_model* model) {
 }
 
 graft_code graft_model_run(graft_model* model, const graft_run_options* options) {
-  return with_executor(model, [&](Executor& executor) { executor.run(read_growable(options)); });
+  return with_executor(model, [&](Executor& executor) { executor.run(read_request(options)); });
 }
 
 graft_code graft_model_measure_peak(graft_model* model, graft_str backend, double* gflops) {

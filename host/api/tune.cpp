@@ -89,7 +89,7 @@ void run_tuner(Tuner& tuner, graft_writer summary) {
 graft_code graft_source_extract_tasks(graft_source* source, const graft_compile_options* options,
                                       graft_writer json) {
   return api_call([&] {
-    const graft_compile_options given = read_growable(options);
+    const graft_compile_options given = read_request(options);
     required(json.write);
     std::optional<Records> records = read_records(given.database);
     with_optimized(*required(source).session, source->source, given, [&](const Optimized& model) {
@@ -107,8 +107,8 @@ graft_code graft_source_tune(graft_source* source, const graft_compile_options* 
                              const graft_tune_options* tune) {
   return api_call([&] {
     const auto started = std::chrono::steady_clock::now();
-    const graft_compile_options given = read_growable(options);
-    const graft_tune_options how = read_growable(tune);
+    const graft_compile_options given = read_request(options);
+    const graft_tune_options how = read_request(tune);
     if (given.database.length == 0) throw usage_error("tuning needs the path of a database");
     const fs::path path = to_path(given.database);
     // A misspelt name should neither wait for the passes nor leave a file.

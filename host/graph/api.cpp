@@ -94,7 +94,7 @@ int32_t has_op(const graft_graph* graph, graft_str op) {
 
 graft_code add_node(graft_graph* graph, const graft_node_spec* given, graft_node* id) {
   return graph_call([&] {
-    const graft_node_spec spec = read_growable(given);
+    const graft_node_spec spec = read_request(given);
     *id = Graph::of(graph).add_node(view(spec.op), {spec.inputs, spec.input_count},
                                     {spec.attributes, spec.attribute_count}, view(spec.source));
   });

@@ -117,7 +117,7 @@ class Import : public graft_import {
   }
   void add_control_node(const graft_node_spec* given, const uint32_t* ids, uint64_t count,
                         graft_node* node) {
-    const graft_node_spec spec = read_growable(given);
+    const graft_node_spec spec = read_request(given);
     *node = bodies.add_control(view(spec.op), {spec.inputs, spec.inputs + spec.input_count},
                                {ids, count}, view(spec.source));
   }

@@ -66,10 +66,9 @@ Table Extension::table() const {
                         "', but the plugin has no table for it under ", interface);
   }
   const Table table = read_growable(given);
-  if (given->size == 0 || !is_complete(table)) {
-    throw invalid_input("the ", interface, " table of '", name(),
-                        "' lacks a function that is not optional, or its size is not set");
-  }
+  const std::string subject = concat("the ", interface, " table of '", name(), "'");
+  if (given->size == 0) throw invalid_input(subject, " has no size set");
+  if (!is_complete(table)) throw invalid_input(subject, " lacks a function that is not optional");
   return table;
 }
 

@@ -24,18 +24,18 @@ class Offer : public graft_offer {
  private:
   bool is_open(graft_node node) const { return node < is_open_.size() && is_open_[node]; }
 
-  static int32_t take(graft_offer* handle, const graft_node* nodes, uint64_t count) {
+  static graft_code take(graft_offer* handle, const graft_node* nodes, uint64_t count) {
     Offer& offer = *static_cast<Offer*>(handle);
     const std::span group(nodes, count);
     if (!std::ranges::all_of(group, [&](graft_node node) { return offer.is_open(node); }) ||
         !offer.clusters_.merge(group)) {
-      return 0;
+      return GRAFT_UNSUPPORTED;
     }
     for (const graft_node node : group) {
       offer.is_open_[node] = false;
       offer.claims.is_claimed[node] = true;
     }
-    return 1;
+    return GRAFT_OK;
   }
 
   static void leave(graft_offer* handle, graft_node node, graft_str reason) {
@@ -115,8 +115,9 @@ class LoadedCodegen : public Codegen {
       if (library.empty()) return table_.compile(instance_, call, loan.handle(), &builder);
       std::vector<graft_str> outputs(partition.outputs().size());
       std::ranges::transform(partition.output_names(), outputs.begin(), borrow);
-      return table_.export_library(instance_, call, loan.handle(), borrow(library), outputs.data(),
-                                   &builder);
+      const graft_export request{sizeof request, loan.handle(), borrow(library), outputs.data(),
+                                 outputs.size()};
+      return table_.export_library(instance_, call, &request, &builder);
     });
     return sections;
   }

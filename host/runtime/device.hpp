@@ -1,6 +1,8 @@
 // Open devices. device.h states what each function does; here they throw.
 #pragma once
 
+#include <atomic>
+
 #include "context/call.hpp"
 
 namespace graft::host {
@@ -35,12 +37,25 @@ class Device {
   void download(void* buffer, void* target, size_t size) const {
     call(table_.download, instance_, buffer, 0, target, size);
   }
-  void finish() const { call(table_.finish, instance_); }
+
+  // Concurrent runs share the queue, so any of them may be told of another's failure. Each notes
+  // this count when it starts, and fails if there have been more by the time that it has finished.
+  uint64_t failure_count() const { return failure_count_; }
+  void finish(uint64_t earlier_failures) const {
+    const std::lock_guard lock(mutex_);
+    try {
+      call(table_.finish, instance_);
+    } catch (const Error& error) {
+      last_failure_ = error;
+      ++failure_count_;
+    }
+    if (failure_count_ != earlier_failures) throw *last_failure_;
+  }
 
   // For the way out of a failure, which a second one must not hide.
   void drain() const {
     try {
-      finish();
+      finish(failure_count());
     } catch (const Error& error) {
       context_.log.write(GRAFT_LOG_DEBUG, error.what());
     }
@@ -62,6 +77,9 @@ class Device {
   Extension extension_;
   graft_device table_;
   void* instance_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::atomic<uint64_t> failure_count_ = 0;
+  mutable std::optional<Error> last_failure_;
 };
 
 // By name. A compile that has opened some hands them on to its model.

@@ -85,6 +85,8 @@ class Executor::Frame {
 
   void run(const graft_run_options& options) {
     options_ = &options;
+    for (size_t i = 0; i < earlier_failures_.size(); ++i)
+      earlier_failures_[i] = executor_.devices_[i]->failure_count();
     try {
       start();
       for (size_t i = 0; i < stages_.size(); ++i) run_stage(i);
@@ -261,7 +263,7 @@ class Executor::Frame {
 
   void wait_for(DeviceId device) {
     if (!is_busy_[device]) return;
-    executor_.devices_[device]->finish();
+    executor_.devices_[device]->finish(earlier_failures_[device]);
     is_busy_[device] = false;
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (stages_[i].is_in_flight && executor_.plan_.steps[i].device == device)
@@ -320,6 +322,7 @@ class Executor::Frame {
   const Program& program_;
   Sizes sizes_;
   const graft_run_options* options_ = nullptr;
+  std::vector<uint64_t> earlier_failures_ = std::vector<uint64_t>(executor_.devices_.size());
   std::vector<bool>
       is_busy_;  // By device: whether this run has enqueued work since it last waited.
   std::vector<void*> outputs_;

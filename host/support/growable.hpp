@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "graft/cxx/error.hpp"
+
 namespace graft::host {
 
 // A copy with zeros for the members that its maker did not know. Null gives all zeros.
@@ -16,11 +18,23 @@ Struct read_growable(const Struct* given) {
   return complete;
 }
 
-// Writes the members that the caller knows.
+// The same, for a struct whose later members would change what is asked for.
+template <class Struct>
+Struct read_request(const Struct* given) {
+  const auto* bytes = reinterpret_cast<const unsigned char*>(given);
+  for (uint64_t at = sizeof(Struct); given && at < given->size; ++at) {
+    if (bytes[at] != 0) throw unsupported("the call sets an option that needs a newer Graft");
+  }
+  return read_growable(given);
+}
+
+// Writes the members that both know, and zeroes those that only the caller does.
 template <class Struct>
 void write_growable(Struct* target, Struct value) {
-  value.size = target->size;
-  std::memcpy(target, &value, std::min<uint64_t>(value.size, sizeof value));
+  const uint64_t room = target->size;
+  value.size = std::min<uint64_t>(room, sizeof value);
+  std::memset(static_cast<void*>(target), 0, room);
+  std::memcpy(target, &value, value.size);
 }
 
 }  // namespace graft::host

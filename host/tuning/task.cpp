@@ -100,8 +100,9 @@ Space::Space(const graft_space& stated)
                          " features");
   if (!assess_) feature_count = 0;
   stored_.resize(knob_count);
-  for (size_t i = 0; i < knob_count; ++i) copy(stated.knobs[i], stored_[i]);
-  knobs = knobs_.data();
+  for (size_t i = 0; i < knob_count; ++i) copy(read_growable(stated.knobs[i]), stored_[i]);
+  for (const graft_knob& knob : knobs_) listed_.push_back(&knob);
+  knobs = listed_.data();
   assess = [](void* self, const uint32_t* config, double* features) -> int32_t {
     const Space& space = *static_cast<const Space*>(self);
     return space.is_in_range(config) &&
@@ -129,8 +130,8 @@ void Space::copy(const graft_knob& stated, Stored& stored) {
     is_sound &= stated.kind == GRAFT_KNOB_FLAG && stated.value_count == 2;
   }
   if (!is_sound) throw internal_error("the knob '", stored.name, "' is malformed, or listed twice");
-  knobs_.push_back({borrow(stored.name), stated.kind, stated.value_count, stated.default_index,
-                    stored.numbers.data(), stored.label_views.data()});
+  knobs_.push_back({sizeof(graft_knob), borrow(stored.name), stated.kind, stated.value_count,
+                    stated.default_index, stored.numbers.data(), stored.label_views.data()});
   defaults_.push_back(stated.default_index);
 }
 

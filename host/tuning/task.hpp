@@ -43,6 +43,7 @@ class Space : public graft_space {
   decltype(graft_space::assess) assess_;
   std::vector<Stored> stored_;
   std::vector<graft_knob> knobs_;
+  std::vector<const graft_knob*> listed_;
   Configuration defaults_;
 };
 

@@ -130,6 +130,11 @@ std::vector<double> drifts_of(const Compilation& compilation, const Expectation&
   return drifts;
 }
 
+std::string label_of_output(const Graph& graph, size_t index) {
+  const graft_node producer = graph.value(graph.outputs()[index]).producer;
+  return concat("output ", index, producer == GRAFT_NONE ? "" : ", from " + graph.label(producer));
+}
+
 // The tolerance of the narrowest type that it computes in.
 double rounding_in(const Graph& graph) {
   double tolerance = 0;
@@ -187,7 +192,8 @@ void judge(const Compilation& compilation, const Expectation& expected, const Ho
       const HostTensor& right = expected.outputs[i];
       const double allowed =
           is_float(right.type.dtype) ? std::max(kLeastAllowed, tolerance * scale_of(right)) : 0;
-      compare(outputs.at(i), right, allowed + (kLeeway * drifts[i]));
+      concerning(label_of_output(expected.graph, i),
+                 [&] { compare(outputs.at(i), right, allowed + (kLeeway * drifts[i])); });
     }
   };
   try {

@@ -60,8 +60,10 @@ void compare(const HostTensor& got, const HostTensor& expected, double allowed) 
     if ((is_float(dtype) || allowed > 0) &&
         (std::abs(is - should_be) <= allowed || (std::isnan(is) && std::isnan(should_be))))
       continue;
-    throw Error(GRAFT_WRONG_ANSWER, concat("element ", i, " of an output of type ", dtype, shape,
-                                           " is ", is, ", and should be ", should_be));
+    throw Error(GRAFT_WRONG_ANSWER,
+                concat("element ", i, " of an output of type ", dtype, shape, " is ", is,
+                       ", and should be ", should_be,
+                       allowed > 0 ? concat(" within ", static_cast<float>(allowed)) : ""));
   }
 }
 

@@ -104,7 +104,7 @@ void PartitionVerifier::check(const Subgraph& part, Partition partition) {
     if (error.code() == GRAFT_CANCELLED) throw;
     // `unsupported` would pass for declining it.
     throw Error(error.code() == GRAFT_UNSUPPORTED ? GRAFT_BUILD_ERROR : error.code(),
-                concat(subject, " does not run: ", error.what()));
+                concat(subject, " does not run on its runtime: ", error.what()));
   }
   try {
     expected.graph = bind_symbols(part.graph, symbols_);

@@ -79,8 +79,14 @@ function(graft_install)
 
   install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE
     DESTINATION share/doc/graft COMPONENT sdk)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/sdk/examples
-    DESTINATION share/doc/graft USE_SOURCE_PERMISSIONS COMPONENT sdk)
+  # As in the source, so that the manual's links hold.
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/graft COMPONENT sdk)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/sdk/examples
+    DESTINATION share/doc/graft/sdk USE_SOURCE_PERMISSIONS COMPONENT sdk)
+  file(CREATE_LINK ../../../../include ${generated}/include SYMBOLIC)
+  install(FILES ${generated}/include DESTINATION share/doc/graft/sdk COMPONENT sdk)
+  install(FILES ${PROJECT_SOURCE_DIR}/tests/sdk/accelerator.cpp
+    DESTINATION share/doc/graft/tests/sdk COMPONENT sdk)
   foreach(component runtime compiler sdk)
     install(FILES ${PROJECT_SOURCE_DIR}/LICENSE
       DESTINATION share/doc/graft-${component} RENAME copyright COMPONENT ${component})

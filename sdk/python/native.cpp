@@ -299,9 +299,9 @@ class PythonInstrument : public Instrument {
     const py::gil_scoped_acquire locked;
     const auto lent = std::make_shared<LentGraph>(LentGraph{event ? &event->graph : nullptr});
     try {
-      const py::object result =
-          event ? object_(name, to_python(event->pass), event->milliseconds, event->failed, lent)
-                : object_(name);
+      const py::object result = event ? object_(name, to_python(event->pass), event->milliseconds,
+                                                event->outcome != GRAFT_OK, lent)
+                                      : object_(name);
       lent->graph = nullptr;
       return result.cast<bool>();
     } catch (const py::error_already_set& error) {
@@ -360,7 +360,10 @@ void bind_session(py::module_& module) {
       .def("context_json", &Session::context_json, Unlocked())
       .def("is_default_context", &Session::is_default_context)
       .def("open", &Session::open, Unlocked())
-      .def("open_memory", &Session::open_memory, Unlocked(), py::keep_alive<0, 2>());
+      .def("open_memory",
+           static_cast<embed::Source (Session::*)(std::string_view, std::string_view) const>(
+               &Session::open_memory),
+           Unlocked(), py::keep_alive<0, 2>());
 }
 
 void bind_context(py::module_& module) {

@@ -15,7 +15,7 @@ from pycparser import c_ast, c_generator, c_parser
 
 SOURCE = Path(__file__).resolve().parents[2]
 RECORD = Path(__file__).with_name("abi.txt")
-SYSTEM_TYPES = "size_t int32_t uint32_t int64_t uint64_t".split()
+SYSTEM_TYPES = ["size_t", "int32_t", "uint32_t", "int64_t", "uint64_t"]
 
 
 def output_of(*words, text=None):

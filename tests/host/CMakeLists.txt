@@ -17,6 +17,7 @@ target_compile_definitions(host_test PRIVATE
   SDK="${PROJECT_SOURCE_DIR}/sdk")
 
 graft_add_test(thread_pool_test SOURCES thread_pool_test.cpp LIBRARIES graft_host)
+graft_add_test(growth_test SOURCES growth_test.cpp LIBRARIES graft_host)
 graft_add_test(format_test SOURCES format_test.cpp LIBRARIES graft_host)
 
 graft_add_test(deployment_test SOURCES deployment_test.cpp LIBRARIES graft_test_support)

@@ -1,7 +1,6 @@
 // A backend has to compile all that it claims, and compute what `reference` does.
 #include <future>
 #include <map>
-#include <set>
 
 #include "check/examination.hpp"
 #include "samples/compare.hpp"
@@ -86,7 +85,8 @@ class BackendCheck {
   void report_effect() {
     exam_.begin("effect", "");
     std::string ops;
-    for (const std::string& op : compiled_ops_) ops += concat(ops.empty() ? "" : ", ", op);
+    for (const auto& [op, count] : compiled_ops_)
+      ops += concat(ops.empty() ? "" : ", ", count, ' ', op);
     if (!ops.empty()) return exam_.report(Status::ok, "it compiled " + ops);
     exam_.report(Status::warning, "it compiled nothing",
                  "Its kernels are untested. Give --model a model or graph text that it takes.");
@@ -149,7 +149,8 @@ class BackendCheck {
     for (const Json& partition : report["partitions"]) {
       if (partition["backend"] != exam_.name()) continue;
       ++partition_count_;
-      for (const auto& [op, count] : partition["ops"].items()) compiled_ops_.insert(op);
+      for (const auto& [op, count] : partition["ops"].items())
+        compiled_ops_[op] += count.get<size_t>();
     }
     return partition_count_ > earlier;
   }
@@ -181,7 +182,7 @@ class BackendCheck {
   Examination& exam_;
   std::vector<Case> taken_;
   size_t partition_count_ = 0;
-  std::set<std::string> compiled_ops_;
+  std::map<std::string, size_t> compiled_ops_;
   std::map<std::string, Refusal> refusals_;  // By op.
 };
 

@@ -150,7 +150,7 @@ void check_loading(Examination& exam) {
       return exam.entry()(borrow(concat("graft.", provision.value("kind", ""), '/', revision)),
                           borrow(provision.value("name", "")));
     };
-    if (find("999")) throw Fault("it offers a table for a revision that it cannot know", "");
+    if (find("999")) throw Fault("it gives a table for any interface that it is asked for", "");
     const auto* size = static_cast<const uint64_t*>(find("1"));
     constexpr uint64_t kLargestTable = 4096;
     if (size && (*size % sizeof(void*) != 0 || *size > kLargestTable))

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 
 #include <fstream>
+#include <map>
+#include <set>
 
 #include "console.hpp"
 #include "graft/cxx/context.hpp"
@@ -84,6 +86,7 @@ Examination::Examination(Job& job, const Json& manifest, const Json& provision,
 
 void Examination::conduct(void (*steps)(Examination&)) {
   const auto fail = [&](std::string_view message, std::string_view fix) {
+    if (message.starts_with(source_name_ + ": ")) message.remove_prefix(source_name_.size() + 2);
     report(Status::failed, concat(step_.message, ": ", message), concat(fix, " ", step_.fix));
   };
   try {
@@ -112,12 +115,21 @@ void Examination::begin(std::string check, std::string doing, std::string fix) {
 void Examination::begin(const Case& tried) {
   step_ = stage_;
   step_.message += concat(step_.message.empty() ? "on " : ", on ", tried.name);
-  if (!tried.text.empty()) {
-    const std::filesystem::path file = folder_ / (name_ + ".txt");
+  const std::filesystem::path file = folder_ / (name_ + ".txt");
+  if (tried.text.empty()) {
+    std::filesystem::remove(file);
+  } else {
     std::ofstream(file) << tried.text;
-    step_.fix += concat(step_.fix.empty() ? "" : " ", "The graph is in ", file.string(),
-                        "; give it to --model to try just that.");
+    step_.fix +=
+        concat(" The graph is in ", file.string(), "; '--graphs 0 --model FILE' tries just that.");
   }
+  if (const std::string kind = provision_.value("kind", "");
+      kind == "pass" || kind == "codegen" || kind == "runtime") {
+    step_.fix +=
+        concat(" In one process, for a debugger: graft ", kind == "pass" ? "opt" : "bench",
+               " FILE --verify --plugin PATH ", kind == "pass" ? "--passes " : "--target ", name_);
+  }
+  source_name_ = tried.text.empty() ? tried.name : "graph";
   reporter_.begin(step_, seconds() * (tried.text.empty() ? kModelFactor : 1));
 }
 
@@ -192,9 +204,19 @@ void Examination::for_each_graph(const std::function<void(const Case&)>& use) {
     use(tried);
   };
   const int64_t count = options().checked_graphs.value_or(kDefaultGraphs);
-  for (int64_t seed = 1; seed <= count; ++seed) {
+  // After those, up to half as many again that have an op which has been rare so far.
+  constexpr int kEnough = 5;
+  std::map<std::string, int> graphs_with;
+  for (int64_t seed = 1, left = count + (count / 2); seed <= 5 * count && left > 0; ++seed) {
     const samples::Sample sample = samples::generate(seed);
+    std::set<std::string> ops;
+    for (const samples::Definition& value : sample.values) ops.insert(value.op);
+    if (seed > count &&
+        std::ranges::all_of(ops, [&](const auto& op) { return graphs_with[op] >= kEnough; }))
+      continue;
+    for (const std::string& op : ops) ++graphs_with[op];
     try_on({concat("generated graph ", seed), sample.text(), sample.inputs()});
+    --left;
   }
   if (count > 0 && manifest_["symbolic_extents"]) std::ranges::for_each(open_cases(), try_on);
 }

@@ -88,6 +88,7 @@ class Examination {
   const Reporter& reporter_;
   Finding stage_;  // The check, and the advice for any fault in it.
   Finding step_;
+  std::string source_name_;  // What the host puts before its messages.
   std::optional<embed::Session> session_;
 };
 

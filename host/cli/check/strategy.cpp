@@ -1,5 +1,6 @@
 // A strategy has to propose valid configurations, whatever it is told of them.
 #include <cmath>
+#include <list>
 #include <set>
 
 #include "check/examination.hpp"
@@ -14,10 +15,13 @@ constexpr uint64_t kBatch = 4;
 // A tile whose sides share a number of registers.
 class TileSpace : public graft_space {
  public:
-  explicit TileSpace(int64_t registers)
-      : graft_space{sizeof(graft_space), kKnobs.data(), kKnobs.size(), 2, this,
-                    assess_tile,         nullptr},
-        registers_(registers) {}
+  TileSpace(int64_t registers, Host host)
+      : graft_space{sizeof(graft_space), nullptr, kKnobs.size(), 2, this, assess_tile, nullptr},
+        registers_(registers) {
+    for (const graft_knob& knob : kKnobs)
+      listed_.push_back(resized_.emplace_back(knob, host).as<graft_knob>());
+    knobs = listed_.data();
+  }
 
   bool is_in_range(const uint32_t* config) const {
     return std::ranges::all_of(
@@ -43,12 +47,14 @@ class TileSpace : public graft_space {
   static inline const std::array<graft_str, 3> kOrders{borrow("rows"), borrow("columns"),
                                                        borrow("blocks")};
   static inline const std::array<graft_knob, 5> kKnobs{
-      {{borrow("rows"), GRAFT_KNOB_NUMBER, 7, 0, kSides.data(), nullptr},
-       {borrow("columns"), GRAFT_KNOB_NUMBER, 7, 0, kSides.data(), nullptr},
-       {borrow("prefetch"), GRAFT_KNOB_FLAG, 2, 0, nullptr, nullptr},
-       {borrow("order"), GRAFT_KNOB_LABEL, 3, 0, nullptr, kOrders.data()},
-       {borrow("fixed"), GRAFT_KNOB_NUMBER, 1, 0, kSides.data(), nullptr}}};
+      {{sizeof(graft_knob), borrow("rows"), GRAFT_KNOB_NUMBER, 7, 0, kSides.data(), nullptr},
+       {sizeof(graft_knob), borrow("columns"), GRAFT_KNOB_NUMBER, 7, 0, kSides.data(), nullptr},
+       {sizeof(graft_knob), borrow("prefetch"), GRAFT_KNOB_FLAG, 2, 0, nullptr, nullptr},
+       {sizeof(graft_knob), borrow("order"), GRAFT_KNOB_LABEL, 3, 0, nullptr, kOrders.data()},
+       {sizeof(graft_knob), borrow("fixed"), GRAFT_KNOB_NUMBER, 1, 0, kSides.data(), nullptr}}};
   int64_t registers_;
+  std::list<Resized> resized_;
+  std::vector<const graft_knob*> listed_;
 };
 
 struct Scenario {
@@ -64,7 +70,7 @@ class Search {
       : table_(table),
         call_(call),
         scenario_(scenario),
-        space_(scenario.registers),
+        space_(scenario.registers, scenario.host),
         lent_(static_cast<const graft_space&>(space_), scenario.host) {
     expect_success("create",
                    table.create(table.data, call, lent_.as<graft_space>(), 1, &instance_));

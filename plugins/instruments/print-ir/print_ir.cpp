@@ -21,7 +21,7 @@ void print(std::string_view moment, const graft::PassEvent& event, const graft::
   if (!chosen.empty() && std::ranges::find(chosen, event.pass) == chosen.end()) return;
   const int64_t limit = context.get_int("print-ir.elements");
   context.log(GRAFT_LOG_OUTPUT, "# ", moment, " ", event.pass,
-              event.failed ? ", which failed and was rolled back\n" : "\n",
+              event.outcome != GRAFT_OK ? ", which failed and was rolled back\n" : "\n",
               event.graph.to_text(limit < 0 ? UINT64_MAX : static_cast<uint64_t>(limit)));
 }
 

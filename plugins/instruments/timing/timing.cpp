@@ -17,7 +17,7 @@ struct Row {
   void add(const graft::PassEvent& event) {
     milliseconds += event.milliseconds;
     ++runs;
-    failures += event.failed;
+    failures += event.outcome != GRAFT_OK;
   }
 };
 

@@ -1,9 +1,13 @@
 /* The vocabulary of every Graft interface: codes, text, element types and tensors.
  *
  * A struct whose first member is `size` only ever grows. Whoever makes one sets `size` to its own
- * sizeof; a reader treats members past that size as zero, and a writer leaves them alone. Structs
- * without `size` never change, so they may be passed by value and in arrays. A function that takes
- * the struct which holds it needs that very pointer, not one to a copy. Enums may gain values.
+ * sizeof, and a reader treats members past that size as zero. Whoever fills in another's writes no
+ * more than that, zeroes the members that it does not know, and lowers `size` to what it does.
+ * Structs without `size` never change, so they may be passed by value and in arrays. A function
+ * that takes the struct which holds it needs that very pointer, not one to a copy.
+ *
+ * Enums may gain values. A code that is unknown is a failure. Element types, and kinds of extents
+ * and of attributes, belong to the op set, so a plugin meets only those of the revision it states.
  *
  * Unless a comment says otherwise, a pointer argument is borrowed until the function returns. */
 #ifndef GRAFT_BASE_H
@@ -56,7 +60,8 @@ enum {
   GRAFT_LOG_OUTPUT = 5 /* Text that the user asked for, such as a dump: shown as it is. */
 };
 
-/* UTF-8 text, not terminated. */
+/* Text, not terminated. `data` may be NULL if `length` is 0. It is meant as UTF-8, but paths, the
+ * names in a model and what goes through a writer may hold any bytes. */
 typedef struct graft_str {
   const char* data;
   uint64_t length;
@@ -113,12 +118,12 @@ enum {
 typedef struct graft_tensor {
   void* data;
   int32_t memory;
-  int32_t device_index;
+  int32_t device_index; /* 0. The config, not the tensor, chooses among several of a kind. */
   int32_t rank;
   graft_dtype dtype;
   const int64_t* shape;
   const int64_t* strides; /* NULL, or the strides of a dense row-major tensor, in elements. */
-  uint64_t byte_offset;
+  uint64_t byte_offset;   /* From `data` to the first element, in either kind of memory. */
 } graft_tensor;
 
 #endif

@@ -17,9 +17,10 @@ struct graft_offer {
   /* Nonzero if the nodes are the expansions of composites that this codegen left. */
   int32_t is_expansion;
 
-  /* Claims a group that stays together in one partition. Returns zero and claims nothing if a node
-   * is not on offer or already claimed, or if a path leaves the group and comes back. */
-  int32_t (*claim)(graft_offer* offer, const graft_node* nodes, uint64_t count);
+  /* Claims a group that stays together in one partition. It claims nothing and returns
+   * GRAFT_UNSUPPORTED if a node is not on offer or already claimed, or if a path leaves the group
+   * and comes back. The codegen then goes on with the other nodes. */
+  graft_code (*claim)(graft_offer* offer, const graft_node* nodes, uint64_t count);
 
   /* Says why a node is left, for the report. Nodes that get neither call are left too. */
   void (*decline)(graft_offer* offer, graft_node node, graft_str reason);
@@ -38,6 +39,15 @@ struct graft_payload_builder {
   /* For a codegen with tunable tasks: see tuning.h. NULL if all are to keep their defaults. */
   struct graft_tuning* tuning;
 };
+
+/* A model that is to become a library. */
+typedef struct graft_export {
+  uint64_t size;
+  const graft_graph* model; /* An input may be unused, and an output may have no elements. */
+  graft_str name;           /* A C identifier, which starts the library's symbols. */
+  const graft_str* output_names;
+  uint64_t output_count;
+} graft_export;
 
 typedef struct graft_codegen {
   uint64_t size;
@@ -65,10 +75,8 @@ typedef struct graft_codegen {
 
   /* Optional. Like `compile`, but for a whole model of static shapes whose nodes it has all
    * claimed, and into a library that runs without Graft. Each section becomes a file of that name,
-   * which has no '/'. `name` is a C identifier, and starts the library's symbols. An input may be
-   * unused, and an output may have no elements. */
-  graft_code (*export_library)(void* instance, const graft_call* call, const graft_graph* model,
-                               graft_str name, const graft_str* output_names,
+   * which has no '/'. */
+  graft_code (*export_library)(void* instance, const graft_call* call, const graft_export* request,
                                graft_payload_builder* builder);
 } graft_codegen;
 

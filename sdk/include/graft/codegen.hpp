@@ -1,5 +1,5 @@
 // Writing a codegen in C++: a class with these members, made from the context if it has such a
-// constructor. codegen.h states what each does.
+// constructor. All are public, and none is overloaded. codegen.h states what each does.
 //
 //   static constexpr uint64_t kPayloadVersion;
 //   void claim(graft::Offer&, const graft::Context&);
@@ -31,7 +31,7 @@ class Offer {
 
   bool claim(const std::vector<Node>& group) {
     const std::vector<graft_node> ids = detail::ids_of(group);
-    return offer_->claim(offer_, ids.data(), ids.size()) != 0;
+    return offer_->claim(offer_, ids.data(), ids.size()) == GRAFT_OK;
   }
   void decline(Node node, std::string_view reason) {
     offer_->decline(offer_, node.id(), borrow(reason));
@@ -87,14 +87,15 @@ namespace detail {
 template <class Codegen>
 constexpr decltype(graft_codegen::export_library) exporter() {
   if constexpr (requires { &Codegen::export_library; }) {
-    return [](void* self, const graft_call* call, const graft_graph* model, graft_str name,
-              const graft_str* output_names, graft_payload_builder* handle) {
+    return [](void* self, const graft_call* call, const graft_export* request,
+              graft_payload_builder* handle) {
       return guard(call, [&] {
-        const Graph graph(call, model);
         PayloadBuilder builder(handle);
         static_cast<Codegen*>(self)->export_library(
-            Export{graph, view(name), {output_names, graph.outputs().size()}}, builder,
-            Context(call));
+            Export{Graph(call, request->model),
+                   view(request->name),
+                   {request->output_names, request->output_count}},
+            builder, Context(call));
       });
     };
   }

@@ -1,10 +1,10 @@
 /* Reading and editing a graph. docs/graph.md specifies the ops and their attributes.
  *
  * Lifetime: a graph is lent for one call. Arrays and text read from it are valid until the next
- * edit. A constant's elements stay in place until the call returns. Threading: reads may run in
- * parallel; an edit needs the graph to itself. Failure: a function that fails changes nothing, and
- * `last_error` says why. The plugin may go on, or return that code. Editing a const graph or
- * passing a foreign handle gives GRAFT_INVALID_USAGE.
+ * edit, and may be given to that. A constant's elements stay in place until the call returns.
+ * Threading: reads may run in parallel; an edit needs the graph to itself. Failure: a function that
+ * fails changes nothing, and `last_error` says why. The plugin may go on, or return that code.
+ * Editing a const graph or passing a foreign handle gives GRAFT_INVALID_USAGE.
  *
  * Other plugins may add ops (op.h), so leave alone any node whose op you do not know. */
 #ifndef GRAFT_GRAPH_H
@@ -44,7 +44,8 @@ typedef struct graft_graph_api {
   int32_t (*has_op)(const graft_graph* graph, graft_str op);
 
   /* Adds a node and infers its outputs' types. GRAFT_INVALID_INPUT if it breaks the op's schema,
-   * GRAFT_UNSUPPORTED past one of the limits in docs/limits.md. */
+   * GRAFT_UNSUPPORTED past one of the limits in docs/limits.md, or if `spec` sets a member that
+   * this host does not know. */
   graft_code (*add_node)(graft_graph* graph, const graft_node_spec* spec, graft_node* node);
 
   /* Adds a constant of a static type, and lends its memory. Fill that in before the value is used;
@@ -54,7 +55,8 @@ typedef struct graft_graph_api {
 
   /* Makes all readers of `old_value`, graph outputs included, read `new_value`, of the same type.
    * Nodes that this leaves unused are removed. Their sources and metadata pass to the nodes behind
-   * `new_value` that have no source yet. */
+   * `new_value` that have no source yet. If `new_value` is made from `old_value`, that ties a
+   * cycle: to insert a node, make it from a copy of the old one, or use `set_input`. */
   graft_code (*replace)(graft_graph* graph, graft_value old_value, graft_value new_value);
 
   /* Makes one input of one node read another value of the same type. Removes nothing. */

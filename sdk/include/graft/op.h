@@ -16,8 +16,8 @@ typedef struct graft_op {
 
   /* Adds the nodes that compute `node` to `graph`, from ops of the op set, and writes a value for
    * each of its outputs, which take their types from these. `graph` holds nothing but the node's
-   * inputs, without their elements, and `node` has all its attributes. GRAFT_INVALID_INPUT if they
-   * break the op's rules.
+   * inputs, without their elements, and `node`, which edits leave as it is, has all its attributes.
+   * GRAFT_INVALID_INPUT if they break the op's rules.
    *
    * It is called often, possibly on several threads at once, and has to do the same each time. */
   graft_code (*expand)(void* data, const graft_call* call, graft_graph* graph,

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -21,9 +22,13 @@ using Configuration = std::vector<uint32_t>;
 // A cheap handle, valid for the life of the strategy.
 class Space {
  public:
-  explicit Space(const graft_space* space) : space_(space) {}
+  explicit Space(const graft_space* space)
+      : space_(space), knobs_(std::make_shared<std::vector<graft_knob>>()) {
+    for (const graft_knob* knob : std::span(space->knobs, space->knob_count))
+      knobs_->push_back(*knob);
+  }
 
-  std::span<const graft_knob> knobs() const { return {space_->knobs, space_->knob_count}; }
+  std::span<const graft_knob> knobs() const { return *knobs_; }
 
   Configuration defaults() const {
     Configuration config;
@@ -44,6 +49,7 @@ class Space {
 
  private:
   const graft_space* space_;
+  std::shared_ptr<std::vector<graft_knob>> knobs_;
 };
 
 struct Observation {

@@ -107,9 +107,13 @@ class Tuning {
       std::vector<graft_str>& own = labels[knobs.size()];
       for (const std::string& label : knob.labels) own.push_back(borrow(label));
       const auto preset = std::ranges::find(knob.values, knob.preset) - knob.values.begin();
-      knobs.push_back({borrow(knob.name), knob.kind, static_cast<uint32_t>(knob.values.size()),
-                       static_cast<uint32_t>(preset), knob.values.data(), own.data()});
+      knobs.push_back({sizeof(graft_knob), borrow(knob.name), knob.kind,
+                       static_cast<uint32_t>(knob.values.size()), static_cast<uint32_t>(preset),
+                       knob.values.data(), own.data()});
     }
+    std::vector<const graft_knob*> listed;
+    listed.reserve(knobs.size());
+    for (const graft_knob& knob : knobs) listed.push_back(&knob);
     const std::vector<graft_value> inputs = detail::ids_of(task.inputs);
     const std::vector<graft_value> outputs = detail::ids_of(task.outputs);
     std::vector<uint32_t> config(knobs.size());
@@ -118,7 +122,7 @@ class Tuning {
       kept.feature_count = task.assess(presets_of(task.knobs)).value_or(Features()).size();
 
     const graft_space space{sizeof space,
-                            knobs.data(),
+                            listed.data(),
                             knobs.size(),
                             kept.feature_count,
                             new detail::KeptSpace(kept),

@@ -32,7 +32,7 @@ enum {
   GRAFT_SEARCH_ENVIRONMENT = 1, /* The folders in GRAFT_PLUGIN_PATH. */
   GRAFT_SEARCH_USER = 2,        /* graft/plugins in the user's data folder. */
   GRAFT_SEARCH_BUNDLED = 4,     /* graft/plugins beside libgraft. */
-  GRAFT_SEARCH_ALL = 7
+  GRAFT_SEARCH_ALL = 0x7fffffff /* With any that a later release adds. */
 };
 
 typedef struct graft_session graft_session;

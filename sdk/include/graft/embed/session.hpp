@@ -66,6 +66,14 @@ class Session {
                                                graft_bytes{content.data(), content.size()},
                                                borrow(name)));
   }
+  // A temporary string is kept instead.
+  Source open_memory(std::same_as<std::string> auto&& content,
+                     std::string_view name = "model") const {
+    auto kept = std::make_unique<const std::string>(std::forward<decltype(content)>(content));
+    Source source = open_memory(*kept, name);
+    source.content_ = std::move(kept);
+    return source;
+  }
 
   graft_session* get() const { return handle_.get(); }
 

@@ -153,6 +153,8 @@ class Source {
   graft_source* get() const { return handle_.get(); }
 
  private:
+  friend class Session;
+
   static std::vector<graft_str> borrow_passes(
       const std::optional<std::vector<std::string>>& passes) {
     std::vector<graft_str> names = passes ? detail::borrow_all(*passes) : std::vector<graft_str>();
@@ -160,6 +162,7 @@ class Source {
     return names;
   }
 
+  std::unique_ptr<const std::string> content_;
   detail::Handle<graft_source, graft_source_release> handle_;
 };
 

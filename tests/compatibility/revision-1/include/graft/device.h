@@ -46,7 +46,8 @@ typedef struct graft_device {
                          void* target, uint64_t length);
 
   /* Waits for all that was enqueued before, and reports its failures. Even if it fails, none of
-   * that work touches the host's memory afterwards. */
+   * that work touches the host's memory afterwards. It gets one call at a time, and need report a
+   * failure only once: the host fails every run that was under way. */
   graft_code (*finish)(void* device, const graft_call* call);
 
   /* Optional. Calls `visit` for each piece of hardware, or fails as `open` would if there is none.

@@ -4,6 +4,7 @@
  * - It returns GRAFT_OK or a code. A failure changes nothing, and graft_last_error says why.
  * - It may be called from any thread, and on one object from several at once, unless it says not.
  * - Objects keep alive what they need, so they may be released in any order. NULL may be released.
+ * - Options that set a member which this release does not know are GRAFT_UNSUPPORTED.
  * - Text goes to a writer piece by piece, before the function returns. */
 #ifndef GRAFT_EMBED_H
 #define GRAFT_EMBED_H

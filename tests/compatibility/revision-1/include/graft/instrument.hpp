@@ -13,8 +13,8 @@ namespace graft {
 struct PassEvent {
   std::string_view pass;
   const Graph graph;
-  double milliseconds;  // Known after the pass, like `failed`.
-  bool failed;
+  double milliseconds;  // Known after the pass, like `outcome`.
+  graft_code outcome;
 };
 
 class Instrument {
@@ -29,8 +29,7 @@ class Instrument {
 namespace detail {
 
 inline PassEvent to_event(const graft_call* call, const graft_pass_event* event) {
-  return {view(event->pass), Graph(call, event->graph), event->milliseconds,
-          event->outcome != GRAFT_OK};
+  return {view(event->pass), Graph(call, event->graph), event->milliseconds, event->outcome};
 }
 
 template <class Derived, void (Instrument::*Hook)(const PassEvent&, const Context&)>

@@ -3,7 +3,8 @@
  *
  * Rules for every function in a plugin's tables:
  * - It returns GRAFT_OK, or a code after giving the cause to `fail`. The host decides what follows.
- * - If one of the host's functions fails, it may just return that code: the host knows the cause.
+ * - If one of the host's functions fails on the call's own thread, it may just return that code:
+ *   the host knows the cause.
  * - An instance gets one call at a time, though not always on the same thread. Several instances
  *   may be at work at once.
  * - No exception or longjmp leaves it. */

@@ -28,7 +28,7 @@ typedef struct graft_payload {
 typedef struct graft_kernel_event {
   uint64_t size;
   graft_str name;
-  graft_str sources; /* The model's nodes that it computes, separated by ", ". */
+  graft_str sources; /* The model's nodes that it computes, joined by ", " for people. */
   uint64_t start_ns; /* On CLOCK_MONOTONIC. */
   uint64_t duration_ns;
   uint64_t flops; /* Of the plain algorithm, with a multiply-add as two. */
@@ -80,7 +80,9 @@ typedef struct graft_runtime {
   graft_code (*create_state)(void* partition, const graft_call* call, void** state);
   void (*destroy_state)(void* state);
 
-  /* On a device it may only enqueue. GRAFT_INVALID_INPUT for an index that is out of range, from
+  /* On a device it may only enqueue. The tensors' memory and the state then stay this run's until
+   * the device has finished, but `run` itself, with its arrays and shapes, lasts only for the call.
+   * GRAFT_INVALID_INPUT for an index that is out of range, from
    * here or from `conclude`. */
   graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
 

@@ -3,7 +3,8 @@
 //   Partition(const graft::Payload&, const graft::Context&);
 //   void run(const graft::Run&, const graft::Context&) const;
 //
-// These are optional. With the first, `run` and `conclude` take a State& before all else.
+// These are optional, and count only if they are public and not overloaded. With the first, `run`
+// and `conclude` take a State& before all else.
 //
 //   State create_state(const graft::Context&) const;  // what one run writes; any type
 //   static void probe(const graft::Device&, const graft::Context&);

@@ -7,6 +7,7 @@
 
 #include "graft/graph.h"
 
+/* To a strategy, a kind that it does not know is `value_count` choices without an order. */
 typedef uint32_t graft_knob_kind;
 enum {
   GRAFT_KNOB_NUMBER = 1, /* One of `numbers`, which rise. Neighbours tend to behave alike. */
@@ -17,6 +18,7 @@ enum {
 /* Names and labels consist of letters, digits, '-', '_' and '.'. Records hold names and values, so
  * they stay valid when a knob gains values. */
 typedef struct graft_knob {
+  uint64_t size;
   graft_str name;
   graft_knob_kind kind;
   uint32_t value_count;
@@ -28,7 +30,7 @@ typedef struct graft_knob {
 /* A configuration is an array with one uint32_t for each knob: the index of its value. */
 typedef struct graft_space {
   uint64_t size;
-  const graft_knob* knobs; /* At least one. */
+  const graft_knob* const* knobs; /* At least one. */
   uint64_t knob_count;
   uint64_t feature_count;
   void* data;

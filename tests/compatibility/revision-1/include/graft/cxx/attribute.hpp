@@ -34,6 +34,8 @@ class Attribute {
       const auto* first = static_cast<const typename Elements::value_type*>(other.data);
       elements.assign(first, first + other.count);
     };
+    if (kind_ > GRAFT_ATTRIBUTE_EXTENTS)
+      throw unsupported("the attribute '", name_, "' is of a new kind");
     if (kind_ == GRAFT_ATTRIBUTE_STRING) {
       copy(text_);
     } else if (holds_floats()) {

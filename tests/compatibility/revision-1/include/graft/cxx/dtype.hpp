@@ -55,7 +55,7 @@ constexpr bool is_unsigned_integer(DType dtype) { return (to_c(dtype) & 0xff) ==
 constexpr bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || is_unsigned_integer(dtype);
 }
-constexpr bool is_float(DType dtype) { return !is_integer(dtype) && dtype != DType::boolean; }
+constexpr bool is_float(DType dtype) { return (to_c(dtype) & 0xff) == 2 || dtype == DType::bf16; }
 
 constexpr std::string_view to_string(DType dtype) {
   for (const auto& [known, name] : kDTypeNames) {

@@ -87,7 +87,8 @@ class Value {
 
  private:
   graft_value_info info() const {
-    if (!*this) throw internal_error("an empty value was used");
+    if (!*this)
+      throw internal_error("an empty value was used, such as an input that the node does not have");
     return graph_.describe(graph_.api->describe_value, id_);
   }
 
@@ -166,7 +167,9 @@ class Node : public detail::AttributeGetters<Node> {
  private:
   friend AttributeGetters;
   graft_node_info info() const {
-    if (!*this) throw internal_error("an empty node was used");
+    if (!*this)
+      throw internal_error(
+          "an empty node was used, such as the producer of an input or a constant");
     return graph_.describe(graph_.api->describe_node, id_);
   }
 
