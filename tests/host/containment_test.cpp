@@ -40,7 +40,7 @@ class Containment : public HostTest {
     return fs::path(FAULT_PLUGINS) / name / (name + ".so");
   }
 
-  void expect_relu(Config config) {
+  void expect_relu(const Config& config) {
     const embed::Model model = compile(kRelu, config);
     const Tensors inputs = random_inputs(model);
     EXPECT_TRUE(is_close(run_model(model, inputs), run_graph(kRelu, inputs), kExact));

@@ -181,6 +181,21 @@ TEST_F(Tuner, WinnersThatSlowTheWholeModelAreNotKept) {
   EXPECT_THAT(apply(), Contains(HasSubstr("knobs=[0, 0]")));
 }
 
+TEST_F(Tuner, TimeThatIsLeftFindsTheRunnerUpThatIsFastestInTheModel) {
+  tune({.strategy = "grid", .seconds = 3600}, {{"dial.flatters", "true"}, {"dial.values", "6"}});
+  EXPECT_EQ(summary()["tasks"][0]["knobs"], kFastest);
+}
+
+TEST_F(Tuner, OpenclCandidatesAreMeasuredAndApplied) {
+  constexpr std::string_view kProduct =
+      "graft 1 input %a: f32[8, 8] input %b: f32[8, 32] %y = matmul(%a, %b) output y = %y";
+  const Config config{{"target", "opencl"}, {"fallback", "false"}, {"tune.run_seconds", "300"}};
+  tune({.trials = 3}, config, kProduct);
+  EXPECT_EQ(summary()["trials"], 3);
+  EXPECT_EQ(errors_in(summary()), "{}");
+  EXPECT_THAT(apply(config, kProduct), Contains(HasSubstr("1 of 1 task matched")));
+}
+
 TEST_F(Tuner, ARunInWhichEverythingFailsIsAFailureAndALaterOneTriesAgain) {
   const Error error = error_of([&] { tune({.trials = 6}, {{"dial.outage_to", "6"}}); });
   EXPECT_THAT(error.what(), AllOf(HasSubstr("none of 6 trials succeeded"), HasSubstr("cable")));

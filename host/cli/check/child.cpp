@@ -41,7 +41,8 @@ class Child {
  public:
   explicit Child(const std::function<void(const Reporter&)>& work) {
     std::array<int, 2> ends{};
-    if (pipe2(ends.data(), O_CLOEXEC) != 0 || (process_ = fork()) < 0)
+    process_ = pipe2(ends.data(), O_CLOEXEC) == 0 ? fork() : -1;
+    if (process_ < 0)
       throw std::system_error(errno, std::generic_category(), "cannot start a process");
     if (process_ == 0) be_the_child(ends[1], work);
     setpgid(process_, process_);

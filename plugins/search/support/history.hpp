@@ -13,7 +13,7 @@ using Configurations = std::vector<Configuration>;
 
 class History {
  public:
-  explicit History(Space space) : space_(space) { tried_.insert(space.defaults()); }
+  explicit History(const Space& space) : space_(space) { tried_.insert(space.defaults()); }
 
   const Space& space() const { return space_; }
 
@@ -47,7 +47,8 @@ class History {
 // Goes through all configurations once, from any of them on. The first knob turns fastest.
 class Odometer {
  public:
-  Odometer(Space space, const Configuration& start) : space_(space), start_(start), next_(start) {}
+  Odometer(const Space& space, const Configuration& start)
+      : space_(space), start_(start), next_(start) {}
 
   void fill(History& history, size_t most, Configurations& proposals) {
     // Gives up on a stretch in which nothing is valid.
