@@ -1,4 +1,5 @@
-// A request is the backend, the task's key and setting, the knobs, and its graph if that is new.
+// A request is the backend, the task's key and setting, the knobs, its graph if that is new, and
+// anything if the candidate will run on this machine.
 #include "tuning/builders.hpp"
 
 #include <future>
@@ -9,6 +10,7 @@
 #include "partition/backend.hpp"
 #include "pipeline/evaluator.hpp"
 #include "runtime/thread_pool.hpp"
+#include "verification/trial.hpp"
 
 namespace graft::host {
 namespace {
@@ -45,11 +47,31 @@ std::vector<Type> types_of(const Graph& graph, const std::vector<graft_value>& v
   return types;
 }
 
+// A device's driver compiles a kernel when it first runs, which is most of a trial, and remembers
+// it. Builders work side by side, and measuring cannot.
+void warm_driver(Compilation compilation, const Program& program) {
+  const Registry& registry = *compilation.context.registry;
+  if (registry.get(Kind::runtime, program.partitions[0].backend).provision().device.empty()) return;
+  compilation.context.settings.config["cache"] = false;
+  HostTensors zeros;
+  for (const Port& port : program.inputs) {
+    const Type& type = program.tensors[port.tensor].type;
+    std::byte* elements = nullptr;
+    zeros.push_back({type, Constant::allocate(type.byte_size(), &elements)});
+  }
+  try {
+    run_trial(compilation, program, zeros);
+  } catch (const Error& error) {
+    compilation.context.log.write(GRAFT_LOG_DEBUG, error.what());  // Measuring will judge it.
+  }
+}
+
 }  // namespace
 
-Builders::Builders(const PassContext& context, graft_cancellation cancellation)
+Builders::Builders(const PassContext& context, graft_cancellation cancellation, bool runs_here)
     : limit_{context.get<double>("tune.build_seconds"), GRAFT_BUILD_TIMEOUT},
-      cancellation_(cancellation) {
+      cancellation_(cancellation),
+      runs_here_(runs_here) {
   while (workers_.size() < std::min(usable_cpu_count(), kMostWorkers))
     workers_.emplace_back(context);
 }
@@ -78,7 +100,8 @@ Built Builders::build_on(Worker& worker, const Task& task, const Configuration& 
     return worker.process
         .call(kBuildService,
               {part_of(task.id.backend), part_of(task.id.key), part_of(task.setting),
-               part_of(task.space->to_text(config)), part_of(is_new ? to_text(task.graph) : "")},
+               part_of(task.space->to_text(config)), part_of(is_new ? to_text(task.graph) : ""),
+               part_of(runs_here_ ? "here" : "")},
               limit_, cancellation_)
         .at(0);
   } catch (const Error& error) {
@@ -104,8 +127,10 @@ Service build_service() {
     if (!chooser.was_asked)
       throw internal_error(
           "given the task's nodes and setting, the codegen did not state it again");
-    return {part_of(artifact_bytes(program_of(std::move(partition), types_of(graph, graph.inputs()),
-                                              types_of(graph, graph.outputs()))))};
+    const Program program = program_of(std::move(partition), types_of(graph, graph.inputs()),
+                                       types_of(graph, graph.outputs()));
+    if (!text(5).empty()) warm_driver(compilation, program);
+    return {part_of(artifact_bytes(program))};
   };
 }
 

@@ -15,7 +15,7 @@ using Built = std::variant<Constant, Error>;
 
 class Builders {
  public:
-  Builders(const PassContext& context, graft_cancellation cancellation);
+  Builders(const PassContext& context, graft_cancellation cancellation, bool runs_here);
 
   size_t count() const { return workers_.size(); }
 
@@ -33,6 +33,7 @@ class Builders {
 
   TimeLimit limit_;
   graft_cancellation cancellation_;
+  bool runs_here_;
   std::list<Worker> workers_;
 };
 

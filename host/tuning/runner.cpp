@@ -78,6 +78,8 @@ Runner::Runner(const PassContext& context, const Extension& extension,
 
 void Runner::submit(Job job, Receiver receiver) {
   job.procedure.settings = without_keys_of(context_.settings, extension_);
+  // Thousands of candidates would push the user's models out, and storing one can cost a compile.
+  job.procedure.settings.config["cache"] = false;
   job.procedure.is_default_context = context_.is_default;
   const Constant procedure = encode(job.procedure);
   Names names(job.tensors.parts.size());

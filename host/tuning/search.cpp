@@ -12,8 +12,10 @@ constexpr size_t kLeastBatch = 4;
 constexpr size_t kMostOutstanding = 16;
 // A strategy that proposes this many known or invalid configurations in a row has nothing new.
 constexpr int kMostRepeats = 1000;
-// Of the time, for trying the runners-up in the whole model.
+// Of the time, for trying the runners-up in the whole model. With fewer trials for each task than
+// this, more of those gain more.
 constexpr double kShareOfRunnersUp = 0.25;
+constexpr uint64_t kTrialsBeforeRunnersUp = 40;
 
 // Time for each trial so far, so that a task's trials grow in proportion to its time.
 double priority_of(const Study& study) {
@@ -29,19 +31,36 @@ bool is_worth_retrying(graft_code code) {
   return code != GRAFT_OK && code != GRAFT_BUILD_ERROR && !condemns(code);
 }
 
+// The best time as a share of the default's; 1 while either is unknown.
+double progress_of(const Study& study) {
+  const double start = study.time_of(study.task.space->defaults());
+  return start > 0 ? study.best_time() / start : 1;
+}
+
 // What is measured whatever the strategy. Tasks of one name differ only in such things as their
-// epilogues, so what has clearly helped one is likely to help the others.
+// epilogues, so what has clearly helped one is likely to help the others. Any task with the same
+// knobs that has gained far more is worth following too, and the one that knows most goes first.
 std::vector<Configuration> starting_points(const Study& study, const std::list<Study>& all) {
   constexpr double kClearGain = 0.95;
+  constexpr double kFarAhead = 0.7;
   const ModelTask& task = study.task;
   std::vector<Configuration> configs{task.incumbent, task.space->defaults()};
+  std::optional<Configuration> lead;
+  size_t most_results = 0;
   for (const Study& other : all) {
-    if (other.task.name != task.name || other.task.id.backend != task.id.backend ||
-        other.best_time() >= kClearGain * other.time_of(other.task.space->defaults()))
-      continue;
-    if (auto config = task.space->parse(other.task.space->to_text(other.ranking().front())))
+    if (other.task.id.backend != task.id.backend || progress_of(other) >= kClearGain) continue;
+    std::optional<Configuration> config =
+        task.space->nearest_to(*other.task.space, other.ranking().front());
+    if (!config) continue;
+    if (other.task.name == task.name) {
       configs.push_back(std::move(*config));
+    } else if (progress_of(other) < kFarAhead * progress_of(study) &&
+               other.results.size() > most_results) {
+      lead = std::move(config);
+      most_results = other.results.size();
+    }
   }
+  if (lead) configs.push_back(std::move(*lead));
   return configs;
 }
 
@@ -71,8 +90,10 @@ void Tuner::search() {
 bool Tuner::has_budget() const {
   if (options_.trials > 0 && proposed_ >= options_.trials) return false;
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const double reserve = std::min(seconds_to_confirm(true) + (kShareOfRunnersUp * options_.seconds),
-                                  (options_.seconds - search_start_) / 2);
+  const bool has_runners_up = summary_.trials >= kTrialsBeforeRunnersUp * studies_.size();
+  const double wanted =
+      seconds_to_confirm(true) + (has_runners_up ? kShareOfRunnersUp * options_.seconds : 0);
+  const double reserve = std::min(wanted, (options_.seconds - search_start_) / 2);
   return seconds_spent() + std::max(0.0, reserve) < options_.seconds;
 }
 

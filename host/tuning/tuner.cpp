@@ -69,7 +69,7 @@ Tuner::Tuner(const Optimized& optimized, const graft_tune_options& options, Data
       strategy_(context_.registry->get(Kind::search, view(options_.strategy))),
       runner_(context_, context_.registry->get(Kind::runner, view(options_.runner)),
               compilation_.cancellation),
-      builders_(context_, compilation_.cancellation),
+      builders_(context_, compilation_.cancellation, view(options_.runner) == kDefaultRunner),
       workload_(optimized),
       summary_{strategy_.name(), runner_.extension().name()} {
   show_progress("profiling");
@@ -107,6 +107,7 @@ double Tuner::seconds_spent() const {
 
 // Finds where the model's time goes. Without that, the tasks' own times have to do.
 void Tuner::profile() {
+  const double start = seconds_spent();
   Outcome outcome;
   // Ones suit masks and token numbers, and zeros are always valid indices.
   for (const int integer : {1, 0}) {
@@ -119,6 +120,7 @@ void Tuner::profile() {
   const Timing& timing = outcome.timings[0];
   judge(studies_.front(), "profiling the model", timing, outcome.is_runners_fault);
   model_ms_ = quantile(timing.total, 0.5);
+  compile_seconds_ += (seconds_spent() - start) / 2;  // A driver may compile it when it is loaded.
   for (Study& study : studies_) study.model_ms = quantile(time_in(timing, study.task), 0.5);
 }
 

@@ -75,6 +75,10 @@ def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
         times = " | ".join(f"{ms:.2f}" for ms in (first, untuned, tuned))
         row = f"{target} | {name} | {summary['seconds']:.0f} | {summary['trials']} | {times}"
         print(f"| {row} | {speed:.2f}x |", flush=True)
+        for task in summary["tasks"]:
+            if task["improved"] and not start:  # Where the cost model has something to learn.
+                gain = task["default_ms"] / task["ms"]
+                print(f"  {gain:.2f}x {task['name']}: {task['knobs']}", file=sys.stderr)
         if speed < least:
             short.append(case)
     if short:
