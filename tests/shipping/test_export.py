@@ -13,7 +13,7 @@ import pytest
 IS_CROSS = "GRAFT_TEST_AARCH64" in os.environ
 TRIPLE = ["--triple", "aarch64-linux-gnu"] if IS_CROSS else []
 CC = ["aarch64-linux-gnu-gcc" if IS_CROSS else "cc", "-std=c99", "-Wall", "-Wextra", "-Werror"]
-LAUNCHER = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"] if IS_CROSS else []
+LAUNCHER = ["qemu-aarch64"] if IS_CROSS else []
 
 # Kernels of many tasks and of one, with scratch space, padded rows and the C library's functions.
 NETWORK = """graft 1
