@@ -32,9 +32,9 @@ graft_plugin_entry_fn load_entry(const fs::path& path) {
     return &libraries.emplace_back(std::move(library))
                 .get<std::remove_pointer_t<graft_plugin_entry_fn>>(GRAFT_PLUGIN_ENTRY_SYMBOL);
   } catch (const std::system_error& error) {
-    // "boost::dll::... failed (dlerror: CAUSE): an errno that means nothing"
+    // "boost::dll::... failed (dlerror system message: CAUSE): an errno that means nothing"
     std::string_view cause = error.what();
-    constexpr std::string_view kStart = "(dlerror: ";
+    constexpr std::string_view kStart = "(dlerror system message: ";
     if (const size_t start = cause.find(kStart); start != std::string_view::npos)
       cause = cause.substr(0, cause.rfind(')')).substr(start + kStart.size());
     throw invalid_input("cannot load the library: ", cause);

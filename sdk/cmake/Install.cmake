@@ -40,8 +40,9 @@ function(graft_install_target target)
     set_property(TARGET ${target} PROPERTY EXCLUDE_FROM_ALL TRUE)
   elseif(destination)
     file(RELATIVE_PATH to_lib /${destination} /lib)
+    # CMake would pad the build's own path with empty entries, which mean the working folder.
     set_target_properties(${target} PROPERTIES
-      INSTALL_RPATH "$ORIGIN/${to_lib}" INSTALL_RPATH_USE_LINK_PATH TRUE)
+      INSTALL_RPATH "$ORIGIN/${to_lib}" INSTALL_RPATH_USE_LINK_PATH TRUE BUILD_WITH_INSTALL_RPATH TRUE)
     if(NOT target MATCHES "^graft(-cli)?$")
       install(TARGETS ${target} DESTINATION ${destination} COMPONENT ${component})
     endif()

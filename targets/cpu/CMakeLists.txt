@@ -16,6 +16,9 @@ if(NOT GRAFT_BUILD_COMPILER)
 endif()
 
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+# By its real path, which tells dpkg the package. Debian's link to it belongs to llvm-19-dev.
+get_target_property(llvm_library LLVM LOCATION)
+file(REAL_PATH ${llvm_library} llvm_library)
 find_library(GRAFT_LLD_ELF lldELF HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_library(GRAFT_LLD_COMMON lldCommon HINTS ${LLVM_LIBRARY_DIRS} REQUIRED)
 find_library(GRAFT_ZSTD zstd REQUIRED)
@@ -30,5 +33,6 @@ graft_add_plugin(cpu-codegen
     codegen/toolchain.cpp
     export/driver.cpp
     export/library.cpp
-  LIBRARIES graft_kernelgen graft_cpu_plan ${GRAFT_LLD_ELF} ${GRAFT_LLD_COMMON} LLVM ZLIB::ZLIB ${GRAFT_ZSTD} Threads::Threads)
+  LIBRARIES graft_kernelgen graft_cpu_plan ${GRAFT_LLD_ELF} ${GRAFT_LLD_COMMON} ${llvm_library}
+            ZLIB::ZLIB ${GRAFT_ZSTD} Threads::Threads)
 target_include_directories(graft-plugin-cpu-codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -51,8 +51,9 @@ def test_the_record_tells_growth_from_a_break(header, old, new, is_growth, sourc
 
 def test_a_lost_export_is_a_break():
     record = abi_record.read_record()
-    without = {key: value for key, value in record.items() if key != "export graft_model_run"}
-    assert abi_record.breaks(record, without) == ["export graft_model_run is gone"]
+    (lost,) = [key for key in record if key.startswith("export graft_model_run")]
+    without = {key: value for key, value in record.items() if key != lost}
+    assert abi_record.breaks(record, without) == [f"{lost} is gone"]
 
 
 def compiler_for(path):

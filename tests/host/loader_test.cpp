@@ -46,7 +46,8 @@ TEST_F(Loader, SkipsAPluginThatLacksASymbolAndNamesTheSymbol) {
   drop_in(fault("missing_symbol"));
   expect_negation();
   EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("'broken'"),
-                                          HasSubstr("undefined symbol: vendor_function"))));
+                                          HasSubstr("undefined symbol: vendor_function"),
+                                          Not(HasSubstr("boost")))));
 }
 
 TEST_F(Loader, FailsOnABadPluginThatIsNamedExplicitly) {

@@ -5,6 +5,8 @@ import os
 import re
 from pathlib import Path
 
+import pytest
+
 PROJECT = """
 cmake_minimum_required(VERSION 3.25)
 project(User C CXX)
@@ -58,6 +60,22 @@ def test_the_runtime_alone_runs_an_artifact_without_llvm_or_protobuf(install, co
     command("compile", demo / "shapes.onnx", "-o", "m.graft")
     flags = ["-i", demo / "sample.png", "--labels", demo / "labels.txt"]
     assert "star" in run(runtime / "bin/graft", "run", "m.graft", *flags).stdout.splitlines()[0]
+
+
+def test_no_program_looks_for_libraries_in_the_working_folder(build, run):
+    for program in programs_under(build / "lib") + programs_under(build / "bin"):
+        for paths in re.findall(r"runpath: \[(.*)\]", run("readelf", "-d", program).stdout):
+            assert all(paths.split(":")), program
+
+
+@pytest.mark.skipif(not Path("/etc/debian_version").exists(), reason="it asks dpkg for owners")
+def test_a_debian_package_depends_on_llvm_and_the_other_libraries(build, run):
+    only_compiler = "CPACK_COMPONENTS_ALL=compiler"
+    run("cpack", "--config", build / "CPackConfig.cmake", "-B", Path.cwd(), "-D", only_compiler)
+    (package,) = Path().glob("*.deb")
+    depends = run("dpkg-deb", "--field", package, "Depends").stdout
+    for owner in ("graft-runtime", "libllvm19", "libonnx", "libprotobuf", "libxgboost"):
+        assert owner in depends
 
 
 def test_find_package_builds_a_plugin_and_a_program(prefix, run, source, demo):
