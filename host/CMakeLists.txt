@@ -62,12 +62,16 @@ add_library(graft_host STATIC
   support/json.cpp
   support/text.cpp
   tuning/builders.cpp
+  tuning/cache_sweep.cpp
   tuning/confirmation.cpp
   tuning/database.cpp
   tuning/job.cpp
+  tuning/rounds.cpp
   tuning/runner.cpp
   tuning/search.cpp
+  tuning/standings.cpp
   tuning/task.cpp
+  tuning/transfer.cpp
   tuning/tuner.cpp
   tuning/workload.cpp
   verification/oracle.cpp

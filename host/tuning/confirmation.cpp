@@ -1,8 +1,6 @@
 // The tuner's last stage. The fastest of many noisy trials is partly luck, and a kernel alone is
 // not quite the kernel in its model. So a candidate has to beat the incumbent three more times:
 // alone, as a kernel of the model, and together with the other winners in the model's total.
-// Time that is left goes to trying the runners-up as kernels of the model.
-#include "artifact/format.hpp"
 #include "tuning/tuner.hpp"
 
 namespace graft::host {
@@ -13,24 +11,10 @@ constexpr size_t kContendersInModel = 2;
 constexpr uint64_t kFinalTurns = 13;
 constexpr uint64_t kModelTurns = 21;
 
-// Alone, a kernel finds other data in the caches than its neighbours in the model leave there. That
-// can reverse a difference of this much.
-constexpr double kSlowestRunnerUp = 1.25;
-constexpr size_t kMostRunnersUp = 60;
-constexpr size_t kRunnersUpInRound = 4;
-
 // A clear win is one by this factor, and in most of the turns.
 constexpr double kClearlyAlone = 0.98;
 constexpr double kClearlyInModel = 0.99;
 constexpr double kMostTurns = 0.7;
-
-// Turn by turn, so that slow drift cancels.
-Series ratios_of(const Series& challenger, const Series& incumbent) {
-  Series ratios;
-  for (size_t turn = 0; turn < std::min(challenger.size(), incumbent.size()); ++turn)
-    ratios.push_back(incumbent[turn] > 0 ? challenger[turn] / incumbent[turn] : 1);
-  return ratios.empty() ? Series{1} : ratios;
-}
 
 // Those that clearly beat the first series, the best first. `series[i + 1]` is that of
 // `configs[i]`.
@@ -56,18 +40,6 @@ std::vector<Configuration> finalists_of(const Study& study) {
   });
   finalists.resize(std::min(finalists.size(), kFinalists));
   return finalists;
-}
-
-// The fastest comes last.
-std::vector<Configuration> runners_up_of(const Study& study) {
-  std::vector<Configuration> configs = study.ranking();
-  const double slowest = kSlowestRunnerUp * study.best_time();
-  std::erase_if(configs, [&](const Configuration& config) {
-    return study.model_ms == 0 || config == study.task.incumbent || study.time_of(config) > slowest;
-  });
-  configs.resize(std::min(configs.size(), kMostRunnersUp));
-  std::ranges::reverse(configs);
-  return configs;
 }
 
 }  // namespace
@@ -96,8 +68,8 @@ void Tuner::confirm() {
   }
   for (auto& [study, configs] : contenders)
     configs.resize(std::min(configs.size(), kContendersInModel));
-  narrow_in_model(incumbent_model_, contenders, {});
-  try_runners_up(contenders);
+  narrow_in_model(contenders);
+  hold_rounds(contenders);
   show_progress("confirming");
   if (!contenders.empty() && is_model_faster(contenders)) {
     for (const auto& [study, configs] : contenders) study->winner = configs.front();
@@ -110,7 +82,7 @@ std::vector<Configuration> Tuner::hold_finals(Study& study) {
   // When time is short, the comparison of this kernel within the model has to do.
   const bool is_late =
       options_.seconds > 0 && seconds_spent() + seconds_to_confirm(false) > options_.seconds;
-  if (finalists.empty() || (is_late && study.model_ms > 0)) return finalists;
+  if (finalists.empty() || (is_late && study.is_timed_in_model())) return finalists;
 
   const std::string subject = concat("a finalist of '", study.task.name, "'");
   finalists.insert(finalists.begin(), study.task.incumbent);
@@ -136,66 +108,24 @@ std::vector<Configuration> Tuner::hold_finals(Study& study) {
   return clear_winners(finalists, series, kClearlyAlone);
 }
 
-// Each task has its contender of that rank, or else its last.
-Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
-  Assignment assignment;
-  for (const Study& study : studies_) assignment[study.task.id] = study.task.incumbent;
-  for (const auto& [study, configs] : contenders)
-    assignment[study->task.id] = configs[std::min(rank, configs.size() - 1)];
-  return part_of(artifact_bytes(workload_.compile(assignment)));
-}
-
-// Leaves each task the contenders whose kernels are clearly faster than its own in `defender`.
-// Tasks without any have those of `others`.
-void Tuner::narrow_in_model(const Constant& defender, Contenders& contenders,
-                            const Contenders& others) {
+// Leaves each task the contenders whose kernels are clearly faster than the incumbent's.
+void Tuner::narrow_in_model(Contenders& contenders) {
   size_t ranks = 0;
-  Contenders field = contenders;
-  field.insert(others.begin(), others.end());
   for (const auto& [study, configs] : contenders) {
-    if (study->model_ms > 0) ranks = std::max(ranks, configs.size());
+    if (study->is_timed_in_model()) ranks = std::max(ranks, configs.size());
   }
   if (ranks == 0) return;
-  Parts models{defender};
-  for (size_t rank = 0; rank < ranks; ++rank) {
-    show_progress("confirming");
-    models.push_back(model_with(field, rank));
-  }
-  constexpr std::string_view kSubject = "comparing the finalists in the model";
   const std::optional<Timings> timings =
-      measure(job_for_model(std::move(models), kModelTurns, true), studies_.front(), kSubject);
+      compare_in_model(incumbent_model_, contenders, ranks, kModelTurns);
   if (!timings) return contenders.clear();
-  for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
 
   for (auto& [study, configs] : contenders) {
-    if (study->model_ms == 0) continue;
+    if (!study->is_timed_in_model()) continue;
     std::vector<Series> series;
     for (const Timing& timing : *timings) series.push_back(time_in(timing, study->task));
     configs = clear_winners(configs, series, kClearlyInModel);
   }
   std::erase_if(contenders, [](const auto& entry) { return entry.second.empty(); });
-}
-
-void Tuner::try_runners_up(Contenders& winners) {
-  std::map<Study*, std::vector<Configuration>> waiting;
-  for (Study& study : studies_) waiting[&study] = runners_up_of(study);
-  for (auto& [study, configs] : winners) configs.resize(1);
-  // A round takes about twice as long as the first comparison did, and the last has to follow.
-  while (seconds_spent() + (3 * seconds_to_confirm(false)) < options_.seconds) {
-    Contenders round;
-    for (auto& [study, configs] : waiting) {
-      if (winners.contains(study)) std::erase(configs, winners[study].front());
-      for (size_t i = 0; i < kRunnersUpInRound && !configs.empty(); ++i, configs.pop_back())
-        round[study].push_back(configs.back());
-    }
-    if (round.empty()) return;
-    // Among so many, some win by luck, so each has to win twice.
-    const Constant defender = model_with(winners, 0);
-    narrow_in_model(defender, round, winners);
-    for (auto& [study, configs] : round) configs.resize(1);
-    narrow_in_model(defender, round, winners);
-    for (const auto& [study, configs] : round) winners[study] = configs;
-  }
 }
 
 bool Tuner::is_model_faster(const Contenders& contenders) {

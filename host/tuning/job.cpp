@@ -1,13 +1,12 @@
 #include "tuning/job.hpp"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <cmath>
 #include <list>
 
 #include "artifact/format.hpp"
 #include "runtime/executor.hpp"
+#include "tuning/cache_sweep.hpp"
 #include "verification/tensors.hpp"
 
 namespace graft::host {
@@ -48,34 +47,17 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// Whether a model's weights have left the caches by the time that it needs them again.
-bool outgrows_caches(uint64_t bytes) {
-  constexpr int64_t kSmallCache = 2 << 20;
-  const int64_t largest = std::max<int64_t>(
-      {kSmallCache, sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE)});
-  return bytes > static_cast<uint64_t>(largest) / 2;
-}
-
-void evict([[maybe_unused]] Bytes bytes) {
-  for (size_t at = 0; at < bytes.size(); at += GRAFT_ALIGNMENT) {
-#if defined(__x86_64__)
-    // With the prefix it is clflushopt where there is one, which does not wait for each line.
-    asm volatile(".byte 0x66; clflush %0" : : "m"(bytes[at]));
-#elif defined(__aarch64__)
-    asm volatile("dc civac, %0" : : "r"(&bytes[at]) : "memory");
-#endif
-  }
-}
-
 // One artifact, ready to run.
 class Contestant {
  public:
   Contestant(const PassContext& context, const Procedure& procedure, const Constant& artifact,
              std::span<const Constant> inputs)
       : procedure_(procedure),
-        is_cold_(outgrows_caches(procedure.model_bytes)),
+        thread_count_(thread_count_of(context)),
+        other_bytes_(procedure.model_bytes -
+                     std::min<uint64_t>(procedure.model_bytes, artifact.bytes().size())),
         program_(read_artifact(artifact)),
-        executor_(context, program_, thread_count_of(context)) {
+        executor_(context, program_, thread_count_) {
     if (inputs.size() != program_.inputs.size()) throw invalid_input("the job lacks inputs");
     for (const Port& port : program_.inputs)
       inputs_.push_back(tensor_at(port, inputs[inputs_.size()]));
@@ -151,11 +133,7 @@ class Contestant {
   }
 
   void time_one_run(Timing& runs) {
-    for (const Partition& partition : program_.partitions) {
-      for (const Section& section : partition.sections) {
-        if (is_cold_) evict(section.content.bytes());
-      }
-    }
+    if (other_bytes_ > 0) sweep_caches(other_bytes_, thread_count_);
     const Clock::time_point start = Clock::now();
     run();
     double total = events_.empty() ? 1e3 * seconds_since(start) : 0;
@@ -170,7 +148,8 @@ class Contestant {
   }
 
   const Procedure& procedure_;
-  bool is_cold_;
+  size_t thread_count_;
+  uint64_t other_bytes_;  // Of the rest of the model.
   Program program_;
   Executor executor_;
   Parts results_;
@@ -239,6 +218,13 @@ double quantile(Series series, double fraction) {
   if (series.empty()) return 0;
   std::ranges::sort(series);
   return series[static_cast<size_t>(fraction * static_cast<double>(series.size() - 1))];
+}
+
+Series ratios_of(const Series& challenger, const Series& incumbent) {
+  Series ratios;
+  for (size_t turn = 0; turn < std::min(challenger.size(), incumbent.size()); ++turn)
+    ratios.push_back(incumbent[turn] > 0 ? challenger[turn] / incumbent[turn] : 1);
+  return ratios.empty() ? Series{1} : ratios;
 }
 
 Parts measure_job(const PassContext& context, const Parts& job) {

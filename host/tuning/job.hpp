@@ -45,6 +45,8 @@ Procedure decode_procedure(Bytes bytes);
 Timings decode_timings(Bytes bytes);
 
 double quantile(Series series, double fraction);
+// Turn by turn, so that slow drift cancels.
+Series ratios_of(const Series& challenger, const Series& incumbent);
 
 // The worker's service: from a job's parts to its report.
 inline constexpr std::string_view kMeasureService = "measure";

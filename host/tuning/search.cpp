@@ -1,7 +1,7 @@
 // The tuner's search: it spends the budget on the tasks in which the model's time goes.
 #include <limits>
 
-#include "tuning/tuner.hpp"
+#include "tuning/transfer.hpp"
 
 namespace graft::host {
 namespace {
@@ -12,10 +12,10 @@ constexpr size_t kLeastBatch = 4;
 constexpr size_t kMostOutstanding = 16;
 // A strategy that proposes this many known or invalid configurations in a row has nothing new.
 constexpr int kMostRepeats = 1000;
-// Of the time, for trying the runners-up in the whole model. With fewer trials for each task than
-// this, more of those gain more.
-constexpr double kShareOfRunnersUp = 0.25;
-constexpr uint64_t kTrialsBeforeRunnersUp = 40;
+// Of the time, for the rounds in the whole model. With fewer trials for each task than this, more
+// of those gain more.
+constexpr double kShareOfRounds = 0.5;
+constexpr uint64_t kTrialsBeforeRounds = 40;
 
 // Time for each trial so far, so that a task's trials grow in proportion to its time.
 double priority_of(const Study& study) {
@@ -31,46 +31,17 @@ bool is_worth_retrying(graft_code code) {
   return code != GRAFT_OK && code != GRAFT_BUILD_ERROR && !condemns(code);
 }
 
-// The best time as a share of the default's; 1 while either is unknown.
-double progress_of(const Study& study) {
-  const double start = study.time_of(study.task.space->defaults());
-  return start > 0 ? study.best_time() / start : 1;
-}
-
-// What is measured whatever the strategy. Tasks of one name differ only in such things as their
-// epilogues, so what has clearly helped one is likely to help the others. Any task with the same
-// knobs that has gained far more is worth following too, and the one that knows most goes first.
-std::vector<Configuration> starting_points(const Study& study, const std::list<Study>& all) {
-  constexpr double kClearGain = 0.95;
-  constexpr double kFarAhead = 0.7;
-  const ModelTask& task = study.task;
-  std::vector<Configuration> configs{task.incumbent, task.space->defaults()};
-  std::optional<Configuration> lead;
-  size_t most_results = 0;
-  for (const Study& other : all) {
-    if (other.task.id.backend != task.id.backend || progress_of(other) >= kClearGain) continue;
-    std::optional<Configuration> config =
-        task.space->nearest_to(*other.task.space, other.ranking().front());
-    if (!config) continue;
-    if (other.task.name == task.name) {
-      configs.push_back(std::move(*config));
-    } else if (progress_of(other) < kFarAhead * progress_of(study) &&
-               other.results.size() > most_results) {
-      lead = std::move(config);
-      most_results = other.results.size();
-    }
-  }
-  if (lead) configs.push_back(std::move(*lead));
-  return configs;
-}
-
 }  // namespace
 
 void Tuner::search() {
   search_start_ = seconds_spent();
   for (Study& study : studies_) read_records(study);
   show_progress("searching");
-  while (has_budget()) {
+  search_while([&] { return has_time_to_search(); });
+}
+
+void Tuner::search_while(const std::function<bool()>& has_time) {
+  while ((options_.trials == 0 || proposed_ < options_.trials) && has_time()) {
     throw_if_requested(compilation_.cancellation);
     Study* study = runner_.outstanding() < kMostOutstanding ? pick() : nullptr;
     if (study) {
@@ -87,12 +58,12 @@ void Tuner::search() {
   while (runner_.outstanding() > 0) runner_.collect();
 }
 
-bool Tuner::has_budget() const {
-  if (options_.trials > 0 && proposed_ >= options_.trials) return false;
+bool Tuner::has_time_to_search() const {
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const bool has_runners_up = summary_.trials >= kTrialsBeforeRunnersUp * studies_.size();
+  const bool has_rounds = summary_.trials >= kTrialsBeforeRounds * studies_.size() &&
+                          std::ranges::any_of(studies_, &Study::is_timed_in_model);
   const double wanted =
-      seconds_to_confirm(true) + (has_runners_up ? kShareOfRunnersUp * options_.seconds : 0);
+      seconds_to_confirm(true) + (has_rounds ? kShareOfRounds * options_.seconds : 0);
   const double reserve = std::min(wanted, (options_.seconds - search_start_) / 2);
   return seconds_spent() + std::max(0.0, reserve) < options_.seconds;
 }
@@ -131,15 +102,19 @@ std::vector<Configuration> Tuner::propose(Study& study, size_t most) {
     if (batch.size() < most && !study.results.contains(given) && study.pending.insert(given).second)
       batch.push_back(given);
   }
+  if (study.is_borrowing) borrow_results(study, studies_);
+  // Until those from other tasks are measured, the strategy would start from the default again.
+  const bool is_catching_up = study.results.empty() && batch.size() > 1;
   try {
-    ask_strategy(study, most, batch);
+    if (!is_catching_up) ask_strategy(study, most, batch);
     compilation_.policy.succeeded(strategy_.plugin_name());
   } catch (const Error& error) {
-    study.is_done = true;
+    study.is_done = study.has_failed_strategy = true;
     report(strategy_, strategy_.blame(error),
            concat("the task '", study.task.name, "' keeps its best so far"));
   }
   if (study.is_done) study.strategy.reset();
+  if (study.is_done && !study.borrowed.empty()) study.restart_search();
   proposed_ += batch.size();
   return batch;
 }

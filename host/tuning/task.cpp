@@ -191,6 +191,14 @@ std::optional<Configuration> Space::nearest_to(const Space& other,
   return is_valid(nearest) ? std::optional(nearest) : std::nullopt;
 }
 
+std::optional<Configuration> Space::same_as(const Space& other, const Configuration& config) const {
+  std::optional<Configuration> nearest = nearest_to(other, config);
+  for (size_t i = 0; nearest && i < knob_count; ++i) {
+    if (value_text(i, (*nearest)[i]) != other.value_text(i, config[i])) return std::nullopt;
+  }
+  return nearest;
+}
+
 TaskDesk::TaskDesk(Chooser& chooser, const Extension& codegen, std::string fingerprint,
                    const Graph& partition)
     : graft_tuning{sizeof(graft_tuning), chooser.needs_payload,

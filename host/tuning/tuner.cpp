@@ -27,11 +27,17 @@ const Extension& codegen_of(const PassContext& context, const Task& task) {
 
 }  // namespace
 
+Times Study::times() const {
+  Times times;
+  for (const auto& [config, result] : results) {
+    if (result.code == GRAFT_OK) times.emplace(config, result.milliseconds);
+  }
+  return times;
+}
+
 std::vector<Configuration> Study::ranking() const {
   std::set<std::pair<double, Configuration>> by_time;
-  for (const auto& [config, result] : results) {
-    if (result.code == GRAFT_OK) by_time.emplace(result.milliseconds, config);
-  }
+  for (const auto& [config, time] : times()) by_time.emplace(time, config);
   std::vector<Configuration> configs;
   configs.reserve(by_time.size());
   for (const auto& [time, config] : by_time) configs.push_back(config);
@@ -56,6 +62,21 @@ double Study::share() const {
   if (model_ms == 0) return best_time() * static_cast<double>(task.count);
   const double incumbent = time_of(task.incumbent);
   return incumbent > 0 ? model_ms * best_time() / incumbent : model_ms;
+}
+
+void Study::restart_search() {
+  if (has_failed_strategy) return;
+  strategy.reset();
+  borrowed.clear();
+  is_borrowing = is_done = false;
+  untold.assign(results.begin(), results.end());
+  // The leader is put ahead of those that have only been fast alone.
+  constexpr double kHeadStart = 0.97;
+  const double leaders_time = kHeadStart * best_time();
+  for (auto& [config, result] : untold) {
+    const std::optional<double> share = standings ? standings->share_of(config) : std::nullopt;
+    if (share && result.code == GRAFT_OK) result.milliseconds = *share * leaders_time;
+  }
 }
 
 Tuner::Tuner(const Optimized& optimized, const graft_tune_options& options, Database& database,
@@ -169,6 +190,15 @@ Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) co
           std::move(artifacts)};
 }
 
+// Each task has its contender of that rank, or else its last.
+Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
+  Assignment assignment;
+  for (const Study& study : studies_) assignment[study.task.id] = study.task.incumbent;
+  for (const auto& [study, configs] : contenders)
+    assignment[study->task.id] = configs[std::min(rank, configs.size() - 1)];
+  return part_of(artifact_bytes(workload_.compile(assignment)));
+}
+
 // Nothing if the first artifact keeps failing. The others' failures are the caller's to judge.
 std::optional<Timings> Tuner::measure(const Job& job, const Study& blamed,
                                       std::string_view subject) {
@@ -180,6 +210,22 @@ std::optional<Timings> Tuner::measure(const Job& job, const Study& blamed,
     if (outcome.timings[0].code == GRAFT_OK) return std::move(outcome.timings);
   }
   return std::nullopt;
+}
+
+// The defender's timing comes first, and then that of each rank.
+std::optional<Timings> Tuner::compare_in_model(Constant defender, const Contenders& contenders,
+                                               size_t ranks, uint64_t turns) {
+  Parts models{std::move(defender)};
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    show_progress("confirming");
+    models.push_back(model_with(contenders, rank));
+  }
+  constexpr std::string_view kSubject = "comparing the finalists in the model";
+  std::optional<Timings> timings =
+      measure(job_for_model(std::move(models), turns, true), studies_.front(), kSubject);
+  if (!timings) return std::nullopt;
+  for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
+  return timings;
 }
 
 void Tuner::add_trial(Study& study, const Configuration& config, const Timing& timing) {

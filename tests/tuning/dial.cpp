@@ -81,7 +81,8 @@ struct Codegen {
   }
 
   static Task task_of(Node node, const Context& context) {
-    Task task{concat("neg ", node.output().element_count()), node.inputs(), node.outputs()};
+    const int64_t hundreds = (node.output().element_count() + 50) / 100;
+    Task task{concat("neg of about ", 100 * hundreds), node.inputs(), node.outputs()};
     const bool has_faults = context.get_bool("dial.faults");
     Dims values;
     while (!has_faults && std::ssize(values) < context.get_int("dial.values"))

@@ -225,6 +225,47 @@ TEST_F(Tuner, AStrategyThatFailsLeavesEachTaskItsBestSoFar) {
   for (const Json& task : Json(summary()["tasks"])) EXPECT_EQ(task["knobs"], kFastest);
 }
 
+// The first instance proposes a slow configuration, and the others only listen.
+class Listener {
+ public:
+  static inline const Configuration kSlow{0, 7};
+  static inline int instances = 0;
+  static inline std::vector<double> heard;
+
+  Listener(const Space& /*space*/, uint64_t /*seed*/, const Context& /*context*/) {}
+  std::vector<Configuration> propose(size_t /*most*/) {
+    if (!is_first_ || std::exchange(has_proposed_, true)) return {};
+    return {kSlow};
+  }
+  void observe(const Observation& seen) const {
+    if (!is_first_ && seen.config == kSlow) heard.push_back(seen.milliseconds);
+  }
+
+ private:
+  bool is_first_ = instances++ == 0;
+  bool has_proposed_ = false;
+};
+
+TEST_F(Tuner, TasksOfOneNameLearnFromEachOthersTrialsIfTheyTakeAboutAsLong) {
+  session.register_plugin(R"({"name": "listener", "provides": [{"kind": "search"}]})",
+                          [](graft_str interface_name, graft_str name) {
+                            return find_provided({search<Listener>("listener")}, interface_name,
+                                                 name);
+                          });
+  const auto heard_beside_120 = [&](int elements) {
+    std::filesystem::remove(database);
+    Listener::instances = 0;
+    tune({.strategy = "listener", .trials = 100}, {},
+         concat("graft 1 input %a: f32[120] input %b: f32[", elements, "] ",
+                R"(%x = neg(%a) from "x" %y = neg(%b) from "y" output x = %x output y = %y)"));
+    EXPECT_THAT(knobs_in(database), SizeIs(3)) << "an estimate is no record";
+    return std::exchange(Listener::heard, {});
+  };
+  // It took 4.92 ms for 120 elements.
+  EXPECT_THAT(heard_beside_120(100), ElementsAre(testing::DoubleNear(4.1, 1e-6)));
+  EXPECT_THAT(heard_beside_120(60), IsEmpty());
+}
+
 class Contexts : public Tuner {
  protected:
   // Each of the three stages has to show this context to the backend, and to run these passes.

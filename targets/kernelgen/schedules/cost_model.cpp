@@ -73,19 +73,22 @@ Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& siz
     std::ranges::copy(possible_tiles(machine, size, machine.lanes(size.dtype) / 2),
                       std::back_inserter(shapes));
   Cheapest<TileShape> best;
-  for (const TileShape tile : shapes) {
-    const int64_t tiles =
-        size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
-    const double addressing = size.row_run % tile.rows == 0 ? 0 : 6 * real(tile.rows);
-    const int64_t panel_bytes = size.depth * tile.columns * byte_width(size.dtype);
-    // A panel has to stay in the cache while the rows pass.
-    const double spill =
-        panel_bytes * 3 > machine.l2_bytes * 2 ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
-    best.consider(tile,
-                  real(ceil_div(tiles, machine.threads)) *
-                      (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill));
-  }
+  for (const TileShape tile : shapes) best.consider(tile, product_cycles(machine, size, tile));
   return best;
+}
+
+}  // namespace
+
+double product_cycles(const Machine& machine, const ProductSize& size, TileShape tile) {
+  const int64_t tiles =
+      size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
+  const double addressing = size.row_run % tile.rows == 0 ? 0 : 6 * real(tile.rows);
+  const int64_t panel_bytes = size.depth * tile.columns * byte_width(size.dtype);
+  // A panel has to stay in the cache while the rows pass.
+  const double spill =
+      panel_bytes * 3 > machine.l2_bytes * 2 ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
+  return real(ceil_div(tiles, machine.threads)) *
+         (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill);
 }
 
 double winograd_cycles(const Machine& machine, const WinogradSize& size,
@@ -122,8 +125,6 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
                       std::max(0.0, panel_bytes / kMemoryBytesPerCycle - 0.8 * products);
   return real(turns) * (input + real(own_panels) * panel) + cold;
 }
-
-}  // namespace
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size) {
   if (machine.is_gpu()) return choose_gpu_contraction(machine, size);

@@ -34,6 +34,7 @@ struct ContractionKnobs {
   std::optional<Staging> staging;
 };
 
+double product_cycles(const Machine& machine, const ProductSize& size, TileShape tile);
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size);
 
 struct WinogradSize {
@@ -54,6 +55,8 @@ struct WinogradKnobs {
   int64_t filter_parts;
 };
 
+double winograd_cycles(const Machine& machine, const WinogradSize& size,
+                       const WinogradKnobs& knobs);
 // Nothing if the direct convolution is faster.
 std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const WinogradSize& size);
 

@@ -149,7 +149,8 @@ ContractionKnobs tuned(Program& program, const std::string& name, const ProductS
         const int64_t items =
             size.batch * blocks_of(tried) * ceil_div(size.columns, tried.tile.columns);
         return tile_features(size, tried.tile,
-                             {real(tried.tiles_per_block * tried.tile.rows * size.depth),
+                             {product_cycles(machine, size, tried.tile),
+                              real(tried.tiles_per_block * tried.tile.rows * size.depth),
                               real(items), usage(items, machine.threads)});
       });
 }
@@ -192,7 +193,8 @@ WinogradKnobs tuned(Program& program, const WinogradSize& size, const WinogradKn
         const ProductSize product = product_of(tried.patch_height, tried.patch_width);
         const int64_t items = tried.blocks * tried.filter_parts;
         return tile_features(product, tried.tile,
-                             {real(planes * round_up(product.rows, tried.tile.rows)),
+                             {winograd_cycles(machine, size, tried),
+                              real(planes * round_up(product.rows, tried.tile.rows)),
                               real(planes * block_tiles_of(tried) * tried.tile.rows), real(items),
                               usage(items, machine.threads)});
       });
@@ -242,9 +244,11 @@ WindowKnobs tuned(Program& program, const std::string& name, const WindowSize& s
         return tile ? std::optional(WindowKnobs{values.back(), values[3], *tile}) : std::nullopt;
       },
       [=](const WindowKnobs& tried) {
-        const Features own{usage(size.width, tried.run),
-                           real(machine.vector_registers - tried.run - size.taps)};
-        return size.producer ? tile_features(*size.producer, tried.tile, own) : own;
+        Features own{usage(size.width, tried.run),
+                     real(machine.vector_registers - tried.run - size.taps)};
+        if (!size.producer) return own;
+        own.push_back(product_cycles(machine, *size.producer, tried.tile));
+        return tile_features(*size.producer, tried.tile, own);
       });
 }
 

@@ -19,8 +19,9 @@ typedef struct graft_search {
   uint64_t size;
   void* data; /* Handed back to `create`. */
 
-  /* An instance serves one task. `space` lives until `destroy`, and has `assess` but no `release`.
-   * The same seed and observations should give the same proposals. */
+  /* An instance serves one task, which may get a new one later. `space` lives until `destroy`, and
+   * has `assess` but no `release`. The same seed and observations should give the same proposals.
+   */
   graft_code (*create)(void* data, const graft_call* call, const graft_space* space, uint64_t seed,
                        void** instance);
   void (*destroy)(void* instance);
@@ -31,8 +32,9 @@ typedef struct graft_search {
   graft_code (*propose)(void* instance, const graft_call* call, uint64_t most, uint32_t* configs,
                         uint64_t* count);
 
-  /* Results come in any order, and also for what it never proposed: the default, and the records of
-   * earlier runs and of other tuners. A proposal that is invalid or known is answered too. */
+  /* Results come in any order, and also for what it never proposed: the default, the records of
+   * earlier runs and of other tuners, and estimates from similar tasks. A proposal that is invalid
+   * or known is answered too, so a configuration may be observed more than once. */
   graft_code (*observe)(void* instance, const graft_call* call,
                         const graft_observation* const* observations, uint64_t count);
 } graft_search;
