@@ -333,7 +333,7 @@ void add_tuning_commands(CLI::App& app, Options& options) {
   add_model_command(
       app, {"tune", "Find a model's fastest kernels by measuring", tune_model},
       "resnet18.onnx --db tuning.db --seconds 120", options, [&](Flags flags) {
-        flags.value("--strategy", "NAME", "descent (the default), evolutionary, random or grid",
+        flags.value("--strategy", "NAME", "evolutionary (the default), descent, random or grid",
                     [&](Text text) { tuning.strategy = text; });
         flags.value("--trials", "N", "Measure at most N candidates",
                     [&](Text text) { tuning.trials = parse_integer(text, 1); });

@@ -145,7 +145,7 @@ class Tuner {
   uint64_t proposed_ = 0;
 };
 
-inline constexpr std::string_view kDefaultStrategy = "descent";
+inline constexpr std::string_view kDefaultStrategy = "evolutionary";
 inline constexpr std::string_view kDefaultRunner = "local";
 
 }  // namespace graft::host

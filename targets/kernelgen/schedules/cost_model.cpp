@@ -120,9 +120,14 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
 
   const int64_t turns = ceil_div(knobs.blocks * knobs.filter_parts, machine.threads);
   const int64_t own_panels = ceil_div(panels, knobs.filter_parts);
-  // The first time round, weights come from memory.
+  // The first time round, weights come from memory. Threads that need the same panel at the same
+  // time find in the third level what the others have fetched.
+  const double own_share =
+      1 / real(std::clamp<int64_t>(machine.threads / knobs.filter_parts, 1, knobs.blocks));
+  const double fetch =
+      panel_bytes * (own_share / kMemoryBytesPerCycle + (1 - own_share) / kL3BytesPerCycle);
   const double cold = real(own_panels * std::min(turns, knobs.filter_parts)) *
-                      std::max(0.0, panel_bytes / kMemoryBytesPerCycle - 0.8 * products);
+                      std::max(0.0, fetch - 0.8 * products);
   return real(turns) * (input + real(own_panels) * panel) + cold;
 }
 
@@ -147,7 +152,8 @@ ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& s
     if (blocks > 1 || size.rows > size.columns) blocks = round_up(blocks, machine.threads);
     while (blocks < tiles && size.batch * blocks * panels < 4 * machine.threads) blocks *= 2;
   }
-  return {tile, ceil_div(tiles, std::min(blocks, tiles)), !weights_stay};
+  // A single tile reads each weight once and in order, which the processor foresees by itself.
+  return {tile, ceil_div(tiles, std::min(blocks, tiles)), !weights_stay && tiles > 1};
 }
 
 std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const WinogradSize& size) {

@@ -30,7 +30,7 @@ struct Staging {
 struct ContractionKnobs {
   TileShape tile;
   int64_t tiles_per_block;  // Of rows, that go through one panel before the next.
-  bool streams_weights;     // Or else they all stay in the cache.
+  bool streams_weights;     // The next panel is prefetched while one is used.
   std::optional<Staging> staging;
 };
 

@@ -69,5 +69,18 @@ TEST(CostModel, TilesFitTheRegistersAndTheProduct) {
   }
 }
 
+const Machine kTwoWideCores{
+    .vector_bytes = 64, .vector_registers = 32, .l2_bytes = 1 << 20, .threads = 2};
+
+TEST(CostModel, LargeWeightsArePrefetchedOnlyIfSeveralTilesReadThem) {
+  EXPECT_TRUE(choose_contraction(kTwoWideCores, {1, 128, 1000, 1280}).streams_weights);
+  EXPECT_FALSE(choose_contraction(kTwoWideCores, {1, 1, 1000, 1280}).streams_weights);
+}
+
+TEST(CostModel, ThreadsSplitWinogradsFiltersOnlyIfTheWeightsFarOutweighThePatches) {
+  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 28, 28, 128, 128}).value().filter_parts, 1);
+  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 14, 14, 256, 256}).value().filter_parts, 2);
+}
+
 }  // namespace
 }  // namespace graft::kernelgen
