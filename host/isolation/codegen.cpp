@@ -11,7 +11,7 @@
 namespace graft::host {
 namespace {
 
-enum class Step : uint64_t { probe, open, fingerprint, offer, compile };
+enum class CodegenStep : uint64_t { probe, open, fingerprint, offer, compile };
 
 // The nodes of a graph in a record.
 class NodeCoder {
@@ -46,7 +46,7 @@ class NodeCoder {
   std::vector<size_t> places_;
 };
 
-RecordWriter start_request(Step step, const Extension& backend) {
+RecordWriter start_request(CodegenStep step, const Extension& backend) {
   RecordWriter record;
   record.add_number(static_cast<uint64_t>(step));
   record.add_text(backend.name());
@@ -65,7 +65,7 @@ class IsolatedCodegen : public Codegen {
  public:
   IsolatedCodegen(const Compilation& compilation, const Extension& codegen)
       : compilation_(compilation), codegen_(codegen), worker_(compilation.context) {
-    const Parts reply = send(worker_, compilation_, start_request(Step::open, codegen_));
+    const Parts reply = send(worker_, compilation_, start_request(CodegenStep::open, codegen_));
     RecordReader answer(reply.at(0).bytes());
     payload_version_ = answer.number();
     can_export_ = answer.number() != 0;
@@ -75,14 +75,15 @@ class IsolatedCodegen : public Codegen {
   bool can_export() const override { return can_export_; }
 
   std::string fingerprint() override {
-    const Parts reply = send(worker_, compilation_, start_request(Step::fingerprint, codegen_));
+    const Parts reply =
+        send(worker_, compilation_, start_request(CodegenStep::fingerprint, codegen_));
     return RecordReader(reply.at(0).bytes()).text();
   }
 
   Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
                bool is_expansion) override {
     const NodeCoder coder(graph);
-    RecordWriter request = start_request(Step::offer, codegen_);
+    RecordWriter request = start_request(CodegenStep::offer, codegen_);
     coder.write(request, nodes);
     coder.write(request, clusters);
     request.add_number(is_expansion);
@@ -103,7 +104,7 @@ class IsolatedCodegen : public Codegen {
 
   std::vector<Section> compile(const Graph& partition, std::string_view library) override {
     auto* records = dynamic_cast<Records*>(compilation_.chooser);
-    RecordWriter request = start_request(Step::compile, codegen_);
+    RecordWriter request = start_request(CodegenStep::compile, codegen_);
     request.add_text(library);
     request.add_text(records ? records->path() : "");
     const Parts reply = send(worker_, compilation_, request, &partition);
@@ -133,20 +134,20 @@ class Server {
 
   Parts serve(const Parts& request) {
     RecordReader arguments(request.at(0).bytes());
-    const auto step = static_cast<Step>(arguments.number());
+    const auto step = static_cast<CodegenStep>(arguments.number());
     name_ = arguments.text();
     const auto graph = [&] { return read_graph(std::span(request).subspan(1), relative_); };
     RecordWriter answer;
     Parts reply;
     switch (step) {
-      case Step::probe: probe_runtime(arguments.number() != 0); break;
-      case Step::open:
+      case CodegenStep::probe: probe_runtime(arguments.number() != 0); break;
+      case CodegenStep::open:
         answer.add_number(instance().payload_version());
         answer.add_number(instance().can_export());
         break;
-      case Step::fingerprint: answer.add_text(instance().fingerprint()); break;
-      case Step::offer: offer(graph(), arguments, answer); break;
-      case Step::compile: reply = compile(graph(), arguments, answer); break;
+      case CodegenStep::fingerprint: answer.add_text(instance().fingerprint()); break;
+      case CodegenStep::offer: offer(graph(), arguments, answer); break;
+      case CodegenStep::compile: reply = compile(graph(), arguments, answer); break;
     }
     reply.insert(reply.begin(), Constant::copy_of(answer.bytes()));
     return reply;
@@ -211,7 +212,7 @@ std::unique_ptr<Codegen> isolate_codegen(const Compilation& compilation, const E
 }
 
 void probe_in_worker(const Compilation& compilation, const Extension& runtime, bool runs_here) {
-  RecordWriter request = start_request(Step::probe, runtime);
+  RecordWriter request = start_request(CodegenStep::probe, runtime);
   request.add_number(runs_here);
   WorkerProcess worker(compilation.context);
   send(worker, compilation, request);

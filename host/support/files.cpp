@@ -11,28 +11,13 @@
 #include <random>
 #include <system_error>
 
+#include "support/descriptor.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
 namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 Constant read_to_end(const Descriptor& file) {
   std::string content;

@@ -192,11 +192,11 @@ Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) co
 
 // Each task has its contender of that rank, or else its last.
 Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
-  Assignment assignment;
-  for (const Study& study : studies_) assignment[study.task.id] = study.task.incumbent;
+  Configurations configurations;
+  for (const Study& study : studies_) configurations[study.task.id] = study.task.incumbent;
   for (const auto& [study, configs] : contenders)
-    assignment[study->task.id] = configs[std::min(rank, configs.size() - 1)];
-  return part_of(artifact_bytes(workload_.compile(assignment)));
+    configurations[study->task.id] = configs[std::min(rank, configs.size() - 1)];
+  return part_of(artifact_bytes(workload_.compile(configurations)));
 }
 
 // Nothing if the first artifact keeps failing. The others' failures are the caller's to judge.

@@ -34,15 +34,15 @@ class Lister : public Chooser {
 
 class Assigner : public Chooser {
  public:
-  explicit Assigner(const Assignment& assignment) : assignment_(assignment) {}
+  explicit Assigner(const Configurations& configurations) : configurations_(configurations) {}
 
   Configuration choose(const Task& task) override {
-    const auto found = assignment_.find(task.id);
-    return found == assignment_.end() ? task.space->defaults() : found->second;
+    const auto found = configurations_.find(task.id);
+    return found == configurations_.end() ? task.space->defaults() : found->second;
   }
 
  private:
-  const Assignment& assignment_;
+  const Configurations& configurations_;
 };
 
 }  // namespace
@@ -67,7 +67,7 @@ std::vector<ModelTask> Workload::list_tasks(Chooser* incumbents, Program* progra
 }
 
 // The first compile has said all that there is to say, and filled in the report.
-Program Workload::compile(const Assignment& assignment) {
+Program Workload::compile(const Configurations& configurations) {
   struct Hush {
     Compilation& compilation;
     Report report = compilation.report;
@@ -77,7 +77,7 @@ Program Workload::compile(const Assignment& assignment) {
       compilation.context.log = log;
     }
   } const hush{optimized_.compilation};
-  Assigner assigner(assignment);
+  Assigner assigner(configurations);
   return compile_with(assigner);
 }
 

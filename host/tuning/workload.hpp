@@ -13,7 +13,7 @@ struct ModelTask : Task {
   Configuration incumbent;  // What a compile uses so far.
 };
 
-using Assignment = std::map<TaskId, Configuration>;
+using Configurations = std::map<TaskId, Configuration>;
 
 // Inputs and the outputs that they give.
 struct Sample {
@@ -28,7 +28,7 @@ class Workload {
 
   // Each of these compiles the model. `incumbents` may be null, for the defaults.
   std::vector<ModelTask> list_tasks(Chooser* incumbents, Program* program);
-  Program compile(const Assignment& assignment);
+  Program compile(const Configurations& configurations);
 
   // The names in the model of a task's nodes.
   Names node_names(const Task& task) const;

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <cerrno>
 
@@ -33,14 +32,10 @@ bool move_all(int socket, short readiness, size_t length, const Patrol& patrol, 
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
 bool send_parts(int socket, const Parts& parts, const Patrol& patrol) {
   const auto write = [&](Bytes bytes) {
     return move_all(socket, POLLOUT, bytes.size(), patrol, [&](size_t done) {
-      return send(socket, bytes.data() + done, bytes.size() - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+      return ::send(socket, bytes.data() + done, bytes.size() - done, MSG_DONTWAIT | MSG_NOSIGNAL);
     });
   };
   std::vector<uint64_t> header{parts.size()};

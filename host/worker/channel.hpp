@@ -16,23 +16,6 @@ inline Constant part_of(std::string text) {
   return {owner, bytes_of(*owner)};
 }
 
-// Closes its file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept { std::swap(number_, other.number_); }
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  int get() const { return number_; }
-
- private:
-  int number_ = -1;
-};
-
 // Is called every few milliseconds of waiting, and throws to give up.
 using Patrol = std::function<void()>;
 

@@ -6,6 +6,7 @@
 
 #include "context/pass_context.hpp"
 #include "support/binary.hpp"
+#include "support/descriptor.hpp"
 #include "worker/channel.hpp"
 
 namespace graft::host {

@@ -12,3 +12,4 @@ file(GLOB linted ${PROJECT_SOURCE_DIR}/sdk/templates/*/*.cpp ${examples}/anneali
                  ${examples}/c-pass/*.c ${examples}/onednn/*.cpp)
 add_library(linted-examples OBJECT EXCLUDE_FROM_ALL ${linted})
 target_link_libraries(linted-examples PRIVATE Graft::sdk)
+set_target_properties(linted-examples PROPERTIES UNITY_BUILD OFF)

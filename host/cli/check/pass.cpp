@@ -9,7 +9,7 @@ namespace {
 using Names = std::vector<std::string>;
 
 // Graphs that it edits are tried again in the later checks.
-constexpr size_t kMostRepeated = 5;
+constexpr size_t kMostEditedKept = 5;
 
 embed::PassContext context_for(Examination& exam) {
   embed::PassContext context = exam.context();
@@ -58,7 +58,7 @@ void check_pass(Examination& exam) {
   exam.for_each_graph([&](const Case& tried) {
     ++count;
     last = tried;
-    if (edits(exam, tried) && ++edit_count <= kMostRepeated) edited.push_back(tried);
+    if (edits(exam, tried) && ++edit_count <= kMostEditedKept) edited.push_back(tried);
   });
   exam.report(Status::ok, concat("the same before and after on ", count, " graphs"));
 

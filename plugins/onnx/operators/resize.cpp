@@ -81,18 +81,18 @@ double kernel(double distance, const Method& method) {
 }
 
 // Tables of [count, output]: which cells make up each output cell, and with what weights.
-struct Taps {
+struct TapTable {
   int64_t count = 0;
   Dims cells;
   std::vector<double> weights;
 };
 
-Taps compute_taps(Builder& builder, const Stretch& stretch, const Method& method) {
+TapTable compute_taps(Builder& builder, const Stretch& stretch, const Method& method) {
   const double narrowing = method.antialiases ? std::min(stretch.scale, 1.0) : 1;
   const double reach = std::ceil((method.mode == "linear" ? 1 : 2) / narrowing);
   const int64_t count = 2 * static_cast<int64_t>(reach);
   builder.plan_table(count, stretch.output);
-  Taps taps{count, Dims(count * stretch.output), std::vector<double>(count * stretch.output)};
+  TapTable taps{count, Dims(count * stretch.output), std::vector<double>(count * stretch.output)};
   for (int64_t cell = 0; cell < stretch.output; ++cell) {
     const double position = source_of<double>(cell, stretch, method.coordinates);
     double total = 0;
@@ -113,7 +113,7 @@ Taps compute_taps(Builder& builder, const Stretch& stretch, const Method& method
 Tensor interpolate(Tensor x, const Stretch& stretch, const Method& method) {
   constexpr int64_t kMostSeparateTaps = 4;
   Builder& builder = x.builder();
-  const Taps taps = compute_taps(builder, stretch, method);
+  const TapTable taps = compute_taps(builder, stretch, method);
   const int64_t axis = stretch.axis;
   if (taps.count > kMostSeparateTaps) {
     Dims dims(x.rank() - axis + 1, 1);

@@ -21,8 +21,6 @@ constexpr double kMemoryBytesPerCycle = 4;
 constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostVectors = 8;
 
-double real(int64_t n) { return static_cast<double>(n); }
-
 template <class Knobs>
 struct Cheapest {
   std::optional<Knobs> knobs;

@@ -8,6 +8,8 @@
 
 namespace graft::kernelgen {
 
+inline double real(int64_t n) { return static_cast<double>(n); }
+
 struct ProductSize {
   int64_t batch;
   int64_t rows;

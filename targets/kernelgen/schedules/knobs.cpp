@@ -9,12 +9,10 @@ namespace graft::kernelgen {
 namespace {
 
 // Wider than what the cost model considers.
-constexpr int64_t kMostRows = 14;
-constexpr int64_t kMostVectors = 8;
+constexpr int64_t kMostTunedRows = 14;
+constexpr int64_t kMostTunedVectors = 8;
 constexpr int64_t kMostRun = 20;
 constexpr int64_t kMostBlockTiles = 32;
-
-double real(int64_t n) { return static_cast<double>(n); }
 
 // The share of the work that is left once `extent` is rounded up to a multiple of `step`.
 double usage(int64_t extent, int64_t step) { return real(extent) / real(round_up(extent, step)); }
@@ -48,9 +46,9 @@ Knobs choose(Program& program, std::string name, const Knobs& modelled, std::vec
 // The knobs of a register tile come first in a task: its rows, its vectors and their lanes.
 std::vector<Knob> tile_knobs(const ProductSize& size, TileShape tile, Dims lanes) {
   const int64_t narrowest = std::min(tile.lanes, lanes.empty() ? tile.lanes : lanes.front());
-  return {Knob::number("rows", tile.rows, up_to(std::min(size.rows, kMostRows))),
+  return {Knob::number("rows", tile.rows, up_to(std::min(size.rows, kMostTunedRows))),
           Knob::number("vectors", tile.vectors(),
-                       up_to(std::min(ceil_div(size.columns, narrowest), kMostVectors))),
+                       up_to(std::min(ceil_div(size.columns, narrowest), kMostTunedVectors))),
           Knob::number("lanes", tile.lanes, std::move(lanes))};
 }
 

@@ -18,22 +18,22 @@ constexpr int64_t kTaps = 3;
 // Planes are read side by side. One spare cache line keeps them out of each other's cache sets.
 constexpr int64_t kPlanePadding = kCacheLine / sizeof(float);
 
-using Line = std::vector<Expr>;
+using Cells = std::vector<Expr>;
 
 // Transforms each column of a grid, then each row of the result.
 template <class Read, class Down, class Across, class Write>
 void transform_grid(int64_t height, int64_t width, const Read& read, const Down& down,
                     const Across& across, const Write& write) {
-  std::vector<Line> columns;
+  std::vector<Cells> columns;
   for (int64_t x = 0; x < width; ++x) {
-    Line column;
+    Cells column;
     for (int64_t y = 0; y < height; ++y) column.push_back(read(y, x));
     columns.push_back(down(column));
   }
   for (int64_t y = 0; y < std::ssize(columns[0]); ++y) {
-    Line row;
-    for (const Line& column : columns) row.push_back(column[y]);
-    const Line result = across(row);
+    Cells row;
+    for (const Cells& column : columns) row.push_back(column[y]);
+    const Cells result = across(row);
     for (int64_t x = 0; x < std::ssize(result); ++x) write(y, x, result[x]);
   }
 }
@@ -165,8 +165,8 @@ class WinogradSchedule {
       transform_grid(
           down_.points(), across_.points(),
           [&](int64_t y, int64_t x) { return load_input(k, corner, y, x, channel, lanes); },
-          [&](const Line& cells) { return down_.of_input(cells); },
-          [&](const Line& cells) { return across_.of_input(cells); },
+          [&](const Cells& cells) { return down_.of_input(cells); },
+          [&](const Cells& cells) { return across_.of_input(cells); },
           [&](int64_t y, int64_t x, const Expr& value) {
             (to + (y * across_.points() + x) * input_plane_ + channel).store(value);
           });
@@ -227,8 +227,8 @@ class WinogradSchedule {
         [&](int64_t y, int64_t x) {
           return (products + (y * across_.points() + x) * product_plane_).load(lanes);
         },
-        [&](const Line& cells) { return down_.to_output(cells); },
-        [&](const Line& cells) { return across_.to_output(cells); },
+        [&](const Cells& cells) { return down_.to_output(cells); },
+        [&](const Cells& cells) { return across_.to_output(cells); },
         [&](int64_t y, int64_t x, const Expr& value) {
           (patch + (y * width + x) * lanes).store(value);
           if (y % (height - 1) == 0 && x % (width - 1) == 0) corners = corners + value;
