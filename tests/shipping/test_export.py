@@ -201,3 +201,17 @@ def test_each_schedule_matches_the_reference(graph, export, run_example, command
         expected = np.load(f"output_{i}.npy").ravel()
         actual = np.frombuffer(output, expected.dtype)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * abs(expected).max())
+
+
+@pytest.mark.skipif(IS_CROSS, reason="verifying runs the kernels on this machine")
+def test_verify_keeps_a_wrong_pass_out_of_the_library(export, run_example, build):
+    graph = "graft 1\ninput %x: f32[40]\n%n = neg(%x)\n%y = relu(%n)\noutput y = %y\n"
+    plugin = build / "tests/faults/pass-miscomputes/pass-miscomputes.so"
+    x = np.linspace(-1, 1, 40, dtype="f4")
+
+    def is_right(*flags):
+        export(graph, "net", "--plugin", plugin, *flags)
+        return np.array_equal(np.frombuffer(run_example("net", [x], 1)[0], "f4"), np.maximum(-x, 0))
+
+    assert not is_right()
+    assert is_right("--verify")
