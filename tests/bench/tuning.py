@@ -5,7 +5,8 @@
     python tests/bench/tuning.py --models DIR plot -o docs/tuning.svg    # needs matplotlib
 
 DIR has the models that export_models.py makes. `recover` fails unless each case regains 95% of the
-untuned speed, and `gain` if a model gets slower by more than the noise.
+untuned speed, and `gain` if a model gets slower by more than the noise. A row of `gain` with no
+task changed times the same kernels twice, and so shows that noise.
 """
 
 import argparse
@@ -39,7 +40,7 @@ class Model:
 
     def on(self, command: str, model: Path | None, *flags: str | Path) -> str:
         folder = self.args.models / self.name
-        inputs = [f"--input={path}" for path in sorted(folder.glob("test_data_set_0/input_*.pb"))]
+        inputs = [f"--input={path}" for path in sorted(folder.glob("input_*.npy"))]
         shared = ["--quiet", f"--target={self.target}", f"--threads={self.args.threads}"]
         return self.graft(command, model or folder / "model.onnx", *inputs, *shared, *flags)
 
@@ -56,8 +57,9 @@ class Model:
 
 
 def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
-    print("| Target | Model | Seconds | Trials | Start, ms | Untuned, ms | Tuned, ms | Speed |")
-    print("| --- | --- | --- | --- | --- | --- | --- | --- |")
+    heads = ["Target", "Model", "Seconds", "Trials", "Tasks changed"]
+    heads += ["Start, ms", "Untuned, ms", "Tuned, ms", "Speed"]
+    print(f"| {' | '.join(heads)} |\n{'| --- ' * len(heads)}|")
     short = []
     for case in args.cases:
         target, name, seconds = case.split(":")
@@ -73,10 +75,12 @@ def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
             first = model.time(model.compile("start", *start)) if start else untuned
         speed = median(before / after for before, after in rounds)
         times = " | ".join(f"{ms:.2f}" for ms in (first, untuned, tuned))
-        row = f"{target} | {name} | {summary['seconds']:.0f} | {summary['trials']} | {times}"
-        print(f"| {row} | {speed:.2f}x |", flush=True)
-        for task in summary["tasks"]:
-            if task["improved"] and not start:  # Where the cost model has something to learn.
+        changed = [task for task in summary["tasks"] if task["improved"]]
+        row = f"{target} | {name} | {summary['seconds']:.0f} | {summary['trials']}"
+        share = f"{len(changed)} of {len(summary['tasks'])}"
+        print(f"| {row} | {share} | {times} | {speed:.2f}x |", flush=True)
+        if not start:  # Where the cost model has something to learn.
+            for task in changed:
                 gain = task["default_ms"] / task["ms"]
                 print(f"  {gain:.2f}x {task['name']}: {task['knobs']}", file=sys.stderr)
         if speed < least:
