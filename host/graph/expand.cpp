@@ -113,7 +113,10 @@ Term log_softmax(Builder& b) {
   const Dims axes{b.op().get_int("axis")};
   const Term x = b.input(0);
   const Term shifted = x - reduce("max", x, axes);
-  return shifted - call("log", reduce("sum", call("exp", shifted), axes));
+  // The maximum's own 1 is left out of the sum, where it would swallow small terms.
+  const Term is_top = b.cast(call("equal", shifted, 0.0), b.type(x).dtype);
+  const Term ties = call("sub", reduce("sum", is_top, axes), 1.0);
+  return shifted - call("log1p", reduce("sum", call("exp", shifted) - is_top, axes) + ties);
 }
 
 Term relu(Builder& b) { return call("max", b.stored_input(0), 0.0); }

@@ -19,12 +19,14 @@ add_library(graft-onnx STATIC
   operators/convolution.cpp
   operators/einsum.cpp
   operators/generators.cpp
+  operators/gguf.cpp
   operators/indexing.cpp
   operators/linear_algebra.cpp
   operators/loss.cpp
   operators/microsoft.cpp
   operators/normalization.cpp
   operators/operators.cpp
+  operators/packing.cpp
   operators/pooling.cpp
   operators/quantization.cpp
   operators/recurrent.cpp

@@ -7,7 +7,8 @@
 
 namespace graft::onnx {
 
-inline constexpr int64_t kNewestOpset = 27;
+// A newer opset is read by the definitions of this one.
+inline constexpr int64_t kNewestOpset = 29;
 // Subgraphs and function calls inside each other.
 inline constexpr int kMaxNesting = 32;
 // Steps of one loop or recurrent layer, and tensors in one sequence.
@@ -19,6 +20,8 @@ inline constexpr int64_t kMaxTableEntries = int64_t{1} << 26;
 
 // A size or a position that is computed from data.
 inline constexpr int64_t kLargestMeasured = INT32_MAX;
+// The host allows no longer one.
+inline constexpr int64_t kLongestAxis = int64_t{1} << 40;
 
 // Throws `invalid_input` unless the model meets the condition.
 template <class... Parts>

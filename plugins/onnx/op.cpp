@@ -31,10 +31,6 @@ Op::Op(Translator& translator, const Scope& scope, const ModelNode& node, Object
 int64_t Op::opset() const { return opset_of(node_, *scope_.opsets); }
 Builder& Op::builder() const { return translator_.builder(); }
 
-void Op::warn(const std::string& text) const {
-  translator_.context().log(GRAFT_LOG_WARNING, describe(node_), ": ", text);
-}
-
 Object Op::object(size_t index) {
   read_input_count_ = std::max(read_input_count_, index + 1);
   return index < inputs_.size() ? inputs_[index] : Object();

@@ -44,7 +44,6 @@ class Op {
 
   int64_t opset() const;
   Builder& builder() const;
-  void warn(const std::string& text) const;
 
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }

@@ -22,11 +22,25 @@ void cut(Body& graph, const std::vector<std::string>& names) {
   }
 }
 
+void note_newer_opset(const Model& model, const Context& context) {
+  int64_t newest = 0;
+  const auto consider = [&](const Opsets& opsets) {
+    if (const auto own = opsets.find(""); own != opsets.end())
+      newest = std::max(newest, own->second);
+  };
+  consider(model.opsets);
+  for (const auto& [name, function] : model.functions) consider(function.opsets);
+  if (newest <= kNewestOpset) return;
+  context.log(GRAFT_LOG_NOTICE, "the model uses opset ", newest,
+              ", and its operators are read as opset ", kNewestOpset, " defines them");
+}
+
 void read_model(Import& import, const Context& context) {
   Model model = parse_model(import.content());
   if (const std::vector<std::string> names = import.output_names(); !names.empty())
     cut(model.graph, names);
   Translator(model, import, context).translate();
+  if (!import.inputs_only()) note_newer_opset(model, context);
 }
 
 }  // namespace
@@ -38,7 +52,7 @@ GRAFT_PLUGIN(R"({
   "abi": [1, 1],
   "op_set": 1,
   "symbolic_extents": true,
-  "description": "Reads ONNX models of opsets 6 to 27",
+  "description": "Reads ONNX models of opsets 6 to 29",
   "provides": [{"kind": "importer", "name": "onnx"}]
 })",
              graft::importer<graft::onnx::looks_like_model, graft::onnx::read_model>("onnx"))

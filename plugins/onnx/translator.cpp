@@ -180,6 +180,8 @@ void Translator::translate_node(const ModelNode& node, Scope& scope) {
                                    : lower(node, scope, inputs, std::move(attributes));
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i].empty()) continue;
+    if (i >= results.size() && !function && opset_of(node, *scope.opsets) > kNewestOpset)
+      throw unsupported("output ", i, " is not supported");
     require(i < results.size(), "it has no output ", i);
     scope.objects.emplace(node.outputs[i], results[i]);
   }

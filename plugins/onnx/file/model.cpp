@@ -33,14 +33,8 @@ std::string qualified(const std::string& domain, const std::string& type) {
 template <class Proto>
 Opsets parse_opsets(const Proto& proto) {
   Opsets opsets;
-  for (const auto& opset : proto.opset_import()) {
-    const std::string domain = canonical_domain(opset.domain());
-    if (domain.empty() && opset.version() > kNewestOpset) {
-      throw unsupported("the model uses opset ", opset.version(), ", and the newest supported is ",
-                        kNewestOpset);
-    }
-    opsets[domain] = opset.version();
-  }
+  for (const auto& opset : proto.opset_import())
+    opsets[canonical_domain(opset.domain())] = opset.version();
   return opsets;
 }
 

@@ -48,6 +48,8 @@ constexpr ElementType kElementTypes[] = {
     {"float8e8m0"},
     {"uint2"},
     {"int2"},
+    {"float6e2m3"},
+    {"float6e3m2"},
 };
 
 uint64_t parse_count(const std::string& text) {

@@ -99,6 +99,12 @@ Tensor lower_swish(Op& op) {
   return alpha == 1 ? unary("silu", x) : x * sigmoid(alpha * x);
 }
 
+// The first input's activation times the second.
+template <Tensor (*Gate)(Op&)>
+Tensor lower_gated(Op& op) {
+  return Gate(op) * conform(op.input(1), op.input(0).shape());
+}
+
 Tensor lower_shrink(Op& op) {
   const DType dtype = op.input(0).dtype();
   const Tensor x = is_integer(dtype) ? cast(op.input(0), DType::f64) : op.input(0);
@@ -148,6 +154,7 @@ Operators activation_operators() {
       {"Clip", 6, lower_clip, "From opset 11, a bound that is left out lets infinities through"},
       {"Dropout", 6, lower_dropout, "Not in training mode"},
       {"Elu", 6, widened([](Op& op) { return lower_named(op, "Elu"); })},
+      {"GeGLU", 29, widened(lower_gated<lower_gelu>)},
       {"Gelu", 20, lower_gelu},
       {"HardSigmoid", 6, [](Op& op) { return lower_named(op, "HardSigmoid"); }},
       {"HardSwish", 14, [](Op& op) { return unary("hard_swish", op.input(0)); }},
@@ -163,6 +170,7 @@ Operators activation_operators() {
       {"Softmax", 1, lower_along_axis<softmax>},
       {"Softplus", 1, widened([](Op& op) { return lower_named(op, "Softplus"); })},
       {"Softsign", 1, widened([](Op& op) { return lower_named(op, "Softsign"); })},
+      {"SwiGLU", 28, widened(lower_gated<lower_swish>)},
       {"Swish", 24, widened(lower_swish)},
       {"ThresholdedRelu", 10, widened([](Op& op) { return lower_named(op, "ThresholdedRelu"); })},
   };

@@ -60,7 +60,10 @@ Tensor lower_mod(Op& op) {
   const Tensor rest = binary("rem", op.input(0), divisor);
   if (op.get_flag("fmod") || is_unsigned_integer(rest.dtype())) return rest;
   const Tensor signs_differ = ((rest < 0) & (divisor > 0)) | ((rest > 0) & (divisor < 0));
-  return select(signs_differ, rest + divisor, rest);
+  const Tensor floored = select(signs_differ, rest + divisor, rest);
+  if (!is_float(rest.dtype())) return floored;
+  return select(equal(rest, 0), select(divisor < 0, op.builder().scalar(rest.dtype(), -0.0), 0),
+                floored);
 }
 
 Tensor lower_sign(Op& op) {
@@ -73,10 +76,27 @@ Tensor lower_erf(Op& op) {
   return cast(unary("erf", is_integer(x.dtype()) ? cast(x, DType::f64) : x), x.dtype());
 }
 
+DType unsigned_like(DType dtype) {
+  switch (bit_width(dtype)) {
+    case 8: return DType::u8;
+    case 16: return DType::u16;
+    case 32: return DType::u32;
+    default: return DType::u64;
+  }
+}
+
 Tensor lower_bit_shift(Op& op) {
   require(op.has("direction"), "the attribute 'direction' is missing");
   const bool is_left = op.get_choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return binary(is_left ? "shift_left" : "shift_right", op.input(0), op.input(1));
+  const std::string_view shift = is_left ? "shift_left" : "shift_right";
+  const Tensor x = op.input(0);
+  if (!is_signed_integer(x.dtype())) return binary(shift, x, op.input(1));
+  // As bits, a negative distance is a long one, which leaves 0.
+  const auto shifted = [&](Tensor y) {
+    const DType bits = unsigned_like(x.dtype());
+    return cast(binary(shift, cast(y, bits), cast(op.input(1), bits)), x.dtype());
+  };
+  return is_left ? shifted(x) : select(x < 0, ~shifted(~x), shifted(x));
 }
 
 Tensor lower_is_inf(Op& op) {
@@ -90,7 +110,13 @@ Tensor lower_is_inf(Op& op) {
 
 Tensor convert(Op& op, DType to) {
   op.ignore({"saturate", "round_mode"});  // They apply to 8-bit floats, which are refused.
-  return cast(op.input(0), to);
+  const Tensor x = op.input(0);
+  if (!is_float(x.dtype()) || !is_integer(to)) return cast(x, to);
+  // The standard leaves open what a float becomes that does not fit. In ONNX Runtime it goes by way
+  // of a wider signed type, and wraps.
+  if (to == DType::u64) return select(x < 0, cast(cast(x, DType::i64), to), cast(x, to));
+  const bool is_wide = to == DType::i64 || to == DType::u32;
+  return cast(cast(x, is_wide ? DType::i64 : DType::i32), to);
 }
 
 Tensor lower_bit_cast(Op& op) {
@@ -123,8 +149,7 @@ Operators arithmetic_operators() {
       {"BitwiseNot", 18, lower_unary<"not">},
       {"BitwiseOr", 18, lower_binary<"or">},
       {"BitwiseXor", 18, lower_binary<"xor">},
-      {"Cast", 6, [](Op& op) { return convert(op, op.get_dtype("to")); },
-       "A float that does not fit an integer type saturates"},
+      {"Cast", 6, [](Op& op) { return convert(op, op.get_dtype("to")); }},
       {"CastLike", 15, [](Op& op) { return convert(op, op.input(1).dtype()); }},
       {"Ceil", 6, lower_unary<"ceil">},
       {"Cos", 7, lower_unary<"cos">},
@@ -133,6 +158,7 @@ Operators arithmetic_operators() {
       {"Equal", 1, lower_binary<"equal">},
       {"Erf", 9, lower_erf},
       {"Exp", 6, lower_unary<"exp">},
+      {"Expm1", 29, lower_unary<"expm1">},
       {"Floor", 6, lower_unary<"floor">},
       {"Greater", 1, [](Op& op) { return op.input(0) > second_operand(op); }},
       {"GreaterOrEqual", 12, [](Op& op) { return op.input(0) >= op.input(1); }},
@@ -141,6 +167,7 @@ Operators arithmetic_operators() {
       {"Less", 1, lower_binary<"less">},
       {"LessOrEqual", 12, lower_binary<"less_equal">},
       {"Log", 6, lower_unary<"log">},
+      {"Log1p", 29, lower_unary<"log1p">},
       {"Max", 6, lower_variadic<"max">},
       {"Mean", 6, widened([](Op& op) { return lower_variadic<"add">(op) / op.input_count(); })},
       {"Min", 6, lower_variadic<"min">},

@@ -15,24 +15,55 @@ Tensor read_heads(Op& op, size_t index, std::string_view count_name) {
   return x;
 }
 
-// What is added to the scores; false if nothing is.
-Tensor read_attention_mask(Op& op, Tensor queries, Tensor keys, Extent past) {
-  const DType dtype = queries.dtype();
-  Tensor mask = op.optional_input(3);
-  if (mask) {
-    mask = mask.dtype() == DType::boolean ? hide({}, mask, -INFINITY, dtype) : cast(mask, dtype);
-    // Opset 24 hides the keys that a short mask does not reach. Before, a mask only broadcast.
-    const bool broadcasts = mask.rank() == 0 || (op.opset() < 24 && mask.extent(-1) == 1);
-    if (!broadcasts && is_static({mask.extent(-1), keys.extent(2)}) && mask.dim(-1) < keys.dim(2))
-      mask = pad_axis(mask, -1, 0, keys.extent(2) - mask.extent(-1), -INFINITY);
-  }
-  if (op.get_flag("is_causal"))
-    mask = hide(mask, causal_order(queries, keys, past), -INFINITY, dtype);
-  if (op.has_input(6)) {
-    const Tensor is_filled = op.builder().iota(keys.extent(2)) < along(op.input(6), 0, 4);
-    mask = hide(mask, is_filled, -INFINITY, dtype);
-  }
-  return mask;
+// The standard's attentions take a scale of 0 at its word.
+double stated_scale(Op& op, Tensor queries) {
+  return op.has("scale") ? op.get_float("scale") : read_scale(op, queries);
+}
+
+// The input `attn_mask` as what is added to the scores; false if it is left out.
+Tensor read_attention_mask(Op& op, Tensor keys) {
+  const Tensor given = op.optional_input(3);
+  if (!given) return {};
+  const DType dtype = keys.dtype();
+  const Tensor mask =
+      given.dtype() == DType::boolean ? hide({}, given, -INFINITY, dtype) : cast(given, dtype);
+  // Opset 24 hides the keys that a short mask does not reach. Before, a mask only broadcast.
+  if (mask.rank() == 0 || (op.opset() < 24 && mask.extent(-1) == 1)) return mask;
+  const Integer missing = Integer::max(Integer(keys.extent(2)) - Integer(mask.extent(-1)), 0);
+  // An open mask that is spelled otherwise is as long as the keys, unless a cache is padded.
+  const bool may_be_short = missing.is_number() || op.has_input(6);
+  return may_be_short ? pad_axis(mask, -1, 0, missing.extent(), -INFINITY) : mask;
+}
+
+// Adds to the mask what `is_causal`, the window and `nonpad_kv_seqlen` hide.
+Tensor hide_by_position(Op& op, Tensor mask, Tensor queries, Tensor keys, Extent past) {
+  Builder& builder = op.builder();
+  const Tensor filled = op.has_input(6) ? along(op.input(6), 0, 4) : Tensor();
+  // In a padded cache, the queries are the last of the keys that are filled in.
+  const Tensor earlier = filled && !op.has_input(4) ? filled - builder.number(queries.extent(2))
+                                                    : builder.number(past);
+  const Tensor key = builder.iota(keys.extent(2));
+  const Tensor ahead = key - (positions(queries, 2) + earlier);
+  const auto window = [&](std::string_view name) {
+    const int64_t size = op.get_int(name, -1);
+    require(size >= -1, name, " is ", size);
+    return size;
+  };
+  const int64_t left = window("left_window_size");
+  const int64_t stated_right = window("right_window_size");
+  const int64_t right = op.get_flag("is_causal") ? 0 : stated_right;
+
+  Tensor is_visible = filled ? key < filled : Tensor();
+  const auto also = [&](Tensor holds) { is_visible = is_visible ? is_visible & holds : holds; };
+  if (left >= 0) also(ahead >= builder.integers({}, {-left}));
+  if (right >= 0) also(ahead <= builder.integers({}, {right}));
+  return is_visible ? hide(mask, is_visible, -INFINITY, queries.dtype()) : mask;
+}
+
+// Softmax gives NaN for a query that sees no key, where the standard wants zeros.
+Tensor zero_blind_rows(Tensor rows, Tensor mask) {
+  const Tensor best = mask.rank() == 0 ? mask : reduce("max", mask, {-1});
+  return select(equal(best, -INFINITY), 0, rows);
 }
 
 Objects lower_attention(Op& op) {
@@ -47,8 +78,14 @@ Objects lower_attention(Op& op) {
   const DType dtype = queries.dtype();
   const Tensor shared_keys = share_heads(keys, queries);
   const Tensor shared_values = cast(share_heads(values, queries), dtype);
-  const Tensor mask = read_attention_mask(op, queries, keys, past);
-  const double scale = read_scale(op, queries);
+  const Tensor mask = hide_by_position(op, read_attention_mask(op, keys), queries, keys, past);
+  // With `is_causal` or a right window alone, each query sees the first key.
+  const bool may_be_blind =
+      op.has_input(3) || op.has_input(6) || op.get_int("left_window_size", -1) >= 0;
+  const auto guarded = [&](Tensor rows) {
+    return may_be_blind ? zero_blind_rows(rows, mask) : rows;
+  };
+  const double scale = stated_scale(op, queries);
   const double cap = op.get_float("softcap", 0);
   const int64_t shown_stage = op.get_int("qk_matmul_output_mode", 0);
   if (shown_stage < 0 || shown_stage > 3)
@@ -56,15 +93,17 @@ Objects lower_attention(Op& op) {
   // Softmax is always taken in f32 or better, which meets any request but double.
   const bool wants_double = op.get_dtype("softmax_precision", DType::f32) == DType::f64;
   const auto laid_out = [&](Tensor y) { return op.input(0).rank() == 3 ? merge_heads(y) : y; };
-  if (cap == 0 && !wants_double && !op.has_output(3))
-    return {laid_out(attend(queries, shared_keys, shared_values, mask, scale)), keys, values};
+  if (cap <= 0 && !wants_double && !op.has_output(3)) {
+    return {laid_out(guarded(attend(queries, shared_keys, shared_values, mask, scale))), keys,
+            values};
+  }
 
   std::array<Tensor, 4> stages;
   stages[0] = matmul(widen(queries), transpose_matrices(widen(shared_keys))) * scale;
-  stages[1] = cap == 0 ? stages[0] : cap * tanh(stages[0] / cap);
+  stages[1] = cap > 0 ? cap * tanh(stages[0] / cap) : stages[0];
   stages[2] = mask ? stages[1] + widen(mask) : stages[1];
-  stages[3] =
-      cast(softmax(wants_double ? cast(stages[2], DType::f64) : stages[2], -1), stages[2].dtype());
+  stages[3] = guarded(
+      cast(softmax(wants_double ? cast(stages[2], DType::f64) : stages[2], -1), stages[2].dtype()));
   const Tensor y = cast(matmul(stages[3], widen(shared_values)), dtype);
   return {laid_out(y), keys, values, cast(stages[shown_stage], dtype)};
 }
@@ -81,9 +120,9 @@ Tensor lower_flex_attention(Op& op) {
     require(results.size() == 1, name, " needs one output");
     return results[0].as_tensor();
   };
-  const Tensor scores =
-      matmul(operand(0), transpose_matrices(operand(1))) * read_scale(op, queries);
-  const Tensor shares = modified("prob_mod", softmax(modified("score_mod", scores), -1));
+  const Tensor scores = modified(
+      "score_mod", matmul(operand(0), transpose_matrices(operand(1))) * stated_scale(op, queries));
+  const Tensor shares = modified("prob_mod", zero_blind_rows(softmax(scores, -1), scores));
   return cast(matmul(shares, operand(2)), queries.dtype());
 }
 
@@ -118,10 +157,16 @@ Objects lower_linear_attention(Op& op) {
   const auto heads_of = [&](size_t index, Extent heads) {
     return split_heads(cast(op.input(index), DType::f32), heads);
   };
-  const Extent heads = op.get_int("kv_num_heads");
-  const Tensor queries = heads_of(0, op.get_int("q_num_heads"));
-  const Tensor keys = heads_of(1, heads);
+  const Extent key_heads = op.get_int("kv_num_heads");
+  const Extent value_heads = op.get_int("v_num_heads", 0);
+  const Extent heads = value_heads == 0 ? key_heads : value_heads;
   const Tensor values = heads_of(2, heads);
+  const Tensor keys = share_heads(heads_of(1, key_heads), values);
+  Tensor queries = heads_of(0, op.get_int("q_num_heads"));
+  if (value_heads != 0) {
+    require(queries.extent(1) == key_heads, "with v_num_heads, q_num_heads has to be kv_num_heads");
+    queries = share_heads(queries, values);
+  }
   const std::string_view rule =
       op.get_choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   const Tensor decay = rule.starts_with("gated") ? exp(heads_of(4, heads)) : Tensor();
@@ -134,17 +179,20 @@ Objects lower_linear_attention(Op& op) {
   require_shape(state, state_shape, "the past state");
   op.unroll(keys.dim(2), 20);
   Tensors outputs;
+  Tensors states{slice(unsqueeze(state, 1), 1, 0, 0)};
   for (int64_t step = 0; step < keys.dim(2); ++step) {
     const auto row = [&](Tensor x) { return slice(x, 2, step, 1); };
     if (decay) state = state * transpose_matrices(row(decay));
     const Tensor update = rate ? row(rate) * (row(values) - matmul(row(keys), state)) : row(values);
     state = state + transpose_matrices(row(keys)) * update;
     outputs.push_back(matmul(row(queries), share_heads(state, queries)));
+    states.push_back(unsqueeze(state, 1));
   }
   const Tensor y = outputs.empty() ? share_heads(values, queries) : join(outputs, 2);
   const DType dtype = op.input(0).dtype();
-  return {cast(merge_heads(y * read_scale(op, queries)), dtype),
-          cast(state, past ? past.dtype() : dtype)};
+  const DType state_dtype = past ? past.dtype() : dtype;
+  return {cast(merge_heads(y * read_scale(op, queries)), dtype), cast(state, state_dtype),
+          op.has_output(2) ? cast(join(states, 1), state_dtype) : Tensor()};
 }
 
 }  // namespace
@@ -172,10 +220,6 @@ double read_scale(Op& op, Tensor queries) {
 Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype) {
   const Tensor addition = select(is_visible, is_visible.builder().scalar(dtype, 0), hidden);
   return mask ? mask + addition : addition;
-}
-
-Tensor causal_order(Tensor queries, Tensor keys, Extent past) {
-  return keys.builder().iota(keys.extent(2)) <= positions(queries, 2) + keys.builder().number(past);
 }
 
 Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale) {

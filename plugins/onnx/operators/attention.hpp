@@ -12,14 +12,11 @@ Tensor merge_heads(Tensor x);
 // Repeats the heads of keys or values until each query head has one.
 Tensor share_heads(Tensor x, Tensor queries);
 
-// The attribute `scale`, or by default one over the square root of the depth.
+// The attribute `scale`, or if that is 0 or left out, one over the square root of the depth.
 double read_scale(Op& op, Tensor queries);
 
 // Adds to a mask, which may be false: 0 where `is_visible`, and `hidden` elsewhere.
 Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype);
-
-// Whether each query may see each key, when it follows `past` earlier keys.
-Tensor causal_order(Tensor queries, Tensor keys, Extent past);
 
 Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale);
 

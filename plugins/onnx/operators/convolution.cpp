@@ -70,12 +70,15 @@ Objects lower_causal_conv_with_state(Op& op) {
   const Tensor x = op.input(0);
   const Tensor weights = op.input(1);
   require_rank(x, 3, "the input");
-  const Extent remembered = weights.extent(2) - 1;
+  const Extent dilation = op.get_int("dilation", 1);
+  const Extent remembered = (weights.extent(2) - 1) * dilation;
   const Tensor past = op.optional_input(3);
   if (past) require_shape(past, with_extent(x.shape(), 2, remembered), "the past state");
   const Tensor history = past ? join({past, x}, 2) : pad_axis(x, 2, remembered, 0, 0);
-  Tensor y =
-      op.builder().add("conv", {history, weights, op.optional_input(2)}, {{"groups", x.dim(1)}});
+  Tensor y = x.extent(2) == 0
+                 ? x
+                 : op.builder().add("conv", {history, weights, op.optional_input(2)},
+                                    {{"groups", x.dim(1)}, {"dilations", Dims{dilation.number()}}});
   if (op.get_choice("activation", {"none", "silu", "swish"}) != "none") y = unary("silu", y);
   return {y, slice(history, 2, x.extent(2), remembered)};
 }
@@ -87,9 +90,7 @@ Operators convolution_operators() {
       {"CausalConvWithState", 27, lower_causal_conv_with_state},
       {"Col2Im", 18, lower_col2im},
       {"Conv", 1, lower_conv, "1 to 3 spatial axes"},
-      {"ConvTranspose", 1, lower_conv_transpose,
-       "1 to 3 spatial axes. `SAME_UPPER` and `SAME_LOWER` give `input * stride` cells even if the "
-       "stride is longer than the kernel, where ONNX Runtime gives fewer"},
+      {"ConvTranspose", 1, lower_conv_transpose, "1 to 3 spatial axes"},
   };
 }
 

@@ -40,24 +40,53 @@ Tensor lower_gather_nd(Op& op) {
   return gather(as_rows(x, indexed_end), rows, 0);
 }
 
-std::string_view combination(Op& op, Tensor x) {
-  const std::string_view reduction =
-      op.get_choice("reduction", {"none", "add", "mul", "min", "max"});
-  if (reduction == "none") return "replace";
-  if (x.dtype() == DType::boolean) throw unsupported("a reduction of bool is not supported");
-  return reduction;
+// Each row's mean with its updates. Integers are divided before they are added, which cannot
+// overflow, and round down.
+Tensor scatter_mean(Tensor x, Tensor rows, Tensor updates) {
+  Builder& builder = x.builder();
+  const Tensor counts = scatter(builder.full(DType::i64, {x.extent(0)}, 1), rows,
+                                builder.full(DType::i64, rows.shape(), 1), "add");
+  const DType exact = is_float(x.dtype())       ? DType::f64
+                      : x.dtype() == DType::u64 ? DType::u64
+                                                : DType::i64;
+  const Tensor divisors = along(cast(counts, exact), 0, x.rank());
+  const Tensor first = cast(x, exact);
+  const Tensor others = cast(updates, exact);
+  const Tensor other_divisors = gather(divisors, rows, 0);
+  const auto total = [&](std::string_view part) {
+    return scatter(binary(part, first, divisors), rows, binary(part, others, other_divisors),
+                   "add");
+  };
+  if (exact == DType::f64) {
+    const Tensor sums = scatter(first, rows, others, "add");
+    return cast(select(is_infinite(sums), total("div"), sums / divisors), x.dtype());
+  }
+  const Tensor rest = total("rem");
+  const Tensor is_rounded_up = binary("rem", rest, divisors) < 0;
+  return cast(total("div") + rest / divisors - cast(is_rounded_up, exact), x.dtype());
 }
 
-Tensor scatter_elements(Tensor x, Tensor indices, Tensor updates, int64_t axis,
-                        std::string_view combine) {
-  updates = conform(updates, indices.shape());
-  const Tensor cells = flat_element_index(indices, axis, x.shape());
-  return reshape(scatter(flatten(x), flatten(cells), flatten(updates), combine), x.shape());
+Tensor scatter_with_reduction(Op& op, Tensor x, Tensor rows, Tensor updates) {
+  const std::string_view reduction =
+      op.get_choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  if (reduction == "none") return scatter(x, rows, updates, "replace");
+  if (x.dtype() == DType::boolean) {
+    require(reduction != "mean", "bool has no mean");
+    const bool is_any = reduction == "add" || reduction == "max";
+    return cast(scatter(cast(x, DType::u8), rows, cast(updates, DType::u8), is_any ? "max" : "min"),
+                DType::boolean);
+  }
+  return reduction == "mean" ? scatter_mean(x, rows, updates)
+                             : scatter(x, rows, updates, reduction);
 }
 
 Tensor lower_scatter_elements(Op& op) {
   const Tensor x = op.input(0);
-  return scatter_elements(x, op.input(1), op.input(2), op.get_int("axis", 0), combination(op, x));
+  const Tensor indices = op.input(1);
+  const Tensor updates = conform(op.input(2), indices.shape());
+  const Tensor cells = flat_element_index(indices, op.get_int("axis", 0), x.shape());
+  return reshape(scatter_with_reduction(op, flatten(x), flatten(cells), flatten(updates)),
+                 x.shape());
 }
 
 Tensor lower_scatter_nd(Op& op) {
@@ -67,7 +96,7 @@ Tensor lower_scatter_nd(Op& op) {
   const Tensor rows = flat_index(indices, subshape(x.shape(), 0, depth));
   const Tensor updates = conform(op.input(2), rows.shape() + subshape(x.shape(), depth));
   return reshape(
-      scatter(as_rows(x, depth), flatten(rows), as_rows(updates, rows.rank()), combination(op, x)),
+      scatter_with_reduction(op, as_rows(x, depth), flatten(rows), as_rows(updates, rows.rank())),
       x.shape());
 }
 

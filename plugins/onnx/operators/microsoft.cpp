@@ -107,7 +107,7 @@ Objects lower_embed_layer_normalization(Op& op) {
 }
 
 // `padding` is the number of keys of each sample, or a flag for each key or each pair.
-Tensor attend_with_padding(Op& op, const Tensors& heads, Tensor padding, Tensor mask) {
+Tensor attend_with_padding(Op& op, const Tensors& heads, Tensor padding, Tensor mask, Extent past) {
   const Tensor queries = heads[0];
   const Tensor keys = heads[1];
   const double hidden = op.get_float("mask_filter_value", -10000);
@@ -123,7 +123,11 @@ Tensor attend_with_padding(Op& op, const Tensors& heads, Tensor padding, Tensor 
     mask = hide(mask, is_visible, hidden, queries.dtype());
   }
   if (op.get_flag("unidirectional")) {
-    const Tensor is_earlier = causal_order(queries, keys, keys.extent(2) - queries.extent(2));
+    // ONNX Runtime counts the queries from the end of the past, and hides nothing from a lone one.
+    Builder& builder = op.builder();
+    const Tensor is_earlier =
+        (builder.iota(keys.extent(2)) <= positions(queries, 2) + builder.number(past)) |
+        equal(builder.number(queries.extent(2)), 1);
     mask = hide(mask, is_earlier, -INFINITY, queries.dtype());
   }
   return merge_heads(attend(queries, keys, heads[2], mask, read_scale(op, queries)));
@@ -137,7 +141,7 @@ Tensor lower_packed_attention(Op& op) {
   require(sizes.size() == 3, "qkv_hidden_sizes needs 3 entries");
   Tensors heads = split(packed, -1, to_shape(sizes));
   for (Tensor& part : heads) part = split_heads(part, op.get_int("num_heads"));
-  return attend_with_padding(op, heads, op.optional_input(3), op.optional_input(5));
+  return attend_with_padding(op, heads, op.optional_input(3), op.optional_input(5), 0);
 }
 
 Objects lower_multi_head_attention(Op& op) {
@@ -152,8 +156,9 @@ Objects lower_multi_head_attention(Op& op) {
     heads[i] = split_heads(plus_optional(heads[i], biases[i]), op.get_int("num_heads"));
     if (i > 0 && op.has_input(5 + i)) heads[i] = join({op.input(5 + i), heads[i]}, 2);
   }
-  return {attend_with_padding(op, heads, op.optional_input(4), op.optional_input(5)), heads[1],
-          heads[2]};
+  const Extent past = op.has_input(6) ? op.input(6).extent(2) : 0;
+  return {attend_with_padding(op, heads, op.optional_input(4), op.optional_input(5), past),
+          heads[1], heads[2]};
 }
 
 // The operand at `index`, which its scale and zero point follow.

@@ -89,9 +89,10 @@ Tensor lower_group_normalization(Op& op) {
 
 Tensor lower_mean_variance_normalization(Op& op) {
   const Tensor x = op.input(0);
-  const Dims axes = op.get_ints("axes", {0, 2, 3});
+  Dims axes = op.get_ints("axes", {0, 2, 3});
+  if (axes.empty()) axes = axis_range(0, x.rank());
   const Tensor centred = x - reduce("mean", x, axes);
-  return centred / (sqrt(reduce("mean", centred * centred, axes)) + 1e-9);
+  return centred / (sqrt(reduce("mean", centred * centred, axes)) + op.get_float("epsilon", 1e-9));
 }
 
 Tensor lower_lp_normalization(Op& op) {

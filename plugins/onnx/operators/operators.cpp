@@ -23,14 +23,15 @@ Objects Lowering::operator()(Op& op) const {
 const std::map<std::string_view, Operator>& all_operators() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> table;
-    for (const auto family : {activation_operators,   arithmetic_operators,     attention_operators,
-                              control_flow_operators, convolution_operators,    generator_operators,
-                              indexing_operators,     linear_algebra_operators, loss_operators,
-                              microsoft_operators,    normalization_operators,  pooling_operators,
-                              quantization_operators, recurrent_operators,      reduction_operators,
-                              resize_operators,       sampling_operators,       selection_operators,
-                              sequence_operators,     shape_operators,          signal_operators,
-                              slicing_operators}) {
+    for (const auto family :
+         {activation_operators,   arithmetic_operators,  attention_operators,
+          control_flow_operators, convolution_operators, generator_operators,
+          gguf_operators,         indexing_operators,    linear_algebra_operators,
+          loss_operators,         microsoft_operators,   normalization_operators,
+          packing_operators,      pooling_operators,     quantization_operators,
+          recurrent_operators,    reduction_operators,   resize_operators,
+          sampling_operators,     selection_operators,   sequence_operators,
+          shape_operators,        signal_operators,      slicing_operators}) {
       for (const Operator& entry : family()) table.emplace(entry.type, entry);
     }
     return table;
@@ -50,8 +51,10 @@ const Operator* find_operator(const ModelNode& node, const Opsets& opsets) {
   const auto found = all_operators().find(node.type);
   if (found == all_operators().end()) return nullptr;
   const int64_t opset = opset_of(node, opsets);
-  const int64_t newest = node.domain.empty() ? kNewestOpset : found->second.since;
-  return opset >= found->second.since && opset <= newest ? &found->second : nullptr;
+  // What a newer opset adds to a standard operator is refused where it is met. Others may redefine
+  // it.
+  const int64_t since = found->second.since;
+  return (node.domain.empty() ? opset >= since : opset == since) ? &found->second : nullptr;
 }
 
 const std::vector<Refusal>& all_refusals() {

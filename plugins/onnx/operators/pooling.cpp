@@ -110,27 +110,17 @@ Objects lower_max_pool(Op& op) {
 
 Tensor lower_max_unpool(Op& op) {
   const Tensor x = op.input(0);
-  require_shape(op.input(1), x.shape(), "the tensor of indices");
+  const Tensor indices = conform(op.input(1), x.shape());
   const Window window = Window::read(op, spatial_shape(x), op.get_ints("kernel_shape"));
-  Shape shape = subshape(x.shape(), 0, 2);
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    shape.emplace_back(((window.input(axis) - 1) * window.strides[axis]) + window.span(axis) -
-                       window.pads_before[axis] - window.pads_after[axis]);
+  Shape shape = op.has_input(2) ? op.sizes(2) : subshape(x.shape(), 0, 2);
+  for (size_t axis = 0; axis < window.rank() && !op.has_input(2); ++axis) {
+    const int64_t margin = window.span(axis) - window.pads_before[axis] - window.pads_after[axis];
+    shape.push_back(
+        (((Integer(window.extents[axis]) - 1) * window.strides[axis]) + margin).extent());
   }
+  require(std::ssize(shape) == x.rank(), "output_shape ", shape, " does not fit ", x.shape());
   const Tensor zeros = op.builder().full(x.dtype(), {product(shape)}, 0);
-  const Tensor y = reshape(scatter(zeros, flatten(op.input(1)), flatten(x), "replace"), shape);
-  if (!op.has_input(2)) return y;
-
-  const Dims asked = op.known_ints(2);
-  require(asked.size() == shape.size(), "output_shape ", asked, " does not fit ", shape);
-  Shape growth;
-  for (size_t axis = 0; axis < shape.size(); ++axis) growth.push_back(asked[axis] - shape[axis]);
-  if (product(to_shape(asked)) != product(shape)) {
-    op.warn(
-        "the indices count in the shape without output_shape, as in the standard's tests; "
-        "ONNX Runtime and PyTorch count in output_shape");
-  }
-  return pad(y, 0, Shape(shape.size(), Extent(0)), growth);
+  return reshape(scatter(zeros, flatten(indices), flatten(x), "replace"), shape);
 }
 
 double read_norm_order(Op& op) {
@@ -168,15 +158,13 @@ Tensor average_pool(Op& op, Tensor x) {
 Operators pooling_operators() {
   return {
       {"AveragePool", 1, [](Op& op) { return average_pool(op, op.input(0)); },
-       "1 to 3 spatial axes. `count_include_pad` does not count the cells that `ceil_mode` adds; "
-       "before opset 19, ONNX Runtime does"},
+       "1 to 3 spatial axes"},
       {"GlobalAveragePool", 1, [](Op& op) { return pool_globally("mean", op.input(0)); }},
       {"GlobalLpPool", 2, widened(lower_global_lp_pool)},
       {"GlobalMaxPool", 1, [](Op& op) { return pool_globally("max", op.input(0)); }},
       {"LpPool", 2, widened(lower_lp_pool), "1 to 3 spatial axes"},
       {"MaxPool", 1, lower_max_pool, "1 to 3 spatial axes"},
-      {"MaxUnpool", 9, lower_max_unpool,
-       "A larger `output_shape` pads the result, as in the standard's tests; a warning says so"},
+      {"MaxUnpool", 9, lower_max_unpool},
   };
 }
 

@@ -95,6 +95,25 @@ Tensor accumulate(Op& op, std::string_view kind, double neutral) {
   return is_reversed ? flip(x, axis) : x;
 }
 
+// log(exp(a) + exp(b))
+Tensor add_logarithms(Tensor a, Tensor b) {
+  const Tensor larger = maximum(a, b);
+  return select(is_infinite(larger), larger, larger + unary("log1p", exp(-abs(a - b))));
+}
+
+// No one shift suits all prefixes, so each round doubles the cells that every result covers.
+Tensor lower_log_cum_sum_exp(Op& op) {
+  Tensor x = op.input(0);
+  const int64_t axis = normalize_axis(op.get_int("axis", 0), x.rank());
+  const Tensor cells = op.builder().iota(x.extent(axis));
+  const int64_t longest = std::min(Integer(x.extent(axis)).bounds().max, kLongestAxis);
+  for (int64_t covered = 1; covered < longest; covered *= 2) {
+    const Tensor earlier = gather(x, maximum(cells - covered, 0), axis);
+    x = select(along(cells < covered, axis, x.rank()), x, add_logarithms(earlier, x));
+  }
+  return x;
+}
+
 }  // namespace
 
 Operators reduction_operators() {
@@ -103,6 +122,7 @@ Operators reduction_operators() {
       {"ArgMin", 1, lower_arg_extreme<false>, "NaN ranks above all numbers"},
       {"CumProd", 26, [](Op& op) { return accumulate(op, "prod", 1); }},
       {"CumSum", 11, [](Op& op) { return accumulate(op, "sum", 0); }},
+      {"LogCumSumExp", 29, widened(lower_log_cum_sum_exp)},
       {"ReduceL1", 1, lower_reduce<l1_norm>},
       {"ReduceL2", 1, widened(lower_reduce<also_of_integers<l2_norm>>)},
       {"ReduceLogSum", 1, widened(lower_reduce<also_of_integers<log_sum>>)},

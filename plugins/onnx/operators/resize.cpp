@@ -37,7 +37,8 @@ Real source_of(int64_t cell, const Stretch& stretch, std::string_view coordinate
   const auto length = static_cast<Real>(stretch.exact_output);
   const Real half = 0.5;
   if (coordinates == "asymmetric") return x / scale;
-  if (coordinates == "align_corners") return stretch.output > 1 ? x * last / (length - 1) : 0;
+  if (coordinates == "align_corners")
+    return stretch.output > 1 ? x * last / static_cast<Real>(stretch.output - 1) : 0;
   if (coordinates == "tf_half_pixel_for_nn") return (x + half) / scale;
   if (coordinates == "pytorch_half_pixel" && stretch.output == 1) return 0;
   if (coordinates == "tf_crop_and_resize") {
@@ -146,6 +147,14 @@ Tensor extrapolate(Tensor y, const Stretch& stretch, const Method& method) {
   return select(along(mask, stretch.axis, y.rank()), method.extrapolation_value, y);
 }
 
+// The standard does not say how interpolated integers are rounded. ONNX Runtime truncates plain
+// linear ones. The nudge keeps a rounding error from taking 1 off a flat region.
+Tensor to_whole_numbers(Tensor y, const Method& method) {
+  constexpr double kNudge = 1.0 / 2048;
+  if (method.mode != "linear" || method.antialiases) return round(y);
+  return select(y < 0, y - kNudge, y + kNudge);
+}
+
 Tensor resize(Tensor x, std::vector<Stretch> stretches, const Method& method) {
   std::erase_if(stretches, [](const Stretch& stretch) {
     return stretch.output == stretch.input && stretch.scale == 1 && stretch.roi_start == 0 &&
@@ -157,7 +166,7 @@ Tensor resize(Tensor x, std::vector<Stretch> stretches, const Method& method) {
   const bool interpolates = method.mode != "nearest" && !stretches.empty();
   const bool rounds = interpolates && !is_float(x.dtype());
   Tensor y = interpolates ? widen(x) : x;
-  if (rounds) y = cast(x, bit_width(x.dtype()) <= 16 ? DType::f32 : DType::f64);
+  if (rounds) y = cast(x, bit_width(x.dtype()) == 8 ? DType::f32 : DType::f64);
   for (const Stretch& stretch : stretches) {
     x.builder().plan_table(stretch.output);
     if (stretch.output == 0) {
@@ -170,7 +179,7 @@ Tensor resize(Tensor x, std::vector<Stretch> stretches, const Method& method) {
   if (method.coordinates == "tf_crop_and_resize") {
     for (const Stretch& stretch : stretches) y = extrapolate(y, stretch, method);
   }
-  return cast(rounds ? round(y) : y, x.dtype());
+  return cast(rounds ? to_whole_numbers(y, method) : y, x.dtype());
 }
 
 int64_t to_length(double length) {
@@ -245,8 +254,7 @@ class OpenStretch {
     if (coordinates == "asymmetric") return cells / scale();
     if (coordinates == "tf_half_pixel_for_nn") return (cells + 0.5) / scale();
     const Tensor input = real(x_.extent(axis_));
-    const Tensor length = scale_ ? input * scale() : real(output_);
-    const Tensor source = coordinates == "align_corners" ? cells * (input - 1) / (length - 1)
+    const Tensor source = coordinates == "align_corners" ? cells * (input - 1) / (real(output_) - 1)
                                                          : (cells + 0.5) / scale() - 0.5;
     return coordinates == "half_pixel" ? source : select(real(output_) > 1, source, 0);
   }
@@ -392,15 +400,6 @@ Tensor lower_resize(Op& op) {
     stretches = by_sizes(x, axes, to_dims(sizes), policy);
   }
   if (method.coordinates == "tf_crop_and_resize") crop(stretches, op.known_floats(1));
-
-  const auto is_fractional = [](const Stretch& stretch) {
-    return stretch.exact_output != static_cast<double>(stretch.output);
-  };
-  if (method.coordinates == "align_corners" && std::ranges::any_of(stretches, is_fractional)) {
-    op.warn(
-        "the corners are aligned to the unrounded size, as in the standard's tests; ONNX Runtime "
-        "and PyTorch round it first. Giving `sizes` instead of `scales` makes all agree");
-  }
   return resize(x, stretches, method);
 }
 
@@ -408,9 +407,7 @@ Tensor lower_resize(Op& op) {
 
 Operators resize_operators() {
   return {
-      {"Resize", 10, lower_resize,
-       "`align_corners` with a scale that gives no whole size uses the unrounded size, as in the "
-       "standard's tests; a warning says so"},
+      {"Resize", 10, lower_resize},
       {"Upsample", 1, lower_upsample},
   };
 }

@@ -161,7 +161,8 @@ Tensor lower_space_to_depth(Op& op) {
   const Extent height = divide_evenly(x.extent(2), block, "rows");
   const Extent width = divide_evenly(x.extent(3), block, "columns");
   const Tensor blocks = reshape(x, {x.extent(0), x.extent(1), height, block, width, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}),
+  const bool is_depth_last = op.get_choice("mode", {"DCR", "CRD"}) == "DCR";
+  return reshape(transpose(blocks, is_depth_last ? Dims{0, 3, 5, 1, 2, 4} : Dims{0, 1, 3, 5, 2, 4}),
                  {x.extent(0), x.extent(1) * block * block, height, width});
 }
 

@@ -95,6 +95,11 @@ Tensor cosine_window(Op& op, double a0, double a1, double a2) {
               op.get_dtype("output_datatype", DType::f32));
 }
 
+Tensor lower_hamming_window(Op& op) {
+  if (op.opset() < 29) return cosine_window(op, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(op, op.get_float("alpha", 0.54), op.get_float("beta", 0.46), 0);
+}
+
 Tensor lower_mel_weight_matrix(Op& op) {
   const Extent bands = op.known_int(0);
   const Extent length = op.known_int(1);
@@ -123,7 +128,7 @@ Operators signal_operators() {
   return {
       {"BlackmanWindow", 17, [](Op& op) { return cosine_window(op, 0.42, 0.5, 0.08); }},
       {"DFT", 17, lower_dft, "A matrix product, so the time is quadratic in the length"},
-      {"HammingWindow", 17, [](Op& op) { return cosine_window(op, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", 17, lower_hamming_window},
       {"HannWindow", 17, [](Op& op) { return cosine_window(op, 0.5, 0.5, 0); }},
       {"MelWeightMatrix", 17, lower_mel_weight_matrix},
       {"STFT", 17, lower_stft, "As DFT"},

@@ -27,19 +27,19 @@ Tensor slice_between(Tensor x, int64_t axis, Integer start, Integer end, int64_t
   if (x.extent(axis).is_number() && start.is_number() && end.is_number())
     return slice_between_numbers(x, axis, start.number(), end.number(), step);
   require(step != 0, "a step is 0");
-  constexpr int64_t kFar = int64_t{1} << 40;  // No axis is longer.
   const Integer extent(x.extent(axis));
   const auto wrapped = [&](const Integer& position) {
-    const Integer near =
-        position.is_number() ? std::clamp(position.number(), -kFar - 1, kFar) : position;
+    const Integer near = position.is_number()
+                             ? std::clamp(position.number(), -kLongestAxis - 1, kLongestAxis)
+                             : position;
     return near + (Integer::less(near, 0) * extent);
   };
   const bool is_from_end = start.is_number() && start.number() < 0;
-  const bool is_to_end = end.is_number() && end.number() >= kFar;
-  step = std::clamp(step, -kFar, kFar);
+  const bool is_to_end = end.is_number() && end.number() >= kLongestAxis;
+  step = std::clamp(step, -kLongestAxis, kLongestAxis);
   Integer distance;
   if (step > 0) {
-    start = is_from_end ? extent - Integer::min(-std::max(start.number(), -kFar), extent)
+    start = is_from_end ? extent - Integer::min(-std::max(start.number(), -kLongestAxis), extent)
                         : Integer::max(wrapped(start), 0);
     distance = (is_to_end ? extent : Integer::min(wrapped(end), extent)) - start;
   } else {

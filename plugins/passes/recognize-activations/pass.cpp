@@ -56,6 +56,30 @@ Pattern hard_swish(const Pattern& x) {
   return (x * gate) | scaled_product(x, relu6, 1.0 / 6);
 }
 
+// Spelled out in f16, the sum rounds to 1 and small log-probabilities become 0.
+void recognize_softmaxes(Graph& graph) {
+  const auto along_one_axis = [](const Pattern& operand, const char* kind) {
+    return op("reduce", {operand}).where_node([kind](Node node) {
+      return node.get_string("kind") == kind && node.get_ints("axes").size() == 1;
+    });
+  };
+  const Pattern x = any();
+  const Pattern highest = along_one_axis(x, "max");
+  const Pattern shifted = x - highest;
+  const Pattern powers = op("exp", {shifted});
+  const Pattern total = along_one_axis(powers, "sum");
+  for (const auto& [spelling, name] :
+       {std::pair{powers / total, "softmax"}, {shifted - op("log", {total}), "log_softmax"}}) {
+    for (const Node node : graph.nodes()) {
+      const Match match = spelling.match(node);
+      if (!match) continue;
+      const Dims axes = match[total].producer().get_ints("axes");
+      if (axes == match[highest].producer().get_ints("axes"))
+        graph.replace(node.output(), graph.add(name, {match[x]}, {{"axis", axes[0]}}));
+    }
+  }
+}
+
 void recognize_activations(Graph& graph, const Context& /*context*/) {
   const Pattern x = any();
   const Pattern denominator = op("exp", {op("neg", {x})}) + near(1);
@@ -76,6 +100,7 @@ void recognize_activations(Graph& graph, const Context& /*context*/) {
       break;
     }
   }
+  recognize_softmaxes(graph);
 }
 
 }  // namespace
@@ -84,7 +109,7 @@ void recognize_activations(Graph& graph, const Context& /*context*/) {
 GRAFT_PLUGIN(R"({
   "name": "recognize-activations", "version": "0.1.0", "abi": [1, 1], "op_set": 1,
   "symbolic_extents": true,
-  "description": "Finds gelu, silu, sigmoid and hard_swish that are spelled out",
+  "description": "Finds gelu, silu, sigmoid, hard_swish and softmax that are spelled out",
   "provides": [{"kind": "pass", "name": "recognize-activations",
                 "phase": "optimize", "level": 3}]
 })",

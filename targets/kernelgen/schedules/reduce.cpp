@@ -116,13 +116,19 @@ void emit_softmax(Program& program, const Tensor& x, int64_t axis, bool is_logar
     const auto power_at = [&](const Expr& i, int64_t lanes) {
       return math.exp_of_nonpositive(load(i, lanes) - highest);
     };
+    const auto is_top = [&](const Expr& i, int64_t lanes) {
+      return cast(equal(load(i, lanes), highest), dtype);
+    };
     const auto term = [&](const Expr& i, int64_t lanes) {
       const Expr power = power_at(i, lanes);
       if (keeps_powers) (powers + i).store(power);
-      return power;
+      // The maximum's own 1 would swallow the terms that make up its small logarithm.
+      return is_logarithmic ? power - is_top(i, lanes) : power;
     };
     const Expr total = cast(sum.along(k, extent, term), dtype);
-    const Expr factor = is_logarithmic ? call("log", total) : 1 / total;
+    const Expr factor = is_logarithmic
+                            ? call("log1p", total + (cast(sum.along(k, extent, is_top), dtype) - 1))
+                            : 1 / total;
     const auto result_at = [&](const Expr& i, int64_t lanes) {
       if (is_logarithmic) return load(i, lanes) - highest - factor;
       return (keeps_powers ? (powers + i).load(lanes) : power_at(i, lanes)) * factor;

@@ -26,8 +26,11 @@ void apply_softmax(std::span<double> line) {
 }
 
 void apply_log_softmax(std::span<double> line) {
-  const double sum = shift_by_maximum(line);
-  for (double& x : line) x -= std::log(sum);
+  shift_by_maximum(line);
+  // Apart from the maximum's own 1, which would swallow small terms.
+  double rest = static_cast<double>(std::ranges::count(line, 0.0)) - 1;
+  for (const double x : line) rest += x == 0 ? 0 : std::exp(x);
+  for (double& x : line) x -= std::log1p(rest);
 }
 
 template <void (*Apply)(std::span<double>)>
