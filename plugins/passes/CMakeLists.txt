@@ -1,5 +1,6 @@
 add_library(graft_pass_support STATIC
   support/affine.cpp
+  support/exactness.cpp
   support/linear_layer.cpp
   support/values.cpp)
 target_include_directories(graft_pass_support PUBLIC .)
@@ -17,6 +18,7 @@ graft_add_bundled_pass(eliminate-dead-code)
 graft_add_bundled_pass(fold-batch-norm)
 graft_add_bundled_pass(fold-constants)
 graft_add_bundled_pass(fold-scale-axis)
+graft_add_bundled_pass(mark-exact-convolutions)
 graft_add_bundled_pass(recognize-activations)
 graft_add_bundled_pass(recognize-attention)
 graft_add_bundled_pass(recognize-norms)

@@ -28,9 +28,7 @@ void fold_into(Graph& graph, const LinearLayer& layer, CopyBudget& budget) {
 
 void fold_batch_norm(Graph& graph, const Context& /*context*/) {
   CopyBudget budget;
-  for (const Node node : graph.nodes()) {
-    if (const auto layer = LinearLayer::of(node)) fold_into(graph, *layer, budget);
-  }
+  for (const LinearLayer& layer : LinearLayer::all_in(graph)) fold_into(graph, layer, budget);
 }
 
 }  // namespace

@@ -119,9 +119,7 @@ void fold_around(Graph& graph, const LinearLayer& layer, CopyBudget& budget) {
 
 void fold_scale_axis(Graph& graph, const Context& /*context*/) {
   CopyBudget budget;
-  for (const Node node : graph.nodes()) {
-    if (const auto layer = LinearLayer::of(node)) fold_around(graph, *layer, budget);
-  }
+  for (const LinearLayer& layer : LinearLayer::all_in(graph)) fold_around(graph, layer, budget);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "support/exactness.hpp"
 #include "support/values.hpp"
 
 namespace graft::passes {
@@ -82,6 +83,15 @@ bool loses_digits(DType dtype, double peak) {
 }
 
 }  // namespace
+
+std::vector<LinearLayer> LinearLayer::all_in(const Graph& graph) {
+  const DecisiveValues decisive(graph);
+  std::vector<LinearLayer> layers;
+  for (const Node node : graph.nodes()) {
+    if (const auto layer = of(node); layer && !decisive.need_exact(node)) layers.push_back(*layer);
+  }
+  return layers;
+}
 
 std::optional<LinearLayer> LinearLayer::of(Node node) {
   if (!node.is("conv") && !node.is("conv_transpose") && !node.is("matmul")) return std::nullopt;

@@ -10,7 +10,8 @@ namespace graft::passes {
 // A conv, conv_transpose or matmul of floats, with constant weights and a constant bias or none.
 class LinearLayer {
  public:
-  static std::optional<LinearLayer> of(Node node);
+  // All but those that have to stay exact: a count of 9 would not stay 1 as nine ninths.
+  static std::vector<LinearLayer> all_in(const Graph& graph);
 
   Node node() const { return node_; }
   Value weights() const { return node_.input(1); }
@@ -26,6 +27,7 @@ class LinearLayer {
   Value absorb(Graph& graph, Value x, const Affine& before, const Affine& after) const;
 
  private:
+  static std::optional<LinearLayer> of(Node node);
   explicit LinearLayer(Node node) : node_(node) {}
   Channels channels_of(Value value) const;
 

@@ -23,6 +23,9 @@ bool is_depthwise(Node node) {
   return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1);
 }
 
+// The pass mark-exact-convolutions leaves this note.
+bool is_exact(Node conv) { return !conv.metadata("exact").empty(); }
+
 bool is_global_pool(Node node) {
   if (!node.is("reduce") || node.input(0).dtype() != DType::f32) return false;
   const std::string kind = node.get_string("kind");
@@ -49,7 +52,7 @@ void ConvolutionLowering::conv(const Group& group) {
   if (is_depthwise(group.leader))
     return emit_window_of(
         group, {"depthwise", work.input, work.window, work.epilogue, work.weights, work.bias});
-  if (try_emit_winograd(program_, work)) return;
+  if (!is_exact(group.leader) && try_emit_winograd(program_, work)) return;
 
   Contraction product = direct_convolution(
       program_, work, scaled ? std::optional(scaled.mapped().scale) : std::nullopt);
@@ -106,7 +109,7 @@ bool ConvolutionLowering::defer_channel_scale(const Group& group) {
   const Node user = product.sole_user();
   if (!program_.may_approximate() || group.elementwise.size() != 1 || !mul.is("mul") ||
       product.dtype() != DType::f32 || !user.is("conv") || user.input(0) != product ||
-      is_depthwise(user))
+      is_depthwise(user) || is_exact(user))
     return false;
 
   Shape per_channel(product.rank(), 1);

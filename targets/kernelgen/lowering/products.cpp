@@ -74,20 +74,20 @@ struct Phase {
   int64_t source_step;   // From tap to tap; negative.
 };
 
+// Only those that a tap reaches, which are no more than the taps however long the stride is.
 std::vector<Phase> phases_along(const Window& window, size_t axis, const Size& extent) {
   const int64_t stride = window.strides[axis];
   const int64_t dilation = window.dilations[axis];
   const int64_t common = std::gcd(stride, dilation);
+  const int64_t tap_step = stride / common;
   std::vector<Phase> phases;
-  for (int64_t first = 0; first < std::min(stride, extent.highest()); ++first) {
-    const auto reach = [&](int64_t tap) {
-      return first + window.pads_before[axis] - tap * dilation;
-    };
-    int64_t tap = 0;
-    while (tap < window.taps[axis] && reach(tap) % stride != 0) ++tap;
-    const int64_t taps = ceil_div(window.taps[axis] - tap, stride / common);
-    phases.push_back({first, ceil_div(larger(extent - first, 0), stride), tap, stride / common,
-                      taps, taps > 0 ? reach(tap) / stride : 0, -dilation / common});
+  for (int64_t tap = 0; tap < std::min(tap_step, window.taps[axis]); ++tap) {
+    const int64_t cell = (tap * dilation) - window.pads_before[axis];
+    const int64_t first = ((cell % stride) + stride) % stride;
+    if (first >= extent.highest()) continue;
+    phases.push_back({first, ceil_div(larger(extent - first, 0), stride), tap, tap_step,
+                      ceil_div(window.taps[axis] - tap, tap_step), (first - cell) / stride,
+                      -dilation / common});
   }
   return phases;
 }
@@ -162,11 +162,13 @@ void emit_transposed_convolution(Program& program, const Convolution& convolutio
   Dims before(axes);
   Sizes after(axes);
   int64_t combinations = 1;
+  bool has_gaps = false;
   for (size_t i = 0; i < axes; ++i) {
     phases.push_back(phases_along(window, i, convolution.epilogue.output().dims[2 + i]));
     combinations *= std::ssize(phases[i]);
+    has_gaps |= std::ssize(phases[i]) <
+                std::min(window.strides[i], convolution.epilogue.output().dims[2 + i].highest());
     for (const Phase& phase : phases[i]) {
-      if (phase.taps == 0) continue;
       before[i] = std::max(before[i], -(phase.first_source + (phase.taps - 1) * phase.source_step));
       after[i] = larger(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
     }
@@ -175,6 +177,15 @@ void emit_transposed_convolution(Program& program, const Convolution& convolutio
   const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
                                  .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));
 
+  if (has_gaps) {
+    // Cells that no tap reaches get the bias alone. The others are written again below.
+    const Window empty{Dims(axes, 0), Dims(axes, 1), Dims(axes, 1), Dims(axes, 0)};
+    Tensor none = all_weights;
+    for (size_t i = 0; i < axes; ++i) none = none.sliced(static_cast<int64_t>(2 + i), 0, 0);
+    ContractionSchedule(program,
+                        product_of_windows(x, empty, none, convolution.bias, convolution.epilogue))
+        .emit();
+  }
   for (int64_t combination = 0; combination < combinations; ++combination) {
     Window part;
     Tensor weights = all_weights;
