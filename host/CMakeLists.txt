@@ -16,6 +16,7 @@ add_library(graft_host STATIC
   context/instruments.cpp
   context/plugin_ops.cpp
   context/settings.cpp
+  context/shelves.cpp
   context/stack.cpp
   errors/codes.cpp
   errors/log.cpp
@@ -30,6 +31,7 @@ add_library(graft_host STATIC
   isolation/pass.cpp
   isolation/worker.cpp
   loader/elf.cpp
+  loader/identity.cpp
   loader/library.cpp
   loader/manifest.cpp
   loader/plugin.cpp
@@ -58,8 +60,10 @@ add_library(graft_host STATIC
   runtime/tensors.cpp
   runtime/thread_pool.cpp
   support/binary.cpp
+  support/cache_folder.cpp
   support/files.cpp
   support/json.cpp
+  support/machine.cpp
   support/text.cpp
   tuning/builders.cpp
   tuning/cache_sweep.cpp
@@ -74,6 +78,7 @@ add_library(graft_host STATIC
   tuning/transfer.cpp
   tuning/tuner.cpp
   tuning/workload.cpp
+  verification/constant_guard.cpp
   verification/oracle.cpp
   verification/tensors.cpp
   verification/trial.cpp

@@ -18,6 +18,14 @@ void open_source(graft_session* handle, std::string_view name, graft_source** so
   });
 }
 
+graft_code open_memory(graft_session* session, graft_bytes content, graft_str name,
+                       Source::Wanted wanted, graft_source** source) {
+  return api_call([&] {
+    const Bytes bytes(static_cast<const std::byte*>(content.data), content.length);
+    open_source(session, view(name), source, wanted, bytes, std::string(view(name)));
+  });
+}
+
 void visit_input(const DeclaredInput& input, void (*visit)(void*, const graft_input_spec*),
                  void* self) {
   std::vector<graft_str> dim_names;
@@ -96,15 +104,23 @@ graft_model::graft_model(CompiledModel model, std::string source_name)
 }
 
 graft_code graft_source_open_file(graft_session* session, graft_str path, graft_source** source) {
-  return api_call([&] { open_source(session, view(path), source, to_path(path)); });
+  return api_call(
+      [&] { open_source(session, view(path), source, Source::Wanted::model, to_path(path)); });
+}
+
+graft_code graft_source_load_file(graft_session* session, graft_str path, graft_source** source) {
+  return api_call(
+      [&] { open_source(session, view(path), source, Source::Wanted::artifact, to_path(path)); });
 }
 
 graft_code graft_source_open_memory(graft_session* session, graft_bytes content, graft_str name,
                                     graft_source** source) {
-  return api_call([&] {
-    const Bytes bytes(static_cast<const std::byte*>(content.data), content.length);
-    open_source(session, view(name), source, bytes, std::string(view(name)));
-  });
+  return open_memory(session, content, name, Source::Wanted::model, source);
+}
+
+graft_code graft_source_load_memory(graft_session* session, graft_bytes content, graft_str name,
+                                    graft_source** source) {
+  return open_memory(session, content, name, Source::Wanted::artifact, source);
 }
 
 void graft_source_release(graft_source* source) { delete source; }
@@ -183,10 +199,8 @@ graft_code graft_model_describe_output(const graft_model* model, uint64_t index,
 }
 
 graft_code graft_model_save(const graft_model* model, graft_str path) {
-  return api_call([&] {
-    write_artifact(*required(model).compiled.program, to_path(path),
-                   Durability::survives_power_loss);
-  });
+  return api_call(
+      [&] { write_artifact(*required(model).compiled.program, to_path(path), Purpose::output); });
 }
 
 graft_code graft_model_load(graft_model* model) {

@@ -1,24 +1,23 @@
-// A folder of compiled programs, which any number of processes may share.
-//
-// Files appear in one step and never change, so there are no locks. A cache that cannot be read or
-// written only costs time.
+// Compiled programs in the user's cache. One that cannot be read or written only costs time.
 #pragma once
 
 #include "artifact/format.hpp"
+#include "support/cache_folder.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
 
-// What a compile read that only the import revealed.
+// What a compile used that only the compile itself revealed.
 struct Dependencies {
   Names bound_inputs;
-  Names external_files;
+  std::vector<FileRange> external_data;
+  Names plugins;
 };
 
 class Cache {
  public:
-  Cache(fs::path folder, uint64_t byte_limit, Log log)
-      : folder_(std::move(folder)), byte_limit_(byte_limit), log_(std::move(log)) {}
+  // Throws if the folder cannot be used.
+  Cache(uint64_t byte_limit, Log log) : folder_("", byte_limit), log_(std::move(log)) {}
 
   // `request` covers all that is known before the import, and `key` the dependencies as well.
   std::optional<Dependencies> find_dependencies(const std::string& request) const;
@@ -28,11 +27,9 @@ class Cache {
 
  private:
   template <class Read>
-  auto read(const fs::path& path, const Read& parse) const;
-  void make_room(uint64_t bytes) const;
+  auto read(const std::string& name, const Read& parse) const;
 
-  fs::path folder_;
-  uint64_t byte_limit_;
+  CacheFolder folder_;
   Log log_;
 };
 

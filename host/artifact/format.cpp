@@ -327,9 +327,9 @@ Program read_artifact(const Constant& content) {
   }
 }
 
-void write_artifact(const Program& program, const fs::path& path, Durability durability) {
+void write_artifact(const Program& program, const fs::path& path, Purpose purpose) {
   with_pieces(program,
-              [&](std::span<const Bytes> pieces) { write_atomically(path, pieces, durability); });
+              [&](std::span<const Bytes> pieces) { write_atomically(path, pieces, purpose); });
 }
 
 std::string artifact_bytes(const Program& program) {

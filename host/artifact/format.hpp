@@ -15,7 +15,7 @@ bool is_artifact(Bytes content);
 // `unsupported` on a newer format.
 Program read_artifact(const Constant& content);
 
-void write_artifact(const Program& program, const fs::path& path, Durability durability);
+void write_artifact(const Program& program, const fs::path& path, Purpose purpose);
 std::string artifact_bytes(const Program& program);
 
 uint64_t artifact_size(const Program& program);

@@ -154,7 +154,9 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
 
 embed::Model Job::compile(const embed::Source& source, const Inputs& inputs) {
   const ProgressLine progress;
-  embed::Model model = source.compile(compile_options(inputs));
+  embed::CompileOptions options = compile_options(inputs);
+  options.consumes_source = true;
+  embed::Model model = source.compile(options);
   leave_context();
   return model;
 }

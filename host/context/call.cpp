@@ -1,5 +1,8 @@
 #include "context/call.hpp"
 
+#include "context/shelves.hpp"
+#include "support/machine.hpp"
+
 #include "graft/context.h"
 #include "graph/api.hpp"
 
@@ -33,7 +36,10 @@ constexpr graft_context_api kContextApi{
     .get_bool = get_config<bool, int32_t>,
     .get_int = get_config<int64_t, int64_t>,
     .get_float = get_config<double, double>,
-    .get_string = get_config<std::string, graft_str>};
+    .get_string = get_config<std::string, graft_str>,
+    .cpu_count = [](const graft_call*) -> int64_t { return usable_cpu_count(); },
+    .find_cached = find_cached,
+    .store_cached = store_cached};
 
 const void* find_interface(graft_str name) noexcept {
   if (view(name) == GRAFT_GRAPH_INTERFACE) return graph_api();

@@ -6,11 +6,20 @@
 namespace graft::host {
 namespace {
 
-constexpr std::array<std::string_view, GRAFT_INVALID_USAGE + 1> kCodeNames{
-    "ok",           "invalid_input", "unsupported",  "invalid_candidate",
-    "build_error",  "build_timeout", "device_error", "run_timeout",
-    "wrong_answer", "crash",         "internal",     "cancelled",
-    "invalid_usage"};
+constexpr std::array<std::string_view, GRAFT_OUT_OF_RESOURCES + 1> kCodeNames{"ok",
+                                                                              "invalid_input",
+                                                                              "unsupported",
+                                                                              "invalid_candidate",
+                                                                              "build_error",
+                                                                              "build_timeout",
+                                                                              "device_error",
+                                                                              "run_timeout",
+                                                                              "wrong_answer",
+                                                                              "crash",
+                                                                              "internal",
+                                                                              "cancelled",
+                                                                              "invalid_usage",
+                                                                              "out_of_resources"};
 
 }  // namespace
 
@@ -26,7 +35,9 @@ Error current_error() {
   } catch (const Error& error) {
     return error;
   } catch (const std::bad_alloc&) {
-    return internal_error("out of memory");
+    return {GRAFT_OUT_OF_RESOURCES, "out of memory"};
+  } catch (const std::system_error& error) {
+    return {Error::code_of(error), error.what()};
   } catch (const std::exception& error) {
     return internal_error(error.what());
   } catch (...) {

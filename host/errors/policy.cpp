@@ -1,8 +1,21 @@
 #include "errors/policy.hpp"
 
+#include "support/machine.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
+
+void throw_if_machine_failed(const Error& error) {
+  if (error.code() == GRAFT_OUT_OF_RESOURCES) throw error;
+  // A driver or the dynamic loader does not say when a shortage made it fail.
+  const bool may_hide_it = error.code() == GRAFT_BUILD_ERROR ||
+                           error.code() == GRAFT_DEVICE_ERROR || error.code() == GRAFT_INTERNAL ||
+                           error.code() == GRAFT_CRASH || error.code() == GRAFT_INVALID_INPUT;
+  if (const auto shortage = may_hide_it ? find_shortage() : std::nullopt) {
+    throw Error(GRAFT_OUT_OF_RESOURCES,
+                concat(error.what(), "; the machine has run out of ", *shortage));
+  }
+}
 
 void ErrorPolicy::succeeded(std::string_view plugin) {
   const auto found = failures_in_a_row_.find(plugin);
@@ -10,6 +23,7 @@ void ErrorPolicy::succeeded(std::string_view plugin) {
 }
 
 void ErrorPolicy::failed(std::string_view plugin, const Error& error, std::string_view recovery) {
+  throw_if_machine_failed(error);
   record(plugin, error);
   const std::string message = concat(error.what(), "; ", recovery);
   if (error.code() == GRAFT_INVALID_CANDIDATE) return log_.write(GRAFT_LOG_DEBUG, message);

@@ -49,4 +49,8 @@ class ErrorPolicy {
   bool has_stopped_ = false;
 };
 
+// Throws `out_of_resources` if a lack of disk, memory or descriptors may be behind the failure.
+// That is no plugin's fault, so nothing may be concluded from it.
+void throw_if_machine_failed(const Error& error);
+
 }  // namespace graft::host

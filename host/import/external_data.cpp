@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/text.hpp"
+
 namespace graft::host {
 namespace {
 
@@ -9,25 +11,48 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
-}  // namespace
-
-const FileContent& ExternalData::file(std::string_view relative_path) {
-  const auto found = files_.find(relative_path);
-  if (found != files_.end()) return found->second;
-  return files_
-      .emplace(relative_path, concerning(concat("external data '", relative_path, "'"),
-                                         [&] { return FileContent(resolve(relative_path)); }))
-      .first->second;
+// Hugging Face's cache has the files of a revision in CACHE/REPOSITORY/snapshots/REVISION. Each is
+// a link to a file in CACHE/REPOSITORY/blobs, which may be a link on into CACHE/blobs.
+bool is_blob_of_snapshot(const fs::path& link, const fs::path& real, const fs::path& model_folder) {
+  std::error_code failure;
+  const fs::path folder = fs::canonical(link.parent_path(), failure);
+  const fs::path blob = folder / fs::read_symlink(link, failure);
+  if (failure || !lies_in(folder, model_folder)) return false;
+  const fs::path blobs = fs::canonical(blob.parent_path(), failure);
+  const fs::path repository = blobs.parent_path();
+  return blobs.filename() == "blobs" && lies_in(model_folder, repository / "snapshots") &&
+         (real.parent_path() == blobs || lies_in(real, repository.parent_path() / "blobs"));
 }
 
-Constant ExternalData::read(std::string_view relative_path, uint64_t offset, uint64_t length) {
-  const Constant& whole = file(relative_path).shared();
-  const size_t size = whole.bytes().size();
-  if (offset > size || length > size - offset) {
-    throw invalid_input("external data '", relative_path, "': the file has ", size,
-                        " bytes, too few for ", length, " at offset ", offset);
+}  // namespace
+
+Constant ExternalData::read(const FileRange& range) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = parts_.find(range); found != parts_.end()) return found->second;
+  return parts_[range] = concerning(concat("external data '", range.path, "'"),
+                                    [&] { return read_anew(range); });
+}
+
+void ExternalData::forget() {
+  const std::lock_guard lock(mutex_);
+  files_.clear();
+  parts_.clear();
+}
+
+Constant ExternalData::read_anew(const FileRange& range) {
+  const auto& [path, offset, length] = range;
+  const InputFile file(resolve(path));
+  if (offset > file.size() || length > file.size() - offset) {
+    throw invalid_input("the file has ", file.size(), " bytes, too few for ", length, " at offset ",
+                        offset);
   }
-  return {whole.owner(), whole.bytes().subspan(offset, length)};
+  Seen& seen = files_.try_emplace(path, Seen{file.version()}).first->second;
+  if (seen.version != file.version())
+    throw invalid_input(
+        "the file has changed since other weights were read from it; open the model again");
+  if (access_ == Access::read) return file.read(offset, length);
+  if (!seen.mapped.owner()) seen.mapped = file.content(Access::map);
+  return {seen.mapped.owner(), seen.mapped.bytes().subspan(offset, length)};
 }
 
 fs::path ExternalData::resolve(std::string_view relative_path) const {
@@ -40,11 +65,15 @@ fs::path ExternalData::resolve(std::string_view relative_path) const {
   if (path.is_absolute() || lies_in(path, "..")) throw outside();
 
   std::error_code failure;
+  const fs::path folder = fs::canonical(model_->parent_path(), failure);
   fs::path real = fs::canonical(model_->parent_path() / path, failure);
-  if (failure) throw invalid_input("cannot open it in the model's folder: ", failure.message());
-  // Download caches link both the model and its data into one other folder.
-  if (lies_in(real, fs::canonical(model_->parent_path(), failure)) ||
-      real.parent_path() == fs::canonical(*model_, failure).parent_path()) {
+  if (failure)
+    throw Error::of_system(GRAFT_INVALID_INPUT, "cannot open it in the model's folder",
+                           failure.value());
+  // Other download caches link both the model and its data into one other folder.
+  if (lies_in(real, folder) ||
+      real.parent_path() == fs::canonical(*model_, failure).parent_path() ||
+      is_blob_of_snapshot(folder / path, real, folder)) {
     return real;
   }
   throw outside();

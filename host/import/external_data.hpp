@@ -1,29 +1,40 @@
-// The files beside a model that hold its weights.
+// The files beside a model that hold its weights. Any thread may use them.
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 
+// It keeps what it has read, so that all compiles of a source see the same weights.
 class ExternalData {
  public:
   // Without a path, the model came from memory and has no such files.
-  explicit ExternalData(std::optional<fs::path> model) : model_(std::move(model)) {}
+  ExternalData(std::optional<fs::path> model, Access access)
+      : model_(std::move(model)), access_(access) {}
 
-  // Both throw `invalid_input` if the path leads out of the model's folder.
-  const FileContent& file(std::string_view relative_path);
-  Constant read(std::string_view relative_path, uint64_t offset, uint64_t length);
+  // The path is relative to the model's folder. Throws `invalid_input` if it leads out of that.
+  Constant read(const FileRange& range);
 
-  Names paths() const { return keys_of(files_); }
+  // From here on, only those who hold a part keep it in memory.
+  void forget();
 
  private:
+  struct Seen {
+    std::string version;
+    Constant mapped;
+  };
+
+  Constant read_anew(const FileRange& range);
   fs::path resolve(std::string_view relative_path) const;
 
   std::optional<fs::path> model_;
-  std::map<std::string, FileContent, std::less<>> files_;
+  Access access_;
+  std::mutex mutex_;
+  std::map<std::string, Seen> files_;
+  std::map<FileRange, Constant> parts_;
 };
 
 }  // namespace graft::host

@@ -16,12 +16,8 @@ namespace {
 class Import : public graft_import {
  public:
   Import(const Source& source, const Request& request, const SettledInputs* settled,
-         ExternalData& external_data, const PassContext& context)
-      : model{Graph(plugin_ops(context))},
-        source_(source),
-        request_(request),
-        settled_(settled),
-        external_data_(external_data) {
+         const PassContext& context)
+      : model{Graph(plugin_ops(context))}, source_(source), request_(request), settled_(settled) {
     for (const std::string& name : request.output_names) cut_.push_back(borrow(name));
     static_cast<graft_import&>(*this) = {
         .size = sizeof(graft_import),
@@ -161,14 +157,14 @@ class Import : public graft_import {
 
   void map_constant(graft_type c_type, graft_str path, uint64_t offset, graft_value* value) {
     const Type type = Type::from_c(c_type);
-    *value =
-        model.graph.add_constant(type, external_data_.read(view(path), offset, type.byte_size()));
+    const FileRange range{std::string(view(path)), offset, type.byte_size()};
+    *value = model.graph.add_constant(type, source_.external_data().read(range));
+    model.external_data.push_back(range);
   }
 
   const Source& source_;
   const Request& request_;
   const SettledInputs* settled_;
-  ExternalData& external_data_;
   std::vector<graft_str> cut_;
   std::map<graft_value, size_t> input_of_value_;
 };
@@ -241,22 +237,20 @@ std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContex
     for (const graft_value value : graph.inputs()) inputs.push_back(declaration_of(graph, value));
     return inputs;
   }
-  ExternalData external_data(source.path());
-  Import import(source, request, nullptr, external_data, context);
+  Import import(source, request, nullptr, context);
   import.run(context);
   return std::move(import.declared);
 }
 
 ImportedModel import_model(const Source& source, const PassContext& context, const Request& request,
-                           const SettledInputs* inputs, ExternalData& external_data,
-                           Evaluator evaluator) {
+                           const SettledInputs* inputs, Evaluator evaluator) {
   if (source.format() == Source::Format::graph_text) {
     ImportedModel model = parse_model(source, context, request, inputs);
     model.graph.set_evaluator(std::move(evaluator));
     settle_conditions(model);
     return model;
   }
-  Import import(source, request, inputs, external_data, context);
+  Import import(source, request, inputs, context);
   import.model.graph.set_evaluator(std::move(evaluator));
   import.run(context);
   try {
@@ -267,7 +261,6 @@ ImportedModel import_model(const Source& source, const PassContext& context, con
   }
   import.model.graph.release_unused_constants();
   settle_conditions(import.model);
-  source.release_pages();
   return std::move(import.model);
 }
 

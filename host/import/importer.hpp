@@ -2,7 +2,6 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "import/external_data.hpp"
 #include "import/source.hpp"
 
 namespace graft::host {
@@ -23,6 +22,7 @@ struct ImportedModel {
   std::vector<ImportedInput> inputs;
   // What the graph needed as it was imported, and a run checks whatever the passes make of it.
   std::vector<Condition> conditions;
+  std::vector<FileRange> external_data;  // What the importer read.
 
   // After `graph` has been replaced by one that has its inputs in the same order.
   void find_inputs_again();
@@ -35,7 +35,6 @@ std::vector<DeclaredInput> declare_inputs(const Source& source, const PassContex
 
 // Without `inputs`, which only graph text allows, symbols stay open.
 ImportedModel import_model(const Source& source, const PassContext& context, const Request& request,
-                           const SettledInputs* inputs, ExternalData& external_data,
-                           Evaluator evaluator);
+                           const SettledInputs* inputs, Evaluator evaluator);
 
 }  // namespace graft::host

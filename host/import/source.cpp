@@ -52,28 +52,43 @@ std::vector<DeclaredInput> inputs_of(const Program& program) {
   return inputs;
 }
 
+Access access_of(const PassContext& context) {
+  return context.get<bool>("map_files") ? Access::map : Access::read;
+}
+
 }  // namespace
 
-Source::Source(const PassContext& context, const fs::path& path)
+Source::Source(const PassContext& context, Wanted wanted, const fs::path& path)
     : name_(path.string()),
-      file_(std::in_place, path, FileContent::Pipes::read),
-      content_(file_->shared()) {
-  path_ = fs::absolute(path);
-  recognize(context);
+      external_data_(path.empty() ? path : fs::absolute(path), access_of(context)) {
+  const InputFile file(path, InputFile::Kind::regular_or_pipe);
+  is_on_disk_ = file.has_name();
+  content_ = file.content(access_of(context));
+  recognize(context, wanted, name_.ends_with(".graft"));
 }
 
-Source::Source(const PassContext& context, Bytes borrowed, std::string name)
+Source::Source(const PassContext& context, Wanted wanted, Bytes borrowed, std::string name)
     : name_(std::move(name)),
       // An artifact's sections have to be aligned, and to outlive the source.
-      content_(is_artifact(borrowed) ? Constant::copy_of(borrowed) : Constant(nullptr, borrowed)) {
-  recognize(context);
+      content_(wanted == Wanted::artifact ? Constant::copy_of(borrowed)
+                                          : Constant(nullptr, borrowed)),
+      external_data_(std::nullopt, Access::read) {
+  recognize(context, wanted, false);
 }
 
-void Source::recognize(const PassContext& context) {
-  if (content().empty()) throw invalid_input("the file is empty");
+void Source::recognize(const PassContext& context, Wanted wanted, bool is_named_as_artifact) {
+  if (content_.bytes().empty()) throw invalid_input("the file is empty");
   if (is_artifact(content())) {
+    if (wanted == Wanted::model && !is_named_as_artifact) {
+      throw invalid_input(
+          "it is a Graft artifact, which holds native code, and not a model. If you trust it, give "
+          "it "
+          "a name that ends in .graft, or pass it to graft.load or graft_source_load_*");
+    }
     format_ = Format::artifact;
     program_ = std::make_shared<const Program>(read_artifact(content_));
+  } else if (wanted == Wanted::artifact) {
+    throw invalid_input("it is no artifact; compile it instead");
   } else if (is_graph_text(as_text(content()))) {
     format_ = Format::graph_text;
   } else {
@@ -126,8 +141,14 @@ std::vector<DeclaredInput> Source::find_inputs(const PassContext& context,
   return inputs_of(*program_);
 }
 
-void Source::release_pages() const {
-  if (file_) file_->release_pages();
+Bytes Source::content() const {
+  if (content_.bytes().empty()) throw usage_error("an earlier compile has consumed the source");
+  return content_.bytes();
+}
+
+void Source::consume() const {
+  content_ = {};
+  external_data_.forget();
 }
 
 }  // namespace graft::host

@@ -3,6 +3,7 @@
 
 #include "artifact/program.hpp"
 #include "context/call.hpp"
+#include "import/external_data.hpp"
 #include "import/inputs.hpp"
 
 namespace graft::host {
@@ -11,13 +12,18 @@ class Source {
  public:
   enum class Format { artifact, graph_text, imported };
 
-  // Both throw `invalid_input` if nothing reads the content.
-  Source(const PassContext& context, const fs::path& path);
-  Source(const PassContext& context, Bytes borrowed, std::string name);
+  // An artifact is native code, so it has to be asked for: as such, or by the file's name.
+  enum class Wanted { model, artifact };
+
+  // Both throw `invalid_input` if nothing reads the content, or it is not what is wanted.
+  Source(const PassContext& context, Wanted wanted, const fs::path& path);
+  Source(const PassContext& context, Wanted wanted, Bytes borrowed, std::string name);
 
   const std::string& name() const { return name_; }
-  const std::optional<fs::path>& path() const { return path_; }
-  Bytes content() const { return content_.bytes(); }
+  // False if it came from memory or through a pipe.
+  bool is_on_disk() const { return is_on_disk_; }
+  Bytes content() const;
+  ExternalData& external_data() const { return external_data_; }
   Format format() const { return format_; }
 
   // Each only for its format.
@@ -30,17 +36,17 @@ class Source {
   // Gives them their types. What the request says of an input that its cut removed is left aside.
   SettledInputs settle(const PassContext& context, const Request& request) const;
 
-  // For when the content will not be read again soon.
-  void release_pages() const;
+  // Frees the content, for a caller who has no further use for the source.
+  void consume() const;
 
  private:
-  void recognize(const PassContext& context);
+  void recognize(const PassContext& context, Wanted wanted, bool is_named_as_artifact);
   std::vector<DeclaredInput> find_inputs(const PassContext& context, const Request& request) const;
 
   std::string name_;
-  std::optional<fs::path> path_;
-  std::optional<FileContent> file_;
-  Constant content_;
+  bool is_on_disk_ = false;
+  mutable Constant content_;
+  mutable ExternalData external_data_;
   Format format_ = Format::imported;
   std::optional<Extension> importer_;
   std::shared_ptr<const Program> program_;

@@ -74,13 +74,19 @@ std::vector<std::string_view> exports_in(const Sections& sections, size_t index)
   return exports;
 }
 
-std::string read_build_id(Bytes note) {
-  const auto header = read_at<Elf64_Nhdr>(note, 0);
-  const uint64_t padded_name_size = (uint64_t{header.n_namesz} + 3) / 4 * 4;
-  return to_hex(part_of(note, sizeof header + padded_name_size, header.n_descsz));
-}
-
 }  // namespace
+
+std::string find_build_id(Bytes notes) {
+  const auto padded = [](uint64_t size) { return (size + 3) / 4 * 4; };
+  for (uint64_t at = 0; at + sizeof(Elf64_Nhdr) <= notes.size();) {
+    const auto header = read_at<Elf64_Nhdr>(notes, at);
+    const uint64_t content = at + sizeof header + padded(header.n_namesz);
+    if (header.n_type == NT_GNU_BUILD_ID && text_at(notes, at + sizeof header) == ELF_NOTE_GNU)
+      return to_hex(part_of(notes, content, header.n_descsz));
+    at = content + padded(header.n_descsz);
+  }
+  return "";
+}
 
 LibraryFacts inspect_library(Bytes file) {
   if (!as_text(file).starts_with(ELFMAG)) throw invalid_input("it is not a shared library");
@@ -100,7 +106,7 @@ LibraryFacts inspect_library(Bytes file) {
     if (name == GRAFT_MANIFEST_SECTION) {
       facts.manifest = text_at(sections.content(index), 0);
     } else if (name == ".note.gnu.build-id") {
-      facts.build_id = read_build_id(sections.content(index));
+      facts.build_id = find_build_id(sections.content(index));
     } else if (name == ".dynsym") {
       facts.exports_entry =
           std::ranges::count(exports_in(sections, index), GRAFT_PLUGIN_ENTRY_SYMBOL) > 0;

@@ -18,6 +18,9 @@ struct LibraryFacts {
 // Throws `invalid_input` unless `file` is a shared object, `unsupported` if for another machine.
 LibraryFacts inspect_library(Bytes file);
 
+// Empty if the notes hold none.
+std::string find_build_id(Bytes notes);
+
 struct Linkage {
   std::vector<std::string> exports;
   std::vector<std::string> needs;  // Libraries.

@@ -3,6 +3,7 @@
 #include "graft/runner.h"
 #include "graft/search.h"
 #include "loader/elf.hpp"
+#include "loader/identity.hpp"
 #include "loader/library.hpp"
 #include "support/growable.hpp"
 
@@ -38,7 +39,8 @@ Manifest read_manifest(std::string_view json) {
 }  // namespace
 
 Plugin::Plugin(const fs::path& path) : path_(fs::absolute(path).string()) {
-  LibraryFacts facts = inspect_library(FileContent(path).bytes());
+  // Only its headers are needed, and loading it would map it too.
+  LibraryFacts facts = inspect_library(InputFile(path).content(Access::map).bytes());
   if (!facts.manifest)
     throw invalid_input("the library has no manifest (GRAFT_MANIFEST), so it is no Graft plugin");
   manifest_ = read_manifest(*facts.manifest);
@@ -52,8 +54,24 @@ Plugin::Plugin(std::string_view manifest, graft_plugin_entry_fn entry)
 
 graft_plugin_entry_fn Plugin::entry() const {
   const std::lock_guard lock(mutex_);
-  if (!entry_) entry_ = load_entry(path_);
-  return entry_;
+  if (entry_) return entry_;
+  const graft_plugin_entry_fn loaded = load_entry(path_);
+  loaded_identity_ = identity_of_code(reinterpret_cast<const void*>(loaded));
+  return entry_ = loaded;
+}
+
+std::string Plugin::loaded_identity() const {
+  entry();
+  return loaded_identity_;
+}
+
+bool Plugin::is_loaded() const {
+  const std::lock_guard lock(mutex_);
+  return entry_ != nullptr;
+}
+
+bool Plugin::is_bundled() const {
+  return fs::path(path_).parent_path() == host_library_path().parent_path() / "graft/plugins";
 }
 
 template <class Table>

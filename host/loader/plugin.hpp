@@ -27,8 +27,12 @@ class Plugin {
   const std::string& path() const { return path_; }
   const std::string& build_id() const { return build_id_; }
 
-  // Loads the library if need be.
+  bool is_bundled() const;
+
+  // These two load the library if need be. The identity covers the libraries that it links.
   graft_plugin_entry_fn entry() const;
+  std::string loaded_identity() const;
+  bool is_loaded() const;
 
  private:
   Manifest manifest_;
@@ -36,6 +40,7 @@ class Plugin {
   std::string build_id_;
   mutable std::mutex mutex_;
   mutable graft_plugin_entry_fn entry_ = nullptr;
+  mutable std::string loaded_identity_;
 };
 
 // One thing that a plugin provides, of a kind that this host knows.

@@ -26,7 +26,8 @@ void Registry::search(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, failure), end; entry != end; entry.increment(failure))
     paths.push_back(entry->path());
   if (failure && failure != std::errc::no_such_file_or_directory)
-    rejections_.push_back({folder, invalid_input("cannot read the folder: ", failure.message())});
+    rejections_.push_back(
+        {folder, Error::of_system(GRAFT_INVALID_INPUT, "cannot read the folder", failure.value())});
 
   std::ranges::sort(paths);
   for (const fs::path& path : paths) {
@@ -36,7 +37,7 @@ void Registry::search(const fs::path& folder) {
       continue;
     try {
       if (is_target) {
-        add(parse_target(FileContent(path).text()), path);
+        add(parse_target(as_text(InputFile(path).content(Access::read).bytes())), path);
       } else {
         add(std::make_shared<const Plugin>(path));
       }

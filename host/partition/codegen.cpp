@@ -4,6 +4,7 @@
 
 #include "graft/cxx/context.hpp"
 #include "tuning/task.hpp"
+#include "verification/constant_guard.hpp"
 
 namespace graft::host {
 namespace {
@@ -96,8 +97,7 @@ class LoadedCodegen : public Codegen {
                bool is_expansion) override {
     const ReadOnlyLoan loan(graph);
     Offer offer(graph, nodes, clusters, is_expansion);
-    compilation_.call(
-        codegen_, [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
+    lend(graph, [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
     return std::move(offer.claims);
   }
 
@@ -107,7 +107,7 @@ class LoadedCodegen : public Codegen {
     std::optional<TaskDesk> desk;
     if (compilation_.chooser)
       desk.emplace(*compilation_.chooser, codegen_, fingerprint(), partition);
-    compilation_.call(codegen_, [&](const graft_call* call) {
+    lend(partition, [&](const graft_call* call) {
       PayloadBuilder builder{
           {sizeof(graft_payload_builder), add_section, desk ? desk->lend_to(call) : nullptr},
           sections,
@@ -123,6 +123,11 @@ class LoadedCodegen : public Codegen {
   }
 
  private:
+  template <class Body>
+  void lend(const Graph& graph, const Body& body) const {
+    guard_constants(compilation_, codegen_, graph, [&] { compilation_.call(codegen_, body); });
+  }
+
   const Compilation& compilation_;
   const Extension& codegen_;
   graft_codegen table_;

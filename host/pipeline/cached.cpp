@@ -1,18 +1,21 @@
 #include "pipeline/cached.hpp"
 
-#include "loader/elf.hpp"
-#include "loader/library.hpp"
-#include "runtime/thread_pool.hpp"
+#include "loader/identity.hpp"
 #include "support/binary.hpp"
+#include "support/machine.hpp"
 #include "tuning/task.hpp"
 
 namespace graft::host {
 namespace {
 
+bool shapes_programs(const Provision& provision) {
+  return provision.kind == Kind::importer || provision.kind == Kind::op ||
+         provision.kind == Kind::pass || provision.kind == Kind::codegen;
+}
+
+// The files as they are now. `key_of` adds the code that has been loaded from them.
 void add_software(RecordWriter& key, const Registry& registry) {
-  static const std::string kHostBuildId =
-      inspect_library(FileContent(host_library_path()).bytes()).build_id;
-  key.add_text(kHostBuildId);
+  key.add_text(host_identity());
   Names build_ids;
   for (const Registry::Finding& finding : registry.findings()) {
     const Manifest& manifest = finding.plugin->manifest();
@@ -33,7 +36,8 @@ void add_settings(RecordWriter& key, const Compilation& compilation) {
   key.add_texts(context.settings.chosen(PassChoice::disabled));
   // The values in force, so that spelling out a default makes no other key.
   for (const auto& [name, declaration] : context.registry->keys()) {
-    if (!name.starts_with("cache.")) key.add_text(to_text(*context.find(name)));
+    if (!name.starts_with("cache.") && name != "map_files")
+      key.add_text(to_text(*context.find(name)));
   }
   key.add_number(usable_cpu_count());
   key.add_texts(compilation.target.backends);
@@ -52,7 +56,6 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
   });
   key.add_text(compilation.chooser ? compilation.chooser->digest() : "");
   key.add_text(digest(source.content()));
-  source.release_pages();
   key.add_texts(request.output_names);
   key.add_list(inputs.by_name, [&](const auto& input) {
     key.add_text(input.first);
@@ -72,14 +75,16 @@ std::optional<CachedCompile> CachedCompile::open(const Compilation& compilation,
                                                  const Source& source, const Request& request,
                                                  const SettledInputs& inputs) {
   const PassContext& context = compilation.context;
-  const std::optional<fs::path> home = xdg_folder("XDG_CACHE_HOME", ".cache");
-  if (!home || !context.get<bool>("cache") || compilation.verifies ||
-      !context.settings.instruments.empty())
+  // With `isolate`, the plugins' code is not in this process to be identified.
+  if (!context.get<bool>("cache") || compilation.verifies || compilation.isolates ||
+      !context.settings.instruments.empty() ||
+      !(source.is_on_disk() || context.get<bool>("cache.from_memory")))
     return std::nullopt;
   try {
     const auto byte_limit = static_cast<uint64_t>(context.get<int64_t>("cache.limit_mb")) << 20;
-    return CachedCompile({*home / "graft", byte_limit, context.log},
-                         describe_request(compilation, backends, source, request, inputs), inputs);
+    return CachedCompile({byte_limit, context.log},
+                         describe_request(compilation, backends, source, request, inputs),
+                         *context.registry, source, inputs);
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;
     context.log.write(GRAFT_LOG_INFO, concat("the cache is not used: ", error.what()));
@@ -87,33 +92,35 @@ std::optional<CachedCompile> CachedCompile::open(const Compilation& compilation,
   }
 }
 
-std::optional<Program> CachedCompile::find(const Source& source) const {
+std::optional<Program> CachedCompile::find() const {
   const std::optional<Dependencies> dependencies = cache_.find_dependencies(request_);
   if (!dependencies) return std::nullopt;
   try {
-    ExternalData external_data(source.path());
-    return cache_.find_program(key_of(*dependencies, external_data));
+    return cache_.find_program(key_of(describe_data(*dependencies), dependencies->plugins));
   } catch (const Error&) {
     return std::nullopt;  // The compile will say what is missing.
   }
 }
 
-void CachedCompile::note_dependencies(const ImportedModel& model, ExternalData& external_data) {
+void CachedCompile::note_import(const ImportedModel& model) {
   for (const ImportedInput& input : model.inputs) {
     if (input.bound_value) dependencies_.bound_inputs.push_back(input.name);
   }
-  dependencies_.external_files = external_data.paths();
-  key_ = key_of(dependencies_, external_data);
+  dependencies_.external_data = model.external_data;
+  data_ = describe_data(dependencies_);
 }
 
-void CachedCompile::store(const Program& program) const {
-  cache_.store(request_, dependencies_, key_, program);
+void CachedCompile::store(const Program& program) {
+  for (const Registry::Finding& finding : registry_->findings()) {
+    const Manifest& manifest = finding.plugin->manifest();
+    if (finding.plugin->is_loaded() && std::ranges::any_of(manifest.provides, shapes_programs))
+      dependencies_.plugins.push_back(manifest.name);
+  }
+  cache_.store(request_, dependencies_, key_of(data_, dependencies_.plugins), program);
 }
 
-std::string CachedCompile::key_of(const Dependencies& dependencies,
-                                  ExternalData& external_data) const {
+std::string CachedCompile::describe_data(const Dependencies& dependencies) const {
   RecordWriter key;
-  key.add_text(request_);
   key.add_list(dependencies.bound_inputs, [&](const std::string& name) {
     const auto input = inputs_->by_name.find(name);
     if (input == inputs_->by_name.end()) throw invalid_input("there is no input '", name, "'");
@@ -121,11 +128,25 @@ std::string CachedCompile::key_of(const Dependencies& dependencies,
     key.add_text(name);
     key.add_text(as_text({example, example ? type.byte_size() : 0}));
   });
-  key.add_list(dependencies.external_files, [&](const std::string& path) {
-    const FileContent& file = external_data.file(path);
-    key.add_text(path);
-    key.add_text(digest(file.bytes()));
-    file.release_pages();
+  key.add_list(dependencies.external_data, [&](const FileRange& range) {
+    key.add_text(concat(range.offset, ' ', range.path));
+    key.add_text(digest(source_->external_data().read(range).bytes()));
+  });
+  return digest(key.bytes());
+}
+
+// A file may have been rebuilt since it was loaded, and says nothing of the libraries that it
+// links.
+std::string CachedCompile::key_of(const std::string& data, const Names& plugins) const {
+  RecordWriter key;
+  key.add_text(request_);
+  key.add_text(data);
+  key.add_list(plugins, [&](const std::string& name) {
+    const auto& findings = registry_->findings();
+    const auto found = std::ranges::find_if(
+        findings, [&](const auto& finding) { return finding.plugin->manifest().name == name; });
+    if (found == findings.end()) throw invalid_input("there is no plugin '", name, "'");
+    key.add_text(found->plugin->loaded_identity());
   });
   return digest(key.bytes());
 }

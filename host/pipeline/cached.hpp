@@ -14,23 +14,31 @@ class CachedCompile {
                                            const std::list<Backend>& backends, const Source& source,
                                            const Request& request, const SettledInputs& inputs);
 
-  std::optional<Program> find(const Source& source) const;
+  std::optional<Program> find() const;
 
-  // Call it right after the import, while the external files are those that it read.
-  void note_dependencies(const ImportedModel& model, ExternalData& external_data);
-  void store(const Program& program) const;
+  // Call it right after the import, while the source has its external data.
+  void note_import(const ImportedModel& model);
+  void store(const Program& program);
 
  private:
-  CachedCompile(Cache cache, std::string request, const SettledInputs& inputs)
-      : cache_(std::move(cache)), request_(std::move(request)), inputs_(&inputs) {}
+  CachedCompile(Cache cache, std::string request, const Registry& registry, const Source& source,
+                const SettledInputs& inputs)
+      : cache_(std::move(cache)),
+        request_(std::move(request)),
+        registry_(&registry),
+        source_(&source),
+        inputs_(&inputs) {}
 
-  std::string key_of(const Dependencies& dependencies, ExternalData& external_data) const;
+  std::string describe_data(const Dependencies& dependencies) const;
+  std::string key_of(const std::string& data, const Names& plugins) const;
 
   Cache cache_;
   std::string request_;
+  const Registry* registry_;
+  const Source* source_;
   const SettledInputs* inputs_;
   Dependencies dependencies_;
-  std::string key_;
+  std::string data_;
 };
 
 }  // namespace graft::host

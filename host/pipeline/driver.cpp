@@ -148,8 +148,11 @@ class Driver {
     compilation_.verifies = compilation_.context.get<bool>("verify");
     compilation_.runs_here = !options_.is_for_deployment;
     for (const auto& [path, error] : compilation_.context.registry->rejections()) {
-      compilation_.policy.failed(
-          path, {GRAFT_INTERNAL, concat("cannot use ", path, ": ", error.what())}, "it is skipped");
+      const bool is_lack = error.code() == GRAFT_OUT_OF_RESOURCES;
+      compilation_.policy.failed(path,
+                                 {is_lack ? error.code() : GRAFT_INTERNAL,
+                                  concat("cannot use ", path, ": ", error.what())},
+                                 "it is skipped");
     }
   }
 
@@ -190,22 +193,22 @@ class Driver {
   }
 
   bool take_from(const CachedCompile& cached) {
-    std::optional<Program> program = cached.find(source_);
+    std::optional<Program> program = cached.find();
     if (!program) return false;
+    if (options_.consumes_source) source_.consume();
     log_.write(GRAFT_LOG_INFO, "the compiled model comes from the cache");
     for (const auto& [level, text] : program->messages) log_.write(level, text);
     program_ = std::make_shared<const Program>(std::move(*program));
     return true;
   }
 
-  // From here on only the constants keep the external files mapped.
   ImportedModel import(const Request& request, const SettledInputs* inputs, CachedCompile* cached) {
     throw_if_requested(compilation_.cancellation);
     log_.write(GRAFT_LOG_INFO, "importing the model");
-    ExternalData external_data(source_.path());
     ImportedModel model = import_model(source_, compilation_.context, request, inputs,
-                                       external_data, reference_evaluator(compilation_));
-    if (cached) cached->note_dependencies(model, external_data);
+                                       reference_evaluator(compilation_));
+    if (cached) cached->note_import(model);
+    if (options_.consumes_source) source_.consume();
     if (inputs) note_examples(request, *inputs);
     return model;
   }

@@ -4,6 +4,7 @@
 
 #include "isolation/pass.hpp"
 #include "isolation/worker.hpp"
+#include "verification/constant_guard.hpp"
 #include "verification/verifier.hpp"
 
 namespace graft::host {
@@ -127,8 +128,10 @@ class PassRunner {
 
 void call_pass(const Compilation& compilation, const Extension& pass, Graph& graph) {
   const auto table = pass.table<graft_pass>();
-  compilation.call(pass,
-                   [&](const graft_call* call) { return table.run(table.data, call, &graph); });
+  guard_constants(compilation, pass, graph, [&] {
+    compilation.call(pass,
+                     [&](const graft_call* call) { return table.run(table.data, call, &graph); });
+  });
   concerning("it left an invalid graph", [&] { verify(graph); });
 }
 

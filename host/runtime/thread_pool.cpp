@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <csignal>
 #include <deque>
-#include <fstream>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -200,23 +199,7 @@ void run_region(const graft_threads* threads, Body body, void* data) noexcept {
   Pool::instance().run_region(most, body, data);
 }
 
-// What `docker run --cpus` sets. The file holds "max 100000" if there is no quota.
-size_t cpu_quota() {
-  size_t quota = 0;
-  size_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : SIZE_MAX;
-}
-
 }  // namespace
-
-size_t usable_cpu_count() {
-  cpu_set_t allowed;
-  const size_t count = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                           ? CPU_COUNT(&allowed)
-                           : std::thread::hardware_concurrency();
-  return std::clamp<size_t>(count, 1, cpu_quota());
-}
 
 TeamSource::TeamSource(size_t count)
     : graft_threads{sizeof(graft_threads), host::run_region}, count_(count) {

@@ -4,11 +4,9 @@
 #include <cstddef>
 
 #include "graft/threads.h"
+#include "support/machine.hpp"
 
 namespace graft::host {
-
-// Those in its affinity mask, or fewer if its control group has a quota.
-size_t usable_cpu_count();
 
 // A model's right to teams of up to `count` threads. The pool grows to the largest such count.
 class TeamSource : public graft_threads {

@@ -9,15 +9,23 @@
 #include <cerrno>
 #include <cstdlib>
 #include <random>
-#include <system_error>
 
-#include "support/descriptor.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
 namespace {
 
-std::string last_system_error() { return std::generic_category().message(errno); }
+Error read_failure(std::string_view what) { return Error::of_system(GRAFT_INVALID_INPUT, what); }
+
+// Huge pages make a large file several times quicker to read.
+Constant allocate_for_reading(size_t size, std::byte** bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  Constant memory = Constant::allocate(size, bytes);
+  void* start = *bytes;
+  if (size_t room = size; std::align(kHugePage, kHugePage, start, room))
+    madvise(start, room / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return memory;
+}
 
 Constant read_to_end(const Descriptor& file) {
   std::string content;
@@ -26,14 +34,14 @@ Constant read_to_end(const Descriptor& file) {
     if (count > 0) {
       content.append(block.data(), count);
     } else if (errno != EINTR) {
-      throw invalid_input("cannot read it: ", last_system_error());
+      throw read_failure("cannot read it");
     }
   }
   return Constant::copy_of(bytes_of(content));
 }
 
 void check_write(bool has_succeeded) {
-  if (!has_succeeded) throw internal_error(last_system_error());
+  if (!has_succeeded) throw Error::of_system(GRAFT_INTERNAL, "");
 }
 
 void write_all(const Descriptor& file, std::span<const Bytes> pieces) {
@@ -52,7 +60,7 @@ int open_unnamed(const fs::path& folder) {
   return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
 }
 
-void replace_file(const fs::path& path, std::span<const Bytes> pieces, Durability durability,
+void replace_file(const fs::path& path, std::span<const Bytes> pieces, Purpose purpose,
                   std::optional<mode_t> mode) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
   const fs::path temporary = folder / concat(".graft-", getpid(), '-', std::random_device()());
@@ -64,11 +72,14 @@ void replace_file(const fs::path& path, std::span<const Bytes> pieces, Durabilit
   try {
     if (mode) fchmod(file.get(), *mode);  // Some file systems have no modes.
     write_all(file, pieces);
-    if (durability == Durability::survives_power_loss) check_write(fsync(file.get()) == 0);
-    if (unnamed >= 0) {
-      check_write(linkat(AT_FDCWD, concat("/proc/self/fd/", unnamed).c_str(), AT_FDCWD,
-                         temporary.c_str(), AT_SYMLINK_FOLLOW) == 0);
-    }
+    if (purpose == Purpose::output) check_write(fsync(file.get()) == 0);
+    const auto name_it = [&](const fs::path& name) {
+      return linkat(AT_FDCWD, concat("/proc/self/fd/", unnamed).c_str(), AT_FDCWD, name.c_str(),
+                    AT_SYMLINK_FOLLOW) == 0;
+    };
+    // Only a file that replaces another needs a temporary name.
+    if (unnamed >= 0 && name_it(path)) return;
+    check_write(unnamed < 0 || name_it(temporary));
     check_write(rename(temporary.c_str(), path.c_str()) == 0);
   } catch (...) {
     unlink(temporary.c_str());
@@ -78,40 +89,55 @@ void replace_file(const fs::path& path, std::span<const Bytes> pieces, Durabilit
 
 }  // namespace
 
-FileContent::FileContent(const fs::path& path, Pipes pipes) {
-  // Opening a pipe waits for its writer, so one that will be refused is opened without waiting.
-  const Descriptor file(
-      open(path.c_str(), O_RDONLY | O_CLOEXEC | (pipes == Pipes::refuse ? O_NONBLOCK : 0)));
-  struct stat status{};
-  if (!file.is_open() || fstat(file.get(), &status) != 0)
-    throw invalid_input("cannot open it: ", last_system_error());
-  if (S_ISDIR(status.st_mode)) throw invalid_input("it is a folder, not a file");
-  if (S_ISFIFO(status.st_mode) && pipes == Pipes::read) {
-    content_ = read_to_end(file);
-    return;
+InputFile::InputFile(const fs::path& path, Kind kind)
+    // Opening a pipe waits for its writer, so one that will be refused is opened without waiting.
+    : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC |
+                                   (kind == Kind::regular_or_pipe ? 0 : O_NONBLOCK) |
+                                   (kind == Kind::own ? O_NOFOLLOW : 0))) {
+  if (!file_.is_open() || fstat(file_.get(), &status_) != 0) throw read_failure("cannot open it");
+  if (S_ISDIR(status_.st_mode)) throw invalid_input("it is a folder, not a file");
+  if (!S_ISREG(status_.st_mode) && !(S_ISFIFO(status_.st_mode) && kind == Kind::regular_or_pipe))
+    throw invalid_input("it is not a regular file");
+  if (kind == Kind::own && (status_.st_uid != geteuid() || (status_.st_mode & (S_IWGRP | S_IWOTH))))
+    throw invalid_input("another user could have written it");
+}
+
+std::string InputFile::version() const {
+  return concat(status_.st_ino, ' ', size(), ' ', status_.st_mtim.tv_sec, '.',
+                status_.st_mtim.tv_nsec);
+}
+
+Constant InputFile::content(Access access) const {
+  if (S_ISFIFO(status_.st_mode)) return read_to_end(file_);
+  const size_t length = size();
+  if (access == Access::read || length == 0) return read(0, length);
+  void* start = mmap(nullptr, length, PROT_READ, MAP_PRIVATE, file_.get(), 0);
+  if (start == MAP_FAILED) throw read_failure("cannot map it");
+  return {std::shared_ptr<void>(start, [length](void* mapped) { munmap(mapped, length); }),
+          {static_cast<const std::byte*>(start), length}};
+}
+
+Constant InputFile::read(uint64_t offset, uint64_t length) const {
+  std::byte* bytes = nullptr;
+  Constant copy = allocate_for_reading(length, &bytes);
+  for (uint64_t done = 0; done < length;) {
+    const ssize_t count = pread(file_.get(), bytes + done, length - done, offset + done);
+    if (count == 0) throw invalid_input("it became shorter while it was read");
+    if (count < 0 && errno != EINTR) throw read_failure("cannot read it");
+    if (count > 0) done += count;
   }
-  if (!S_ISREG(status.st_mode)) throw invalid_input("it is not a regular file");
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return;
-
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (start == MAP_FAILED) throw invalid_input("cannot map it: ", last_system_error());
-  content_ = {std::shared_ptr<void>(start, [size](void* mapped) { munmap(mapped, size); }),
-              {static_cast<const std::byte*>(start), size}};
-  is_mapped_ = true;
+  return copy;
 }
 
-void FileContent::release_pages() const {
-  if (is_mapped_) madvise(const_cast<std::byte*>(bytes().data()), bytes().size(), MADV_DONTNEED);
-}
-
-void write_atomically(const fs::path& path, std::span<const Bytes> pieces, Durability durability) {
+void write_atomically(const fs::path& path, std::span<const Bytes> pieces, Purpose purpose) {
   concerning(concat("cannot write ", path.string()), [&] {
+    if (purpose == Purpose::cache_entry)
+      return replace_file(path, pieces, purpose, S_IRUSR | S_IWUSR);
     struct stat status{};
-    if (stat(path.c_str(), &status) != 0) return replace_file(path, pieces, durability, {});
+    if (stat(path.c_str(), &status) != 0) return replace_file(path, pieces, purpose, {});
     // A link stays a link, and the file keeps its mode.
     if (S_ISREG(status.st_mode))
-      return replace_file(fs::canonical(path), pieces, durability, status.st_mode & 0777);
+      return replace_file(fs::canonical(path), pieces, purpose, status.st_mode & 0777);
     const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
     check_write(file.is_open());
     write_all(file, pieces);

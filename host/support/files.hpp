@@ -1,5 +1,7 @@
-// Reading files in place, and writing them whole or not at all.
+// Reading files, and writing them whole or not at all.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <cstddef>
 #include <filesystem>
@@ -8,6 +10,7 @@
 #include <string_view>
 
 #include "graph/type.hpp"
+#include "support/descriptor.hpp"
 
 namespace graft::host {
 
@@ -23,31 +26,54 @@ constexpr uint64_t align_up(uint64_t offset) {
   return (offset + GRAFT_ALIGNMENT - 1) / GRAFT_ALIGNMENT * GRAFT_ALIGNMENT;
 }
 
-// A file's bytes, aligned to GRAFT_ALIGNMENT.
-class FileContent {
- public:
-  enum class Pipes { refuse, read };
+struct FileRange {
+  std::string path;
+  uint64_t offset = 0;
+  uint64_t length = 0;
 
-  // Maps the file. Throws `invalid_input` with the cause, and without the path.
-  explicit FileContent(const fs::path& path, Pipes pipes = Pipes::refuse);
-
-  Bytes bytes() const { return content_.bytes(); }
-  std::string_view text() const { return as_text(bytes()); }
-  // Keeps the bytes alive by itself.
-  const Constant& shared() const { return content_; }
-
-  // Takes the pages out of this process's memory. They come back if they are read again.
-  void release_pages() const;
-
- private:
-  Constant content_;
-  bool is_mapped_ = false;
+  auto operator<=>(const FileRange&) const = default;
 };
 
-enum class Durability { survives_kill, survives_power_loss };
+// How a file's bytes come into memory.
+enum class Access {
+  read,  // A copy, which later changes to the file do not reach.
+  map,   // In place. Only for files that nobody writes into.
+};
 
-// Replaces the file by the pieces in one step. Devices and pipes are written directly.
-void write_atomically(const fs::path& path, std::span<const Bytes> pieces, Durability durability);
+// A file that is open for reading. Failures are `invalid_input` with the cause, and without the
+// path.
+class InputFile {
+ public:
+  enum class Kind {
+    regular,
+    regular_or_pipe,
+    own,  // A regular file, and no link, that no other user can write.
+  };
+
+  explicit InputFile(const fs::path& path, Kind kind = Kind::regular);
+
+  uint64_t size() const { return status_.st_size; }
+  // False for a pipe, and for a file that is only in memory or deleted.
+  bool has_name() const { return S_ISREG(status_.st_mode) && status_.st_nlink > 0; }
+  // Differs once the file is written or replaced.
+  std::string version() const;
+
+  // Both are aligned to GRAFT_ALIGNMENT, and outlive the file.
+  Constant content(Access access) const;
+  Constant read(uint64_t offset, uint64_t length) const;
+
+ private:
+  Descriptor file_;
+  struct stat status_{};
+};
+
+enum class Purpose {
+  output,       // Survives a loss of power, and keeps the mode of the file that it replaces.
+  cache_entry,  // Survives a kill, and is for its owner alone.
+};
+
+// Replaces the file by the pieces in one step. An output may be a device or a pipe too.
+void write_atomically(const fs::path& path, std::span<const Bytes> pieces, Purpose purpose);
 
 // A base folder of the XDG specification: the variable's value, or `fallback` under the home.
 std::optional<fs::path> xdg_folder(const char* variable, std::string_view fallback);

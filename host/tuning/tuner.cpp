@@ -229,6 +229,7 @@ std::optional<Timings> Tuner::compare_in_model(Constant defender, const Contende
 }
 
 void Tuner::add_trial(Study& study, const Configuration& config, const Timing& timing) {
+  throw_if_machine_failed({timing.code, timing.message});
   // Noise only ever adds time, so the faster turns are the truer ones.
   const Result result{timing.code, timing.code == GRAFT_OK ? quantile(timing.total, 0.25) : 0};
   database_.add_trial(study.task, {study.task.space->to_text(config), result.code,

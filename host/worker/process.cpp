@@ -26,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 constexpr off_t kShownOutput = 2000;
 
 Error system_failure(std::string_view attempt, int number) {
-  return internal_error("cannot ", attempt, ": ", std::generic_category().message(number));
+  return Error::of_system(GRAFT_INTERNAL, concat("cannot ", attempt), number);
 }
 
 // Out of the way of the numbers that the worker's descriptors get.

@@ -78,7 +78,8 @@ function(graft_install)
     return()
   endif()
 
-  install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE
+  install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+    ${PROJECT_SOURCE_DIR}/LICENSE
     DESTINATION share/doc/graft COMPONENT sdk)
   # As in the source, so that the manual's links hold.
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/graft COMPONENT sdk)

@@ -210,6 +210,7 @@ class Request : public Interruptible {
     owned_.database = request.attr("database").cast<std::string>();
     owned_.opens_all_dimensions = request.attr("opens_all").cast<bool>();
     owned_.is_for_deployment = request.attr("for_deployment").cast<bool>();
+    owned_.consumes_source = request.attr("consumes_source").cast<bool>();
     return owned_;
   }
 
@@ -360,6 +361,8 @@ void bind_session(py::module_& module) {
       .def("context_json", &Session::context_json, Unlocked())
       .def("is_default_context", &Session::is_default_context)
       .def("open", &Session::open, Unlocked())
+      .def("load", &Session::load, Unlocked())
+      .def("load_memory", &Session::load_memory, Unlocked())
       .def("open_memory",
            static_cast<embed::Source (Session::*)(std::string_view, std::string_view) const>(
                &Session::open_memory),

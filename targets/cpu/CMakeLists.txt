@@ -33,6 +33,7 @@ graft_add_plugin(cpu-codegen
     codegen/toolchain.cpp
     export/driver.cpp
     export/library.cpp
+    export/processor_check.cpp
   LIBRARIES graft_kernelgen graft_cpu_plan ${GRAFT_LLD_ELF} ${GRAFT_LLD_COMMON} ${llvm_library}
             ZLIB::ZLIB ${GRAFT_ZSTD} Threads::Threads)
 target_include_directories(graft-plugin-cpu-codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -1,13 +1,12 @@
 add_subdirectory(api)
 find_package(OpenCL REQUIRED)
-find_library(GRAFT_XXHASH_LIBRARY xxhash REQUIRED)
 
 add_library(graft_opencl_selection STATIC selection.cpp)
 target_link_libraries(graft_opencl_selection PUBLIC graft_opencl_api)
 
 graft_add_plugin(opencl-device
   SOURCES device/device.cpp device/programs.cpp
-  LIBRARIES graft_opencl_selection ${GRAFT_XXHASH_LIBRARY})
+  LIBRARIES graft_opencl_selection)
 
 find_package(nlohmann_json 3.11 REQUIRED)
 add_library(graft_opencl_plan STATIC plan.cpp)

@@ -46,8 +46,9 @@ enum {
   GRAFT_WRONG_ANSWER = 8,
   GRAFT_CRASH = 9,
   GRAFT_INTERNAL = 10,
-  GRAFT_CANCELLED = 11,    /* The caller asked to stop. Never counted as a failure. */
-  GRAFT_INVALID_USAGE = 12 /* An unknown pass, key or target, or a call out of order. */
+  GRAFT_CANCELLED = 11,       /* The caller asked to stop. Never counted as a failure. */
+  GRAFT_INVALID_USAGE = 12,   /* An unknown pass, key or target, or a call out of order. */
+  GRAFT_OUT_OF_RESOURCES = 13 /* The machine lacks disk, memory or descriptors. Always fatal. */
 };
 
 typedef int32_t graft_log_level;

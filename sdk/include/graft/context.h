@@ -23,6 +23,18 @@ typedef struct graft_context_api {
   graft_code (*get_int)(const graft_call* call, graft_str key, int64_t* value);
   graft_code (*get_float)(const graft_call* call, graft_str key, double* value);
   graft_code (*get_string)(const graft_call* call, graft_str key, graft_str* value);
+
+  /* The CPUs that the process may use, by its affinity mask and its control groups' quotas. It is
+   * what a `threads` of 0 stands for. */
+  int64_t (*cpu_count)(const graft_call* call);
+
+  /* The user's cache, for what is slow to make again, such as a driver's binaries. `shelf` names a
+   * folder in it, with letters, digits, '-' and '_', and holds an eighth of `cache.limit_mb`.
+   * `find_cached` returns nonzero if it wrote what was stored under `key`, whole, by this user.
+   * Neither fails, and both do nothing if the context turns the cache off. */
+  int32_t (*find_cached)(const graft_call* call, graft_str shelf, graft_str key,
+                         graft_writer content);
+  void (*store_cached)(const graft_call* call, graft_str shelf, graft_str key, graft_bytes content);
 } graft_context_api;
 
 static inline const graft_context_api* graft_context_api_of(const graft_call* call) {

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from graft import _native
 from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
 from graft._context import PassContext
 from graft._errors import Error, make_error
@@ -17,6 +18,7 @@ from graft._source import Options, Stored, open_source, requesting
 
 _PROVIDER = "CPUExecutionProvider"
 _SPECIALISED_MODELS_KEPT = 8
+_MADE_UP_EXTENT = 16
 _logger = logging.getLogger("graft")
 
 
@@ -90,8 +92,8 @@ class InferenceSession:
         target: str | None = None,
     ) -> None:
         settings = sess_options or SessionOptions()
-        self._source = open_source(path_or_bytes)
-        self._declared = self._source.inputs()
+        source = open_source(path_or_bytes)
+        self._declared = source.inputs()
         self._dtypes = {name: numpy_dtype(dtype) for name, dtype, *_ in self._declared}
         self._defaults = {name for name, *_, has_default in self._declared if has_default}
         for provider in providers or []:
@@ -113,11 +115,13 @@ class InferenceSession:
         with PassContext(None if level == GraphOptimizationLevel.ORT_ENABLE_ALL else level):
             self._context = PassContext.current()
             try:
-                self._general = self._compile({"shapes": fixed}, opens_all=True)
+                self._general = self._compile(source, {"shapes": fixed}, opens_all=True)
             except Error as error:
-                if not self._inputs_may_cure(error):
+                if not self._inputs_may_cure(source, error, fixed):
                     raise
                 _logger.info("%s; it will be compiled for the inputs of each run", error)
+        # It holds a copy of the model's files.
+        self._source = source if self._general is None or self._defaults else None
 
     def run(
         self,
@@ -163,14 +167,33 @@ class InferenceSession:
             for name, _, dims, names, _ in self._declared
         ]
 
-    def _compile(self, options: Options, *, opens_all: bool) -> Model:
-        with requesting(self._source, self._options | options, opens_all=opens_all) as request:
-            return Model(self._source.compile(request))
+    def _compile(self, source: _native.Source, options: Options, *, opens_all: bool) -> Model:
+        with requesting(source, self._options | options, opens_all=opens_all) as request:
+            return Model(source.compile(request))
 
-    def _inputs_may_cure(self, error: Error) -> bool:
-        if any(dims is None or -1 in dims for _, _, dims, *_ in self._declared):
-            return error.code in ("unsupported", "invalid_usage") and "shape" in str(error)
-        return "decides a shape" in str(error)
+    def _inputs_may_cure(self, source: _native.Source, error: Error, fixed: dict[str, int]) -> bool:
+        """Try made-up inputs: what is refused with those too does not depend on them."""
+        needed = [entry for entry in self._declared if entry[0] not in self._defaults]
+        if any(dims is None for _, _, dims, *_ in needed):
+            return error.code == "invalid_usage"
+        if error.code != "unsupported":
+            return False
+        made_up = {
+            name: np.zeros(
+                [
+                    size if size >= 0 else fixed.get(axis, _MADE_UP_EXTENT)
+                    for size, axis in zip(dims or [], names, strict=True)
+                ],
+                self._dtypes[name],
+            )
+            for name, _, dims, names, _ in needed
+        }
+        try:
+            with PassContext(config={"cache": False}):
+                self._compile(source, {"inputs": made_up}, opens_all=False)
+        except Error as again:
+            return again.code != "unsupported"
+        return True
 
     def _specialised_for(self, feed: Mapping[str, object]) -> Model:
         for name in self._dtypes.keys() - self._defaults - feed.keys():
@@ -181,6 +204,7 @@ class InferenceSession:
             else np.asarray(value)
             for name, value in feed.items()
         }
+        assert self._source is not None
         with self._lock:
             model = next((one for one in self._specialised if _takes(one, arrays)), None)
             if model is None:
@@ -190,6 +214,6 @@ class InferenceSession:
                     disabled_passes=self._context["disabled_passes"],
                     config=self._context["config"],
                 ):
-                    model = self._compile({"inputs": arrays}, opens_all=False)
+                    model = self._compile(self._source, {"inputs": arrays}, opens_all=False)
                 self._specialised.appendleft(model)
         return model

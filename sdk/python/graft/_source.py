@@ -46,6 +46,7 @@ class Request:
     database: bytes
     opens_all: bool
     for_deployment: bool
+    consumes_source: bool
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def requesting(
     database: StrPath | None = None,
     opens_all: bool = False,
     for_deployment: bool = False,
+    consumes_source: bool = False,
 ) -> Iterator[Request]:
     """Put the target and the threads on top of the caller's context, and the rest in a request."""
     for name in options.keys() - Options.__annotations__.keys():
@@ -105,6 +107,7 @@ def requesting(
         database=os.fsencode(database or ""),
         opens_all=opens_all and not source.is_artifact(),
         for_deployment=for_deployment,
+        consumes_source=consumes_source,
     )
     settings = {"target": options.get("target"), "threads": options.get("threads")}
     config: dict[str, ConfigValue] = {k: v for k, v in settings.items() if v is not None}
@@ -119,7 +122,7 @@ def compile(
     for_deployment: bool = False,
     **options: Unpack[Options],
 ) -> Model:
-    """Compile an ONNX model or graph text, or read an artifact.
+    """Compile an ONNX model or graph text, or read an artifact whose name ends in .graft.
 
     Dynamic dimensions that `shapes` does not fix stay open, unless there are example `inputs`.
     `database` holds the results of tuning. With `for_deployment` the model is meant to be saved,
@@ -128,17 +131,22 @@ def compile(
     source = open_source(model)
     opens_all = not options.get("inputs")
     with requesting(
-        source, options, database=database, opens_all=opens_all, for_deployment=for_deployment
+        source,
+        options,
+        database=database,
+        opens_all=opens_all,
+        for_deployment=for_deployment,
+        consumes_source=True,
     ) as request:
         return Model(source.compile(request))
 
 
 def load(artifact: StrPath | bytes, *, threads: int | None = None) -> Model:
-    """Read what Model.save or `graft compile` wrote. This loads no compiler."""
-    source = open_source(artifact)
-    if not source.is_artifact():
-        subject = "the content" if isinstance(artifact, bytes) else os.fspath(artifact)
-        raise make_error("invalid_input", f"{subject} is no artifact; graft.compile takes it")
+    """Read what Model.save or `graft compile` wrote, which is native code. It loads no compiler."""
+    if isinstance(artifact, (bytes, bytearray, memoryview)):
+        source = session().load_memory(bytes(artifact), "the content")
+    else:
+        source = session().load(os.fsencode(artifact))
     with requesting(source, {"threads": threads}) as request:
         return Model(source.compile(request))
 

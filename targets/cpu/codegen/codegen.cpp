@@ -4,7 +4,6 @@
 #include <atomic>
 #include <functional>
 #include <future>
-#include <thread>
 
 #include "cpu/codegen/llvm_printer.hpp"
 #include "cpu/codegen/toolchain.hpp"
@@ -37,7 +36,7 @@ void run_in_parallel(const std::vector<Job>& jobs, const Context& context) {
     }
   };
   std::vector<std::future<void>> helpers;
-  for (size_t i = 1; i < std::min<size_t>(std::thread::hardware_concurrency(), jobs.size()); ++i)
+  for (int64_t left = std::min(context.cpu_count(), std::ssize(jobs)); left > 1; --left)
     helpers.push_back(std::async(std::launch::async, work));
   work();
   for (std::future<void>& helper : helpers) helper.get();

@@ -106,8 +106,20 @@ class KernelPrinter {
       case Op::when: open({body_.new_name()}, in[0]); return {};
       case Op::end: close(); return {};
       case Op::fail: body_.line("store i32 1, ptr %status"); return {};
-      default: return body_.arithmetic(at.op, in[0], in[1]);
+      case Op::add:
+      case Op::sub:
+      case Op::mul:
+      case Op::div:
+      case Op::rem:
+      case Op::bit_and:
+      case Op::bit_or:
+      case Op::bit_xor:
+      case Op::shift_left:
+      case Op::shift_right: return body_.arithmetic(at.op, in[0], in[1]);
+      case Op::worker:
+      case Op::barrier: break;
     }
+    throw internal_error("a kernel for a processor has workers that share a task");
   }
 
   std::string declare(Type type, const std::string& name = {}) {

@@ -6,10 +6,9 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/Triple.h>
 #include <llvm/TargetParser/X86TargetParser.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <thread>
+#include <fstream>
 
 #include "cpu/features.hpp"
 
@@ -36,10 +35,9 @@ void describe_x86(Processor& processor, bool is_host) {
   if (processor.name.empty()) processor.name = "x86-64-v3";
   const llvm::StringMap<bool> present =
       is_host ? llvm::sys::getHostCPUFeatures() : features_of_x86(processor.name);
-#define GRAFT_ADD_IF_PRESENT(feature) \
-  if (present.lookup(feature)) processor.features.emplace_back(feature);
-  GRAFT_X86_FEATURES(GRAFT_ADD_IF_PRESENT)
-#undef GRAFT_ADD_IF_PRESENT
+  for (const Feature& feature : kX86Features) {
+    if (present.lookup(feature.name)) processor.features.emplace_back(feature.name);
+  }
 
   kernelgen::Machine& machine = processor.machine;
   if (present.lookup("avx512vl")) {
@@ -73,6 +71,15 @@ kernelgen::Machine machine_with_lanes(int64_t lanes) {
           .l2_bytes = 1 << 20};
 }
 
+// That of the first core, whichever this thread runs on: a processor's cores may differ.
+std::optional<int64_t> own_l2_bytes() {
+  int64_t level = 0;
+  int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/level") >> level;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+  return level == 2 && kibibytes > 0 ? std::optional(kibibytes << 10) : std::nullopt;
+}
+
 }  // namespace
 
 Processor select_processor(const Context& context) {
@@ -81,7 +88,11 @@ Processor select_processor(const Context& context) {
   const llvm::Triple triple = named.empty() ? own : llvm::Triple(llvm::Triple::normalize(named));
   const bool is_known =
       triple.getArch() == llvm::Triple::x86_64 || triple.getArch() == llvm::Triple::aarch64;
-  if (!is_known || !(triple.isOSLinux() || triple.getOSName().empty()) || triple.isX32()) {
+  // The code names glibc's libraries, which musl and Android lack.
+  const bool has_glibc =
+      (triple.isOSLinux() || triple.getOSName().empty()) &&
+      (triple.getEnvironmentName() == "gnu" || triple.getEnvironmentName().empty());
+  if (!is_known || !has_glibc) {
     throw Error(
         GRAFT_INVALID_USAGE,
         concat(
@@ -102,12 +113,10 @@ Processor select_processor(const Context& context) {
   }
 
   kernelgen::Machine& machine = processor.machine;
-  if (const int64_t l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); is_host && l2_bytes > 0)
-    machine.l2_bytes = l2_bytes;
+  if (is_host && processor.is_x86()) machine.l2_bytes = own_l2_bytes().value_or(machine.l2_bytes);
   if (const int64_t lanes = context.get_int("cpu.lanes")) machine = machine_with_lanes(lanes);
-  const int64_t cores = std::max(1U, std::thread::hardware_concurrency());
   const int64_t threads = context.get_int("threads");
-  machine.threads = threads > 0 ? threads : cores;
+  machine.threads = threads > 0 ? threads : context.cpu_count();
   return processor;
 }
 

@@ -10,17 +10,19 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Object/ArchiveWriter.h>
 
-#include <cerrno>
-#include <csignal>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <deque>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
-#include <sstream>
+
+#include "cpu/memory_file.hpp"
 
 LLD_HAS_DRIVER(elf)
 
@@ -53,6 +55,7 @@ void register_targets() {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
@@ -60,55 +63,49 @@ void register_targets() {
   });
 }
 
-// The linker works on files only.
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    std::error_code error;
-    const std::filesystem::path parent = std::filesystem::temp_directory_path(error);
-    std::string pattern = (error ? "/tmp" : std::filesystem::absolute(parent)) / "graft-XXXXXX";
-    if (!mkdtemp(pattern.data()))
-      throw Error(GRAFT_BUILD_ERROR, concat("cannot make the temporary folder ", pattern, ": ",
-                                            std::generic_category().message(errno)));
-    path_ = pattern;
+// Reads the pipe until `done` is signalled. Its end would not come while a forked child holds it.
+std::string read_until(const OwnedDescriptor& pipe, const OwnedDescriptor& done) {
+  std::string content;
+  std::array<char, 1 << 16> block{};
+  for (std::array<pollfd, 2> watched{{{pipe.descriptor(), POLLIN}, {done.descriptor(), POLLIN}}};
+       ;) {
+    if (poll(watched.data(), watched.size(), -1) < 0) continue;
+    const ssize_t count = read(pipe.descriptor(), block.data(), block.size());
+    if (count > 0) content.append(block.data(), count);
+    if (count <= 0 && watched[1].revents != 0) return content;
   }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
+}
 
-  std::string path(const std::string& name) const { return path_ / name; }
+// For an output that is a regular file, LLVM takes over the process's signals so as to remove it
+// again. A pipe spares the program that, and needs no disk.
+std::string link(std::vector<std::string> arguments, const std::vector<std::string_view>& inputs) {
+  std::deque<MemoryFile> files;
+  for (const std::string_view input : inputs)
+    arguments.push_back(
+        files.emplace_back(std::as_bytes(std::span(input)), GRAFT_BUILD_ERROR).path());
+  const OwnedDescriptor done(eventfd(0, EFD_CLOEXEC));
+  std::array<int, 2> ends{};
+  if (done.descriptor() < 0 || pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
+    throw Error::of_system(GRAFT_BUILD_ERROR, "cannot make a pipe for the linker");
+  const OwnedDescriptor reading(ends[0]);
+  const OwnedDescriptor writing(ends[1]);
+  arguments.insert(arguments.end(), {"-o", writing.path()});
 
-  std::string write(const std::string& name, const std::string& content) const {
-    std::ofstream file(path(name), std::ios::binary);
-    if (!(file << content << std::flush))
-      throw Error(GRAFT_BUILD_ERROR, concat("cannot write ", path(name), ": ",
-                                            std::generic_category().message(errno)));
-    return path(name);
-  }
-
- private:
-  std::filesystem::path path_;
-};
-
-void link(const std::vector<std::string>& arguments) {
-  std::vector<const char*> words{"ld.lld", "-shared", "--threads=1", "-z", "now"};
+  std::vector<const char*> words{"ld.lld", "-shared", "--threads=1",
+                                 "-z",     "now",     "--whole-archive"};
   for (const std::string& argument : arguments) words.push_back(argument.c_str());
   std::string messages;
   llvm::raw_string_ostream stream(messages);
   const std::unique_lock lock(llvm_globals);
   // The linker frees its input sections only when the thread that read them ends.
   std::future<int> status = std::async(std::launch::async, [&] {
-    // LLVM swaps in a signal stack from the heap, which a sanitizer would unmap with the thread.
-    stack_t signal_stack{};
-    sigaltstack(nullptr, &signal_stack);
-    const int code = lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
-    sigaltstack(&signal_stack, nullptr);
-    return code;
+    const auto tell =
+        own(&done, +[](const OwnedDescriptor* event) { eventfd_write(event->descriptor(), 1); });
+    return lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
   });
+  std::string linked = read_until(reading, done);
   if (status.get() != 0) throw Error(GRAFT_BUILD_ERROR, concat("the linker failed: ", messages));
+  return linked;
 }
 
 // `complete` may add to the module what would be too large as text.
@@ -158,6 +155,18 @@ std::string empty_module(const Processor& processor) {
   return concat("target triple = \"", processor.triple, "\"");
 }
 
+// An empty library records a dependency by name, so that none of the target's is needed here.
+std::string_view stand_in_for(const std::string& library, const Processor& processor) {
+  static std::mutex mutex;
+  static std::map<std::pair<std::string, std::string>, std::string> made;
+  const std::lock_guard lock(mutex);
+  std::string& image = made[{library, processor.triple}];
+  if (image.empty())
+    image = link({"-soname", library},
+                 {compile_module(empty_module(processor), processor, Output::object)});
+  return image;
+}
+
 }  // namespace
 
 std::string compile_module(const std::string& module, const Processor& processor, Output output) {
@@ -198,31 +207,14 @@ std::string make_archive(const std::vector<std::string>& objects, std::string_vi
 
 std::string link_shared_object(const std::vector<std::string>& objects, const Processor& processor,
                                const std::string& soname) {
-  const TemporaryFolder folder;
-  std::vector<std::string> arguments{"-o", folder.path("kernels.so")};
-  for (const std::string& object : objects)
-    arguments.push_back(folder.write(concat(arguments.size(), ".o"), object));
-
-  // Empty stand-ins record the dependencies by name, so that no library of the target is needed
-  // here.
-  const std::string empty =
-      folder.write("empty.o", compile_module(empty_module(processor), processor, Output::object));
-  std::vector libraries{"libm.so.6", "libgcc_s.so.1"};
-  if (!soname.empty()) {
-    libraries.insert(libraries.end(), {"libpthread.so.0", "libc.so.6"});
-    arguments.insert(arguments.end(), {"-soname", soname});
-  }
-  for (const char* library : libraries) {
-    link({"-o", folder.path(library), "-soname", library, empty});
-    arguments.push_back(folder.path(library));
-  }
-  arguments.push_back(empty);  // There may be no kernel at all.
-  link(arguments);
-
-  std::ostringstream content;
-  if (!(content << std::ifstream(folder.path("kernels.so"), std::ios::binary).rdbuf()))
-    throw Error(GRAFT_BUILD_ERROR, "cannot read what the linker wrote");
-  return std::move(content).str();
+  // One archive takes one descriptor, however many objects there are.
+  const std::string archive = make_archive(objects, "kernels");
+  std::vector<std::string_view> inputs{archive, stand_in_for("libm.so.6", processor),
+                                       stand_in_for("libgcc_s.so.1", processor)};
+  if (soname.empty()) return link({}, inputs);
+  for (const char* library : {"libpthread.so.0", "libc.so.6"})
+    inputs.push_back(stand_in_for(library, processor));
+  return link({"-soname", soname}, inputs);
 }
 
 std::string llvm_version() {

@@ -1,5 +1,7 @@
 #include "cpu/export/driver.hpp"
 
+#include "cpu/export/processor_check.hpp"
+
 namespace graft::cpu {
 namespace {
 
@@ -230,7 +232,13 @@ entry:
   %exists = icmp ne ptr %workspace, null
   %has_workspace = and i1 %exists, %has_room
   %can_run = and i1 %has_threads, %has_workspace
-  br i1 %can_run, label %run, label %refuse
+  br i1 %can_run, label %check, label %refuse
+check:
+  %support = call i32 @${name}_is_supported()
+  %is_supported = icmp ne i32 %support, 0
+  br i1 %is_supported, label %run, label %lack
+lack:
+  ret i32 3
 run:
   %address = ptrtoint ptr %workspace to i64
   %negated = sub i64 0, %address
@@ -245,6 +253,7 @@ ${store_bases}  call void @bind_arguments(ptr %base, ptr %bases)
 refuse:
   ret i32 2
 }
+${is_supported}
 )llvm";
 
 int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
@@ -317,6 +326,7 @@ std::string print_driver(const Export& model, const Plan& plan, const Processor&
                            {"relax", processor.is_x86() ? "@llvm.x86.sse2.pause()"
                                                         : "@llvm.aarch64.isb(i32 15)"},
                            {"name", std::string(model.name)},
+                           {"is_supported", print_processor_check(model.name, processor)},
                            {"weights", weights_symbol(model)},
                            {"kernels", kernels},
                            {"steps", steps},

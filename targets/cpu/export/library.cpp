@@ -30,6 +30,7 @@ ${lengths}
 #define ${NAME}_OK 0
 #define ${NAME}_INDEX_OUT_OF_RANGE 1 /* The inputs led to one. The outputs hold anything. */
 #define ${NAME}_BAD_WORKSPACE 2      /* It is too small or NULL, or `threads` is below 1. */
+#define ${NAME}_UNSUPPORTED_PROCESSOR 3 /* It lacks instructions that the code uses. */
 
 /* One inference on `threads` threads: the caller's, and others that it starts and joins.
  * Outputs overlap nothing. The workspace may have any alignment and content, and is all the memory
@@ -38,9 +39,7 @@ int ${name}_run(${parameters}
     void* workspace, size_t workspace_bytes, int threads);
 
 /* Whether this processor has the instructions that ${name}_run uses. */
-static inline int ${name}_is_supported(void) {
-  return ${feature_test};
-}
+int ${name}_is_supported(void);
 
 #ifdef __cplusplus
 }
@@ -144,18 +143,6 @@ std::string c_type(DType dtype) {
   return concat(is_signed_integer(dtype) ? "int" : "uint", bit_width(dtype), "_t");
 }
 
-std::string feature_test(const Processor& processor) {
-  const bool has_avx2 = std::ranges::count(processor.features, "avx2") > 0;
-  std::string test;
-  for (const std::string& feature : processor.features) {
-    if (feature == "f16c" && has_avx2)
-      continue;  // It is implied, and older compilers lack the name.
-    test +=
-        concat(test.empty() ? "" : " &&\n         ", "__builtin_cpu_supports(\"", feature, "\")");
-  }
-  return test.empty() ? "1" : test;
-}
-
 void write_sources(const Export& model, const Plan& plan, const Processor& processor,
                    PayloadBuilder& files) {
   const std::string name(model.name);
@@ -165,7 +152,6 @@ void write_sources(const Export& model, const Plan& plan, const Processor& proce
       {"name", name},
       {"NAME", upper_case(name)},
       {"machine", concat(processor.architecture, " (", processor.name, ')')},
-      {"feature_test", feature_test(processor)},
       {"fixed_bytes", concat(workspace.fixed_bytes)},
       {"thread_bytes", concat(workspace.thread_bytes)},
       {"input_count", concat(model.graph.inputs().size())},

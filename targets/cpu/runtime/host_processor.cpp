@@ -1,5 +1,9 @@
 #include "cpu/runtime/host_processor.hpp"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <chrono>
 
@@ -39,12 +43,20 @@ template <class Vector>
 #ifdef __x86_64__
 constexpr std::string_view kArchitecture = "x86_64";
 
+FeatureBits ask_processor() {
+  FeatureBits bits;
+  uint32_t unused = 0;
+  __get_cpuid(1, &unused, &unused, &bits.leaf_1_ecx, &unused);
+  __get_cpuid_count(7, 0, &unused, &bits.leaf_7_ebx, &bits.leaf_7_ecx, &unused);
+  if (bits.leaf_1_ecx & kHasSavedState)
+    asm volatile("xgetbv" : "=a"(bits.saved_state), "=d"(unused) : "c"(0));
+  return bits;
+}
+
 bool has_feature(std::string_view name) {
-#define GRAFT_ASK_PROCESSOR(feature) \
-  if (name == (feature)) return __builtin_cpu_supports(feature);
-  GRAFT_X86_FEATURES(GRAFT_ASK_PROCESSOR)
-#undef GRAFT_ASK_PROCESSOR
-  return false;
+  static const FeatureBits kPresent = ask_processor();
+  const auto* feature = std::ranges::find(kX86Features, name, &Feature::name);
+  return feature != kX86Features.end() && (kPresent | feature->bits) == kPresent;
 }
 
 [[gnu::target("avx512f")]] double spin_avx512() { return spin<Floats16>(); }

@@ -19,7 +19,6 @@ class Code {
   void* find(const std::string& symbol) const;
 
  private:
-  int file_;
   void* library_ = nullptr;
 };
 

@@ -1,7 +1,6 @@
 // Builds programs for one device, and keeps their binaries on disk.
 #pragma once
 
-#include <filesystem>
 #include <mutex>
 #include <vector>
 
@@ -23,11 +22,11 @@ class Programs {
  private:
   struct Unsaved {
     OwnedProgram program;
-    std::filesystem::path file;
+    std::string key;
   };
 
   OwnedProgram from_source(std::string_view source, const std::string& options) const;
-  OwnedProgram from_cache(const std::filesystem::path& file, const std::string& options) const;
+  OwnedProgram from_binary(const std::string& binary, const std::string& options) const;
 
   cl_context context_;
   cl_device_id device_;

@@ -3,6 +3,7 @@
 
 #include <exception>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,22 @@ class Context {
   double get_float(std::string_view key) const { return get(api().get_float, key); }
   std::string get_string(std::string_view key) const {
     return std::string(view(get(api().get_string, key)));
+  }
+
+  // These three are as context.h specifies them. An older host counts 1 CPU, and has no cache.
+  int64_t cpu_count() const {
+    return GRAFT_HAS(graft_context_api, &api(), cpu_count) ? api().cpu_count(call_) : 1;
+  }
+  std::optional<std::string> find_cached(std::string_view shelf, std::string_view key) const {
+    std::string content;
+    if (!GRAFT_HAS(graft_context_api, &api(), find_cached) ||
+        api().find_cached(call_, borrow(shelf), borrow(key), writer_to(content)) == 0)
+      return std::nullopt;
+    return content;
+  }
+  void store_cached(std::string_view shelf, std::string_view key, std::string_view content) const {
+    if (GRAFT_HAS(graft_context_api, &api(), store_cached))
+      api().store_cached(call_, borrow(shelf), borrow(key), {content.data(), content.size()});
   }
 
   template <class... Parts>
@@ -65,7 +82,9 @@ graft_code guard(const graft_call* call, const Body& body) noexcept {
   } catch (const Error& error) {
     return fail(error.code(), error.what());
   } catch (const std::bad_alloc&) {
-    return fail(GRAFT_INTERNAL, "out of memory");
+    return fail(GRAFT_OUT_OF_RESOURCES, "out of memory");
+  } catch (const std::system_error& error) {
+    return fail(Error::code_of(error), error.what());
   } catch (const std::exception& error) {
     return fail(GRAFT_INTERNAL, error.what());
   } catch (...) {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <concepts>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <vector>
 
 #include "graft/base.h"
@@ -55,11 +57,27 @@ std::string concat(const Parts&... parts) {
   return text;
 }
 
-// Thrown in a plugin, it becomes the call's code and message. Other exceptions become `internal`.
+// Thrown in a plugin, it becomes the call's code and message. Other exceptions become `internal`,
+// or `out_of_resources` if they tell of that.
 class Error : public std::runtime_error {
  public:
   Error(graft_code code, const std::string& message) : std::runtime_error(message), code_(code) {}
   graft_code code() const { return code_; }
+
+  // A failed system call, as "WHAT: No such file or directory". It has `code` unless the errno
+  // value tells of the machine's state, and not of the request.
+  static Error of_system(graft_code code, std::string_view what, int number = errno) {
+    const bool is_lack = number == ENOSPC || number == EDQUOT || number == EFBIG ||
+                         number == ENOMEM || number == EMFILE || number == ENFILE ||
+                         number == EAGAIN;
+    return {is_lack ? GRAFT_OUT_OF_RESOURCES : code,
+            concat(what, what.empty() ? "" : ": ", std::generic_category().message(number))};
+  }
+  static graft_code code_of(const std::system_error& error) {
+    const std::error_condition cause = error.code().default_error_condition();
+    if (cause.category() != std::generic_category()) return GRAFT_INTERNAL;
+    return of_system(GRAFT_INTERNAL, "", cause.value()).code();
+  }
 
  private:
   graft_code code_;

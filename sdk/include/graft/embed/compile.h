@@ -9,12 +9,21 @@
 typedef struct graft_source graft_source;
 
 /* Both tell the format from the content. GRAFT_INVALID_INPUT if it is none that the session reads.
- * A file is mapped, and must not be changed in place while the source or its models live. Memory is
- * borrowed until the source is released; `name` stands for it in messages. */
+ * An artifact is native code, so they refuse one unless it is a file whose name ends in ".graft".
+ * A file is read here, and its external data by the first compile; what becomes of them later does
+ * not matter, unless the context sets `map_files`. Memory is borrowed until the source is released;
+ * `name` stands for it in messages. */
 GRAFT_API graft_code graft_source_open_file(graft_session* session, graft_str path,
                                             graft_source** source);
 GRAFT_API graft_code graft_source_open_memory(graft_session* session, graft_bytes content,
                                               graft_str name, graft_source** source);
+
+/* These take an artifact under any name, and nothing else. The memory is copied. */
+GRAFT_API graft_code graft_source_load_file(graft_session* session, graft_str path,
+                                            graft_source** source);
+GRAFT_API graft_code graft_source_load_memory(graft_session* session, graft_bytes content,
+                                              graft_str name, graft_source** source);
+
 GRAFT_API void graft_source_release(graft_source* source);
 
 /* Nonzero if it is compiled already. Cannot fail. */
@@ -77,6 +86,10 @@ typedef struct graft_compile_options {
 
   /* If it has a function, it gets the report as JSON, also on failure. Bypasses the cache. */
   graft_writer report;
+
+  /* Nonzero: the source serves no other call, now or later, so its copy of the files is freed as
+   * soon as they are imported. A later call fails with GRAFT_INVALID_USAGE. */
+  int64_t consumes_source;
 } graft_compile_options;
 
 /* Calls `visit` for each input as the model declares it, in order, without compiling. Of the

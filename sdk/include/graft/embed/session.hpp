@@ -75,6 +75,16 @@ class Session {
     return source;
   }
 
+  // An artifact, which is native code, under any name.
+  Source load(std::string_view path) const {
+    return Source(detail::yield<graft_source*>(graft_source_load_file, get(), borrow(path)));
+  }
+  Source load_memory(std::string_view content, std::string_view name = "model") const {
+    return Source(detail::yield<graft_source*>(graft_source_load_memory, get(),
+                                               graft_bytes{content.data(), content.size()},
+                                               borrow(name)));
+  }
+
   graft_session* get() const { return handle_.get(); }
 
  private:

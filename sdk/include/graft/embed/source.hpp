@@ -44,6 +44,7 @@ struct CompileOptions {
   bool is_for_deployment = false;
   std::vector<Dimension> dimensions;
   bool opens_all_dimensions = false;
+  bool consumes_source = false;
 };
 
 struct ExportedFile {
@@ -75,7 +76,8 @@ class COptions {
                 .database = borrow(options.database),
                 .is_for_deployment = options.is_for_deployment,
                 .cancellation = cancellation_of(options.cancelled),
-                .report = {}};
+                .report = {},
+                .consumes_source = options.consumes_source};
     if (options.report) {
       options.report->clear();
       options_.report = writer_to(*options.report);

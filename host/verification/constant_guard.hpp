@@ -1,0 +1,18 @@
+// Constants are shared and immutable, but nothing stops a plugin from writing through their
+// pointers.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.hpp"
+#include "pipeline/compilation.hpp"
+
+namespace graft::host {
+
+// Runs `call`, which lends the graph to the plugin. Constants that it changed are restored, and it
+// then counts as a `wrong_answer`. That takes a copy of them, so a bundled plugin is watched only
+// when verifying.
+void guard_constants(const Compilation& compilation, const Extension& callee, const Graph& graph,
+                     const std::function<void()>& call);
+
+}  // namespace graft::host
