@@ -5,6 +5,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -27,17 +28,25 @@ class Unit:
     command: list[str]
 
 
-def read_units(build: Path) -> list[Unit]:
-    """List the project's own files, the largest first so that the jobs end together."""
+def sources_of(file: Path, build: Path) -> list[Path]:
+    """Return the file, or if CMake wrote it, the project's files that it includes."""
+    if not file.resolve().is_relative_to(build):
+        return [file.resolve()]
+    included = re.findall(r'#include "(.*)"', file.read_text())
+    return [Path(name).resolve() for name in included]
+
+
+def read_units(build: Path, under: list[Path]) -> list[Unit]:
+    """List those with sources under these paths, the largest first so that the jobs end together."""
     entries = json.loads((build / "compile_commands.json").read_text())
-    units = {
-        Path(entry["file"]).resolve(): Unit(
-            Path(entry["file"]), Path(entry["directory"]), shlex.split(entry["command"])
-        )
-        for entry in entries
-    }
-    own = [unit for file, unit in units.items() if not file.is_relative_to(build.resolve())]
-    return sorted(own, key=lambda unit: -unit.file.stat().st_size)
+    units: dict[tuple[Path, ...], Unit] = {}
+    for entry in entries:
+        unit = Unit(Path(entry["file"]), Path(entry["directory"]), shlex.split(entry["command"]))
+        sources = sources_of(unit.file, build)
+        if any(source.is_relative_to(path.resolve()) for source in sources for path in under):
+            units[tuple(sources)] = unit
+    order = sorted(units, key=lambda sources: -sum(source.stat().st_size for source in sources))
+    return [units[sources] for sources in order]
 
 
 def output_of(command: list[str], directory: Path = ROOT) -> bytes:
@@ -80,14 +89,10 @@ def main() -> int:
             record.unlink(missing_ok=True)
 
     version = output_of([TIDY, "--version"])
-    units = [
-        unit
-        for unit in read_units(build)
-        if any(unit.file.resolve().is_relative_to(path.resolve()) for path in arguments.under)
-    ]
+    units = read_units(build, arguments.under)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(lambda unit: passes(unit, build, version), units))
-    print(f"clang-tidy: {sum(verdicts)} of {len(units)} files pass")
+    print(f"clang-tidy: {sum(verdicts)} of {len(units)} units pass")
     return 0 if verdicts and all(verdicts) else 1
 
 

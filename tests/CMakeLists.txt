@@ -1,5 +1,8 @@
 find_package(GTest REQUIRED)
 
+# PoCL takes most of a test's time to build its kernels, so the builds share what it caches.
+set(graft_pocl_cache ${PROJECT_SOURCE_DIR}/build/tests/pocl)
+
 # ThreadSanitizer runs only the tests named *Concurrent*, so it is spared the files that have none,
 # and the plugins that they do not load.
 function(graft_keep_concurrent sources_name plugins_name)
@@ -48,9 +51,8 @@ function(graft_run_test name program filter)
   list(TRANSFORM filter PREPEND --gtest_filter=)
   add_test(NAME ${name} COMMAND ${program} ${filter})
   set(home ${PROJECT_BINARY_DIR}/tests/home/${name})
-  # PoCL takes most of a test's time to build its kernels, so the builds share what it caches.
   set(environment XDG_CACHE_HOME=${home}/cache XDG_DATA_HOME=${home}/data
-                  POCL_CACHE_DIR=${PROJECT_SOURCE_DIR}/build/tests/pocl ${ARGN})
+                  POCL_CACHE_DIR=${graft_pocl_cache} ${ARGN})
   if(GRAFT_SANITIZE)
     # Unoptimised and instrumented, random graphs are slow.
     list(APPEND environment GRAFT_PROPERTY_COUNT=10
@@ -99,10 +101,13 @@ add_test(NAME layers_test COMMAND ${CMAKE_COMMAND}
 
 if(GRAFT_BUILD_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
-  foreach(suite python shipping vendor compatibility)
-    add_test(NAME ${suite}_test
+  # One test for each file, so that they share the cores out.
+  file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.py)
+  foreach(suite IN LISTS suites)
+    string(REGEX REPLACE "/test_(.*)\\.py" "_\\1_test" name ${suite})
+    add_test(NAME ${name}
       COMMAND Python::Interpreter -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
-    set_tests_properties(${suite}_test PROPERTIES
-      ENVIRONMENT "GRAFT_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT
+      "GRAFT_BUILD=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_BINARY_DIR}/python;POCL_CACHE_DIR=${graft_pocl_cache}")
   endforeach()
 endif()
