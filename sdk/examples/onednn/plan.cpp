@@ -1,5 +1,6 @@
 #include "plan.hpp"
 
+#include <cmath>
 #include <map>
 
 #include "payload.hpp"
@@ -40,11 +41,9 @@ dnnl::primitive_attr attributes_of(const Layer& layer) {
     fused.append_eltwise(1, kind, static_cast<float>(alpha), static_cast<float>(beta));
   };
   switch (layer.activation) {
-    case Activation::none: break;
-    case Activation::relu: add(algorithm::eltwise_relu); break;
-    case Activation::clip:
-      add(algorithm::eltwise_clip, std::min(layer.min, layer.max), layer.max);
-      break;
+    case Activation::none:
+    case Activation::relu:
+    case Activation::clip: break;  // See Step::clip.
     case Activation::sigmoid: add(algorithm::eltwise_logistic); break;
     case Activation::silu: add(algorithm::eltwise_swish, 1); break;
     case Activation::hard_swish: add(algorithm::eltwise_hardswish); break;
@@ -124,6 +123,10 @@ class Planner {
       operands.emplace_back(
           DNNL_ARG_BIAS, pack(graft::concat("bias ", number), layer.bias, chosen.weights_desc(1)));
     add_step(dnnl::primitive(chosen), chosen, std::move(operands));
+    Step& step = plan_.steps.back();
+    if (layer.activation == Layer::Activation::relu) step.clip.emplace(0, INFINITY);
+    if (layer.activation == Layer::Activation::clip) step.clip.emplace(layer.min, layer.max);
+    step.is_max_pool = layer.kind == Layer::Kind::max_pool;
 
     if (is_converted) give_back(source);
     finish_reading(layer.source);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <oneapi/dnnl/dnnl.hpp>
+#include <optional>
 
 #include "graft/runtime.hpp"
 
@@ -19,6 +20,11 @@ struct Step {
   dnnl::primitive primitive;
   std::string name;
   std::vector<std::pair<int, Operand>> operands;  // By DNNL_ARG_*.
+
+  // oneDNN's maximum loses NaN, which the op set passes on. So the runtime clips a result itself,
+  // and mends that of a max pool.
+  std::optional<std::pair<float, float>> clip;
+  bool is_max_pool = false;
 };
 
 struct Plan {

@@ -1,5 +1,6 @@
 // Runs a plan on oneDNN's own threads.
 #include <chrono>
+#include <cmath>
 
 #include "payload.hpp"
 #include "plan.hpp"
@@ -18,6 +19,46 @@ struct State {
   dnnl::stream stream;
   std::vector<dnnl::memory> buffers;
 };
+
+using Arguments = std::unordered_map<int, dnnl::memory>;
+
+// In the order of its layout, padding included.
+std::span<float> elements_of(const dnnl::memory& memory) {
+  return {static_cast<float*>(memory.get_data_handle()),
+          memory.get_desc().get_size() / sizeof(float)};
+}
+
+void clip(std::span<float> elements, float min, float max) {
+  for (float& x : elements) {
+    const float raised = x < min ? min : x;
+    x = raised > max ? max : raised;
+  }
+}
+
+// oneDNN's pool passes over NaN, and starts from the lowest finite number. Pooling ranks tells
+// which windows had a NaN, and which had nothing but minus infinity.
+void mend_max_pool(const Step& step, Arguments arguments, dnnl::stream& stream) {
+  const std::span<const float> source = elements_of(arguments.at(DNNL_ARG_SRC));
+  const std::span<float> result = elements_of(arguments.at(DNNL_ARG_DST));
+  int is_unusual = 0;
+  for (const float x : source) is_unusual |= !(x > -INFINITY);
+  if (!is_unusual) return;
+
+  constexpr float kMinusInfinity = -1;
+  constexpr float kNaN = 1;
+  for (const int role : {DNNL_ARG_SRC, DNNL_ARG_DST})
+    arguments[role] = dnnl::memory(arguments[role].get_desc(), stream.get_engine());
+  std::ranges::transform(source, elements_of(arguments[DNNL_ARG_SRC]).begin(), [](float x) {
+    return std::isnan(x) ? kNaN : x == -INFINITY ? kMinusInfinity : 0;
+  });
+  step.primitive.execute(stream, arguments);
+  stream.wait();
+  const std::span<const float> ranks = elements_of(arguments[DNNL_ARG_DST]);
+  for (size_t i = 0; i < result.size(); ++i) {
+    if (ranks[i] == kNaN) result[i] = NAN;
+    if (ranks[i] == kMinusInfinity) result[i] = -INFINITY;
+  }
+}
 
 class Partition {
  public:
@@ -45,11 +86,14 @@ class Partition {
     for (const Step& step : plan_.steps) {
       context.throw_if_cancelled();
       const uint64_t start = nanoseconds_now();
-      std::unordered_map<int, dnnl::memory> arguments;
+      Arguments arguments;
       for (const auto& [role, operand] : step.operands)
         arguments.emplace(role, memory_of(operand, state, run));
       step.primitive.execute(state.stream, arguments);
       state.stream.wait();
+      if (step.clip)
+        clip(elements_of(arguments.at(DNNL_ARG_DST)), step.clip->first, step.clip->second);
+      if (step.is_max_pool) mend_max_pool(step, arguments, state.stream);
       if (!run.is_profiled()) continue;
       graft_kernel_event event{};
       event.name = graft::borrow(step.name);
