@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
-#include <fstream>
 
 namespace graft::nats {
 namespace {
@@ -13,23 +12,9 @@ constexpr const char* kWorkers = "workers";
 constexpr int64_t kMostChunkBytes = 512 << 10;
 // The server adds headers to a message that is read back.
 constexpr int64_t kHeaderRoom = 1024;
-constexpr int64_t kRequestMilliseconds = 15'000;
+constexpr std::chrono::milliseconds kRequestTime(15'000);
 
 using Message = std::unique_ptr<natsMsg, void (*)(natsMsg*)>;
-
-template <class... Parts>
-Error usage_error(const Parts&... parts) {
-  return {GRAFT_INVALID_USAGE, concat(parts...)};
-}
-
-void check(natsStatus status, std::string_view attempt) {
-  if (status == NATS_OK) return;
-  natsStatus last = NATS_OK;
-  const char* detail = nats_GetLastError(&last);
-  throw Error(GRAFT_DEVICE_ERROR,
-              concat("cannot ", attempt, ": ",
-                     detail && last == status ? detail : natsStatus_GetText(status)));
-}
 
 int64_t nanoseconds(Seconds time) { return static_cast<int64_t>(time.count() * 1e9); }
 int64_t milliseconds(Seconds time) { return nanoseconds(time) / 1'000'000; }
@@ -58,102 +43,16 @@ std::string queue_name(const Context& context) {
   return name;
 }
 
-struct Login {
-  std::string url;     // Without the secret.
-  std::string secret;  // USER:PASSWORD, or a token.
-  std::string creds_file;
-};
-
-Login login_of(const Context& context) {
-  Login login{context.get_string("nats.server")};
-  if (login.url.empty()) throw usage_error("name the NATS server with --server or nats.server");
-  if (const size_t at = login.url.rfind('@'); at != std::string::npos) {
-    const size_t scheme = login.url.substr(0, at).find("://");
-    const size_t start = scheme == std::string::npos ? 0 : scheme + 3;
-    login.secret = login.url.substr(start, at - start);
-    login.url.erase(start, at + 1 - start);
-  }
-  if (const std::string path = context.get_string("nats.credentials"); !path.empty()) {
-    std::ifstream file(path);
-    if (!std::getline(file, login.secret))
-      throw invalid_input(path, ": cannot read the credentials");
-    if (login.secret.ends_with('\r')) login.secret.pop_back();
-    if (login.secret.find("BEGIN NATS USER JWT") != std::string::npos) login.creds_file = path;
-  }
-  if (login.secret.empty()) {
-    throw usage_error(
-        "workers run the code that they are sent, so both ends need credentials; "
-        "give them with --credentials or nats.credentials");
-  }
-  return login;
-}
-
-void set_tls(natsOptions* options, const Context& context, const std::string& url) {
-  const std::string authority = context.get_string("nats.tls_ca");
-  const std::string certificate = context.get_string("nats.tls_cert");
-  if (!url.starts_with("tls://") && authority.empty() && certificate.empty()) return;
-  check(natsOptions_SetSecure(options, true), "use TLS");
-  if (!authority.empty()) {
-    check(natsOptions_LoadCATrustedCertificates(options, authority.c_str()),
-          concat("read ", authority));
-  }
-  if (!certificate.empty()) {
-    check(natsOptions_LoadCertificatesChain(options, certificate.c_str(),
-                                            context.get_string("nats.tls_key").c_str()),
-          concat("read ", certificate, " and its key"));
-  }
-}
-
-void set_credentials(natsOptions* options, const Login& login) {
-  const size_t colon = login.secret.find(':');
-  natsStatus status = NATS_OK;
-  if (!login.creds_file.empty()) {
-    status = natsOptions_SetUserCredentialsFromFiles(options, login.creds_file.c_str(), nullptr);
-  } else if (colon == std::string::npos) {
-    status = natsOptions_SetToken(options, login.secret.c_str());
-  } else {
-    status = natsOptions_SetUserInfo(options, login.secret.substr(0, colon).c_str(),
-                                     login.secret.substr(colon + 1).c_str());
-  }
-  check(status, "use the credentials");
-}
-
-std::shared_ptr<natsConnection> connect(const Context& context, const Login& login) {
-  natsOptions* options = nullptr;
-  check(natsOptions_Create(&options), "start the NATS client");
-  const std::unique_ptr<natsOptions, void (*)(natsOptions*)> owner(options, natsOptions_Destroy);
-  check(natsOptions_SetURL(options, login.url.c_str()), "use the server's address");
-  natsOptions_SetName(options, "graft");
-  natsOptions_SetSendAsap(options, true);
-  natsOptions_SetMaxReconnect(options, -1);
-  // Failures show in the calls that they affect, and the default handler would print them too.
-  natsOptions_SetErrorHandler(
-      options, [](natsConnection*, natsSubscription*, natsStatus, void*) {}, nullptr);
-  set_tls(options, context, login.url);
-
-  // A server without users takes any credentials, so only trying without tells that it is open.
-  natsConnection* connection = nullptr;
-  if (natsConnection_Connect(&connection, options) == NATS_OK) {
-    natsConnection_Destroy(connection);
-    throw usage_error(login.url,
-                      " lets clients in without credentials, so anyone who can reach it ",
-                      "could run code on the workers; give the server a user and a password");
-  }
-  set_credentials(options, login);
-  check(natsConnection_Connect(&connection, options), concat("connect to ", login.url));
-  return {connection, natsConnection_Destroy};
-}
-
 }  // namespace
 
 Queue::Queue(const Context& context)
-    : name_(queue_name(context)), jobs_("GRAFT_JOBS_" + name_), data_("GRAFT_DATA_" + name_) {
-  const Login login = login_of(context);
-  server_ = login.url;
-  connection_ = connect(context, login);
+    : name_(queue_name(context)),
+      jobs_("GRAFT_JOBS_" + name_),
+      data_("GRAFT_DATA_" + name_),
+      connection_(context) {
   jsOptions options;
   jsOptions_Init(&options);
-  options.Wait = kRequestMilliseconds;
+  options.Wait = kRequestTime.count();
   jsCtx* jet_stream = nullptr;
   check(natsConnection_JetStream(&jet_stream, connection_.get(), &options), "use JetStream");
   jet_stream_.reset(jet_stream, jsCtx_Destroy);
@@ -181,9 +80,10 @@ void Queue::add_stream(const std::string& stream, const std::string& subjects, b
 bool Queue::is_closed() const { return natsConnection_IsClosed(connection_.get()); }
 
 void Queue::publish(const std::string& subject, std::string_view bytes) const {
+  connection_.await(kRequestTime);
   check(js_Publish(nullptr, jet_stream_.get(), subject.c_str(), bytes.data(),
                    static_cast<int>(bytes.size()), nullptr, nullptr),
-        concat("send to ", server_));
+        concat("send to ", server()));
 }
 
 void Queue::purge(const std::string& stream, const std::string& subject) const {
@@ -191,8 +91,7 @@ void Queue::purge(const std::string& stream, const std::string& subject) const {
   jsOptions_Init(&options);
   options.Stream.Purge.Subject = subject.c_str();
   // What this fails to remove, the server does once it is old.
-  if (natsConnection_Status(connection_.get()) == NATS_CONN_STATUS_CONNECTED)
-    js_PurgeStream(jet_stream_.get(), stream.c_str(), &options, nullptr);
+  if (connection_.is_up()) js_PurgeStream(jet_stream_.get(), stream.c_str(), &options, nullptr);
 }
 
 void Queue::put(const std::string& place, std::string_view bytes) const {
@@ -225,12 +124,14 @@ std::optional<std::string> Queue::read_next(const std::string& place, uint64_t& 
   jsDirectGetMsgOptions_Init(&query);
   query.Sequence = position + 1;
   query.NextBySubject = subject.c_str();
+  connection_.await(kRequestTime);
   natsMsg* found = nullptr;
   const natsStatus status =
       js_DirectGetMsg(&found, jet_stream_.get(), data_.c_str(), nullptr, &query);
-  if (status == NATS_NOT_FOUND) return std::nullopt;
-  check(status, concat("read from ", server_));
   const Message message(found, natsMsg_Destroy);
+  if (status == NATS_NOT_FOUND) return std::nullopt;
+  check(status, concat("read from ", server()));
+  connection_.vouch();
   position = natsMsg_GetSequence(found);
   return std::string(bytes_of(message));
 }
@@ -246,7 +147,7 @@ void Queue::withdraw_jobs(const std::string& run) const {
 void Queue::subscribe(const std::string& subject) {
   natsSubscription* subscription = nullptr;
   check(natsConnection_SubscribeSync(&subscription, connection_.get(), subject.c_str()),
-        concat("listen to ", server_));
+        concat("listen to ", server()));
   subscription_.reset(subscription, natsSubscription_Destroy);
 }
 
@@ -259,6 +160,7 @@ bool Queue::has_heard_of_worker(Seconds patience) {
     natsMsg_Destroy(message);
     has_heard = true;
   }
+  connection_.vouch();
   return has_heard;
 }
 
@@ -267,6 +169,8 @@ void Queue::show_presence() const {
 }
 
 Seconds Queue::join_workers(Seconds lease) {
+  joined_at_ = connection_.reconnections();
+  connection_.await({});
   jsConsumerInfo* consumer = nullptr;
   if (js_GetConsumerInfo(&consumer, jet_stream_.get(), jobs_.c_str(), kWorkers, nullptr, nullptr) !=
       NATS_OK) {
@@ -289,14 +193,20 @@ Seconds Queue::join_workers(Seconds lease) {
   return lease;
 }
 
+// Whatever has reached the inbox since a reconnection may be from a server that was never checked.
+void Queue::check_still_joined() const {
+  connection_.await({});
+  if (connection_.reconnections() != joined_at_)
+    throw Error(GRAFT_DEVICE_ERROR, concat("the connection to ", server(), " was lost"));
+}
+
 // The library's own fetch can leave requests open, and so take a second job. Here each request is
 // answered before the next: with a job, or with an empty message once it has expired.
 std::optional<Lease> Queue::take_job(Seconds patience) const {
   natsMsg* answer = nullptr;
   natsStatus status = natsSubscription_NextMsg(&answer, subscription_.get(), 0);
   if (status == NATS_TIMEOUT) {
-    if (natsConnection_Status(connection_.get()) != NATS_CONN_STATUS_CONNECTED)
-      throw Error(GRAFT_DEVICE_ERROR, concat("the connection to ", server_, " is lost"));
+    check_still_joined();
     const std::string subject = concat("$JS.API.CONSUMER.MSG.NEXT.", jobs_, '.', kWorkers);
     const std::string request = concat(R"({"batch":1,"expires":)", nanoseconds(patience), '}');
     check(natsConnection_PublishRequestString(connection_.get(), subject.c_str(), inbox_.c_str(),
@@ -307,6 +217,7 @@ std::optional<Lease> Queue::take_job(Seconds patience) const {
   }
   check(status, "get a job");
   const Message message(answer, natsMsg_Destroy);
+  check_still_joined();
   if (bytes_of(message).empty()) return std::nullopt;
   jsMsgMetaData* facts = nullptr;
   check(natsMsg_GetMetaData(&facts, answer), "read a job");

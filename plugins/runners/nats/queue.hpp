@@ -7,10 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "graft/cxx/context.hpp"
+#include "connection.hpp"
 
 // libnats's own names for its handles.
-struct __natsConnection;
 struct __natsSubscription;
 struct __jsCtx;
 
@@ -32,12 +31,13 @@ struct Lease {
 class Queue {
  public:
   // Connects as the context says, and makes the streams if they are missing. Throws
-  // GRAFT_INVALID_USAGE unless it has credentials and the server insists on them.
+  // GRAFT_INVALID_USAGE unless it has credentials and the server insists on them. So does any
+  // function that finds an open server after a reconnection.
   explicit Queue(const Context& context);
 
   const std::string& name() const { return name_; }
   // Without the credentials.
-  const std::string& server() const { return server_; }
+  const std::string& server() const { return connection_.server(); }
   bool is_closed() const;
 
   // Bytes of any length.
@@ -69,15 +69,16 @@ class Queue {
   void publish(const std::string& subject, std::string_view bytes) const;
   void purge(const std::string& stream, const std::string& subject) const;
   void acknowledge(const Lease& lease, const char* verb) const;
+  void check_still_joined() const;
   void subscribe(const std::string& subject);
 
   std::string name_;
-  std::string server_;
   std::string jobs_;  // The streams' names.
   std::string data_;
   std::string inbox_;
+  uint64_t joined_at_ = 0;  // In reconnections.
   // Each of these has to go before the one above it.
-  std::shared_ptr<__natsConnection> connection_;
+  Connection connection_;
   std::shared_ptr<__jsCtx> jet_stream_;
   std::shared_ptr<__natsSubscription> subscription_;  // A tuner's to presence, a worker's to jobs.
 };

@@ -271,6 +271,8 @@ GRAFT_PLUGIN(R"json({
     {"key": "nats.tls_cert", "default": "",
      "help": "This end's certificate, for a server that asks for one"},
     {"key": "nats.tls_key", "default": "", "help": "The key of that certificate"},
+    {"key": "nats.allow_plaintext", "default": false,
+     "help": "Lets the password and the code cross the network without TLS"},
     {"key": "nats.queue", "default": "",
      "help": "Names the kind of device; empty is the target and the architecture, as in cpu-x86_64"},
     {"key": "nats.attempts", "default": 3,
