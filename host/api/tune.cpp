@@ -1,4 +1,4 @@
-// Implements embed/tune.h.
+// Implements embed/tune.h and embed/database.h.
 #include <nlohmann/json.hpp>
 
 #include "api/handles.hpp"
@@ -91,7 +91,7 @@ graft_code graft_source_extract_tasks(graft_source* source, const graft_compile_
   return api_call([&] {
     const graft_compile_options given = read_request(options);
     required(json.write);
-    std::optional<Records> records = read_records(given.database);
+    std::optional<Records> records = read_records(given.database, given.cancellation);
     with_optimized(*required(source).session, source->source, given, [&](const Optimized& model) {
       Workload workload(model);
       Json tasks = Json::array();
@@ -117,7 +117,7 @@ graft_code graft_source_tune(graft_source* source, const graft_compile_options* 
     if (how.runner.length > 0) registry->get(Kind::runner, view(how.runner));
 
     with_optimized(*source->session, source->source, given, [&](const Optimized& model) {
-      Database database(path, Database::Access::write);
+      Database database(path, Database::Access::write, given.cancellation);
       Records records(database, path.string());
       Tuner tuner(model, how, database, records, started);
       run_tuner(tuner, how.summary);
@@ -134,18 +134,29 @@ graft_code graft_session_serve(graft_session* session, graft_str runner,
 }
 
 graft_code graft_database_merge(graft_str target, const graft_str* sources, uint64_t source_count) {
+  return graft_database_merge_cancellable(target, sources, source_count, {});
+}
+
+graft_code graft_database_merge_cancellable(graft_str target, const graft_str* sources,
+                                            uint64_t source_count,
+                                            graft_cancellation cancellation) {
   return api_call([&] {
     std::vector<Database> others;
     others.reserve(source_count);
     for (uint64_t i = 0; i < source_count; ++i)
-      others.emplace_back(to_path((&required(sources))[i]), Database::Access::read);
-    Database(to_path(target), Database::Access::write).merge(others);
+      others.emplace_back(to_path((&required(sources))[i]), Database::Access::read, cancellation);
+    Database(to_path(target), Database::Access::write, cancellation).merge(others);
   });
 }
 
 graft_code graft_database_export(graft_str database, graft_writer lines) {
+  return graft_database_export_cancellable(database, {}, lines);
+}
+
+graft_code graft_database_export_cancellable(graft_str database, graft_cancellation cancellation,
+                                             graft_writer lines) {
   return api_call([&] {
     required(lines.write);
-    Database(to_path(database), Database::Access::read).export_lines(lines);
+    Database(to_path(database), Database::Access::read, cancellation).export_lines(lines);
   });
 }

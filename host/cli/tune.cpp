@@ -155,9 +155,15 @@ void serve_tuners(Job& job) {
 }
 
 void merge_databases(Job& job) {
-  embed::merge_databases(job.options().subject, job.options().merged_databases);
+  const std::vector<graft_str> sources = embed::detail::borrow_all(job.options().merged_databases);
+  embed::detail::check(graft_database_merge_cancellable(
+      borrow(job.options().subject), sources.data(), sources.size(),
+      embed::detail::cancellation_of(job.cancelled())));
 }
 
-void export_database(Job& job) { print(embed::export_database(job.options().subject)); }
+void export_database(Job& job) {
+  print(embed::detail::collect(graft_database_export_cancellable, borrow(job.options().subject),
+                               embed::detail::cancellation_of(job.cancelled())));
+}
 
 }  // namespace graft::cli

@@ -187,7 +187,7 @@ class Server {
 
   Parts compile(const Graph& graph, RecordReader& arguments, RecordWriter& answer) {
     const std::string library = arguments.text();
-    records_ = read_records(borrow(arguments.text()));
+    records_ = read_records(borrow(arguments.text()), {});
     compilation_.chooser = records_ ? &*records_ : nullptr;
     Parts contents;
     for (const auto& [name, content] : instance().compile(graph, library)) {

@@ -166,7 +166,7 @@ class Driver {
       throw usage_error("the artifact was compiled for the target '", program.target, "', not '",
                         target, "'; leave the target out, or compile the model again");
     }
-    if (read_records(options_.database))
+    if (read_records(options_.database, options_.cancellation))
       log_.write(GRAFT_LOG_WARNING,
                  "the tuning database is not applied, as an artifact is compiled already");
     if (!program.fallback_notice.empty()) {
@@ -188,7 +188,7 @@ class Driver {
   }
 
   void use_database() {
-    records_ = read_records(options_.database);
+    records_ = read_records(options_.database, options_.cancellation);
     compilation_.chooser = records_ ? &*records_ : nullptr;
   }
 

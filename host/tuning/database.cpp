@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include "context/call.hpp"
 #include "support/binary.hpp"
 
 namespace graft::host {
@@ -10,6 +11,8 @@ namespace {
 constexpr int64_t kApplicationId = 0x47524654;  // "GRFT"
 constexpr int64_t kSchemaVersion = 1;
 constexpr int kBusyMilliseconds = 60'000;
+// More than it takes to store a trial, so that the last one of a cancelled run is kept.
+constexpr int kStepsBetweenPolls = 100'000;
 
 // A trial has a random stamp, so that merging twice adds nothing.
 constexpr std::array kSchema{
@@ -28,6 +31,31 @@ graft_code code_named(std::string_view name) {
     if (code_name(code) == name) return code;
   }
   return GRAFT_INTERNAL;
+}
+
+int should_stop(void* cancellation) {
+  return is_requested(*static_cast<const graft_cancellation*>(cancellation));
+}
+
+// Whether to try again for a lock that another process holds.
+int wait_for_lock(void* cancellation, int attempts) {
+  constexpr int kPauseMilliseconds = 5;
+  if (should_stop(cancellation) || attempts >= kBusyMilliseconds / kPauseMilliseconds) return 0;
+  sqlite3_sleep(kPauseMilliseconds);
+  return 1;
+}
+
+// Closing a descriptor of our own would drop the process's locks.
+sqlite3_file* file_of(sqlite3* handle) {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle, "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
+  return file;
+}
+
+// Negative if it is not known.
+int64_t length_of(sqlite3_file* file) {
+  sqlite3_int64 length = 0;
+  return file->pMethods->xFileSize(file, &length) == SQLITE_OK ? length : -1;
 }
 
 // Every query for records starts with these columns.
@@ -105,7 +133,8 @@ class Database::Transaction {
   const Database& database_;
 };
 
-Database::Database(const fs::path& path, Access access) : name_(path.string()) {
+Database::Database(const fs::path& path, Access access, graft_cancellation cancellation)
+    : name_(path.string()), cancellation_(std::make_unique<graft_cancellation>(cancellation)) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (!fs::exists(status) && access == Access::read)
@@ -120,26 +149,37 @@ Database::Database(const fs::path& path, Access access) : name_(path.string()) {
   const int outcome = sqlite3_open_v2(fs::absolute(path).c_str(), &opened, flags, nullptr);
   handle_.reset(opened, sqlite3_close);
   if (outcome != SQLITE_OK) fail();
-  sqlite3_busy_timeout(opened, kBusyMilliseconds);
+  sqlite3_busy_handler(opened, wait_for_lock, cancellation_.get());
+  sqlite3_progress_handler(opened, kStepsBetweenPolls, should_stop, cancellation_.get());
   sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
   check_header(access);
   prepare_schema(access);
 }
 
-// Even a query could change another program's file, by rolling back or checkpointing it. This reads
-// through SQLite's own descriptor, as closing another would drop the process's locks.
+// Even a query could change another program's file, by rolling back or checkpointing it.
 void Database::check_header(Access access) const {
   constexpr std::string_view kMagic("SQLite format 3\0", 16);
   constexpr size_t kIdOffset = 68;
-  sqlite3_file* file = nullptr;
-  sqlite3_int64 size = 0;
-  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, static_cast<void*>(&file));
-  if (file->pMethods->xFileSize(file, &size) == SQLITE_OK && size == 0 && access == Access::write)
-    return;
+  sqlite3_file* file = file_of(handle_.get());
+  if (length_of(file) == 0 && access == Access::write) return;
   std::string header(kIdOffset + 4, '\0');
   file->pMethods->xRead(file, header.data(), static_cast<int>(header.size()), 0);
   if (!header.starts_with(kMagic) || !header.ends_with("GRFT"))
     throw invalid_input(name_, ": it is not a Graft tuning database");
+}
+
+// SQLite reads the missing end of a page as zeros. Its check sees that only where they stand for
+// structure, and not for a value.
+void Database::check_pages() const {
+  Statement verdict(*this, "PRAGMA quick_check(1)");
+  verdict.step();  // Writers stay out for as long as it has a row.
+  const int64_t page_size = Statement(*this, "PRAGMA page_size").first_integer();
+  if (length_of(file_of(handle_.get())) % page_size != 0)
+    throw invalid_input(name_, ": the tuning database is damaged: it ends inside a page");
+  if (const std::string finding = verdict.text(0); finding != "ok") {
+    throw invalid_input(
+        name_, ": the tuning database is damaged: ", finding.substr(finding.rfind('\n') + 1));
+  }
 }
 
 void Database::prepare_schema(Access access) {
@@ -150,7 +190,7 @@ void Database::prepare_schema(Access access) {
     throw unsupported(name_, ": the tuning database has schema version ", version,
                       ", which is newer than this Graft's ", kSchemaVersion);
   }
-  if (version == kSchemaVersion) return;
+  if (version == kSchemaVersion) return check_pages();
   if (!transaction || Statement(*this, "SELECT count(*) FROM sqlite_schema").first_integer() > 0)
     throw invalid_input(name_, ": it is not a Graft tuning database");
   Statement(*this, concat("PRAGMA application_id = ", kApplicationId)).step();
@@ -162,6 +202,7 @@ void Database::prepare_schema(Access access) {
 void Database::fail() const {
   const int status = sqlite3_errcode(handle_.get());
   const int cause = sqlite3_system_errno(handle_.get());
+  if (status == SQLITE_BUSY || status == SQLITE_INTERRUPT) throw_if_requested(*cancellation_);
   if (status == SQLITE_CORRUPT || status == SQLITE_NOTADB || status == SQLITE_ERROR)
     throw invalid_input(name_, ": the tuning database is damaged: ", sqlite3_errmsg(handle_.get()));
   throw internal_error(name_, ": ", sqlite3_errmsg(handle_.get()),
@@ -232,6 +273,7 @@ void Database::merge(const std::vector<Database>& others) {
     Statement trials(other, select_with_task("knobs, code, ms, message, time, stamp", "trials") +
                                 "ORDER BY trials.id");
     while (trials.step()) {
+      throw_if_requested(*cancellation_);
       Statement(*this, "INSERT OR IGNORE INTO trials VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 add_task(trials.task(), trials.text(4)), trials.text(5), trials.text(6),
                 trials.real(7), trials.text(8), trials.text(9), trials.integer(10))
@@ -335,10 +377,11 @@ void Records::add_tally(RecordReader& record) {
   }
 }
 
-std::optional<Records> read_records(graft_str path) {
+std::optional<Records> read_records(graft_str path, graft_cancellation cancellation) {
   if (path.length == 0) return std::nullopt;
   if (view(path).find('\0') != std::string_view::npos) throw usage_error("a path has a zero byte");
-  return Records(Database(view(path), Database::Access::read), std::string(view(path)));
+  return Records(Database(view(path), Database::Access::read, cancellation),
+                 std::string(view(path)));
 }
 
 }  // namespace graft::host

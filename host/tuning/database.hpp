@@ -1,6 +1,7 @@
 // The tuning database: a SQLite file that several processes may use at once.
 #pragma once
 
+#include "graft/embed/session.h"
 #include "support/binary.hpp"
 #include "tuning/task.hpp"
 
@@ -34,9 +35,10 @@ class Database {
  public:
   enum class Access { read, write };
 
-  // Writing makes the file if there is none. Throws `invalid_input` on any other kind of file,
-  // and `unsupported` on a newer schema; neither is touched.
-  Database(const fs::path& path, Access access);
+  // Writing makes the file if there is none. Throws `invalid_input` on a damaged or any other kind
+  // of file, and `unsupported` on a newer schema; neither is touched. `cancellation` ends waits for
+  // other processes, and long queries.
+  Database(const fs::path& path, Access access, graft_cancellation cancellation);
 
   void add_trial(const Task& task, const Trial& trial);
   // Those after the row `last`, which is moved on.
@@ -56,11 +58,13 @@ class Database {
   class Transaction;
 
   void check_header(Access access) const;
+  void check_pages() const;
   void prepare_schema(Access access);
   int64_t add_task(const TaskId& task, const std::string& name);
   [[noreturn]] void fail() const;
 
   std::string name_;
+  std::unique_ptr<graft_cancellation> cancellation_;  // SQLite holds its address.
   std::shared_ptr<sqlite3> handle_;
 };
 
@@ -92,6 +96,6 @@ class Records : public Chooser {
 };
 
 // Nothing for an empty path.
-std::optional<Records> read_records(graft_str path);
+std::optional<Records> read_records(graft_str path, graft_cancellation cancellation);
 
 }  // namespace graft::host

@@ -380,7 +380,7 @@ TEST_F(Database, MergingKeepsEachTrialOnceAndTheFasterChoice) {
   EXPECT_THAT(apply(), Contains(HasSubstr("knobs=[0, 0]")));
 }
 
-TEST_F(Database, TwoTunersShareAFile) {
+TEST_F(Database, TwoConcurrentTunersShareAFile) {
   const auto run_tuner = [&](uint64_t seed) {
     embed::tune(session.open_memory(kOneTask), {.database = database},
                 {.strategy = "random", .seed = seed, .trials = 12});

@@ -10,6 +10,8 @@
 #define GRAFT_EMBED_H
 
 #include "graft/embed/compile.h"
+#include "graft/embed/crash.h"
+#include "graft/embed/database.h"
 #include "graft/embed/model.h"
 #include "graft/embed/pass_context.h"
 #include "graft/embed/session.h"
