@@ -91,7 +91,7 @@ target_link_libraries(graft_host
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_library(graft SHARED
-  api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp api/worker.cpp)
+  api/crash.cpp api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp api/worker.cpp)
 add_library(Graft::graft ALIAS graft)
 target_link_libraries(graft PUBLIC Graft::sdk PRIVATE graft_host nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")

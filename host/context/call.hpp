@@ -5,6 +5,8 @@
 
 #include "context/pass_context.hpp"
 #include "errors/codes.hpp"
+#include "loader/plugin.hpp"
+#include "loader/running.hpp"
 
 namespace graft::host {
 
@@ -24,6 +26,7 @@ class Call : public graft_call {
   // Runs `body(const graft_call*)`, and throws if the code that it returns is a failure.
   template <class Body>
   void invoke(const Body& body) {
+    const RunningPlugin running(callee_.plugin());
     graft_code code = GRAFT_OK;
     try {
       code = body(static_cast<const graft_call*>(this));

@@ -5,6 +5,7 @@
 #include "loader/elf.hpp"
 #include "loader/identity.hpp"
 #include "loader/library.hpp"
+#include "loader/running.hpp"
 #include "support/growable.hpp"
 
 namespace graft::host {
@@ -76,6 +77,7 @@ bool Plugin::is_bundled() const {
 
 template <class Table>
 Table Extension::table() const {
+  const RunningPlugin running(*plugin_);
   const std::string_view interface = kInterfaceNames[static_cast<size_t>(*provision_->kind)];
   const auto* given =
       static_cast<const Table*>(plugin_->entry()(borrow(interface), borrow(name())));
