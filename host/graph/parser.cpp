@@ -7,6 +7,7 @@
 #include "graph/schema.hpp"
 #include "graph/syntax.hpp"
 #include "graph/text.hpp"
+#include "support/utf8.hpp"
 
 namespace graft::host {
 namespace {
@@ -365,7 +366,8 @@ Graph unpack_graph(const PackedGraph& packed, const Graph& relative) {
 
 Graph parse_graph(std::string_view text, const PluginOps& plugin_ops,
                   std::span<const std::string> output_names, const SymbolRanges& ranges) {
-  Scanner scanner(text);
+  const std::string decoded = decode_utf8(text);
+  Scanner scanner(decoded);
   Parser parser(scanner, Graph(plugin_ops), ranges, nullptr);
   parser.parse();
   if (!output_names.empty()) return parser.cut_at(output_names);

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "support/utf8.hpp"
+
 namespace graft::host {
 namespace {
 
@@ -19,7 +21,6 @@ constexpr std::string_view kPickle =
     "it is a Python pickle, such as a PyTorch checkpoint, not an ONNX model; export the model with "
     "torch.onnx.export";
 constexpr std::string_view kWebPage = "it is a web page, not a model; download the file itself";
-constexpr std::string_view kUtf16 = "it is text in UTF-16; save graph text as UTF-8";
 constexpr std::string_view kZip = "PK\3\4";
 
 constexpr std::array kMagics{
@@ -38,8 +39,8 @@ constexpr std::array kMagics{
     Magic{0, "\x89HDF", "it is an HDF5 file, such as a Keras model; convert it to ONNX"},
     Magic{0, "\x93NUMPY", "it is a NumPy array, not a model"},
     Magic{0, "\x1f\x8b", "it is compressed with gzip; unpack it first"},
-    Magic{0, "\xff\xfe", kUtf16},
-    Magic{0, "\xfe\xff", kUtf16},
+    Magic{0, "\xff\xfe", kNotUtf8},
+    Magic{0, "\xfe\xff", kNotUtf8},
     Magic{0, "<!DOCTYPE html", kWebPage},
     Magic{0, "<!doctype html", kWebPage},
     Magic{0, "<html", kWebPage}};

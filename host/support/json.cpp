@@ -1,28 +1,16 @@
 #include "support/json.hpp"
 
-#include <boost/locale/encoding_utf.hpp>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
+
+#include "support/utf8.hpp"
 
 namespace graft::host {
 namespace {
 
 constexpr size_t kMaxBytes = 1 << 20;
 constexpr int kMaxDepth = 16;
-
-// Windows PowerShell saves text as UTF-16.
-std::string to_utf8(std::string_view text) {
-  const bool is_little_endian = text.starts_with("\xff\xfe");
-  if (!is_little_endian && !text.starts_with("\xfe\xff")) return std::string(text);
-  std::u16string units;
-  for (size_t i = 2; i + 1 < text.size(); i += 2) {
-    const auto low = static_cast<unsigned char>(text[i + !is_little_endian]);
-    const auto high = static_cast<unsigned char>(text[i + is_little_endian]);
-    units += static_cast<char16_t>(high << 8 | low);
-  }
-  return boost::locale::conv::utf_to_utf<char>(units);
-}
 
 Json parse_json(std::string_view text) {
   if (text.size() > kMaxBytes) throw invalid_input("the JSON text is larger than 1 MB");
@@ -38,7 +26,8 @@ Json parse_json(std::string_view text) {
     return true;
   };
   try {
-    return Json::parse(to_utf8(text), inspect, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    return Json::parse(decode_utf8(text), inspect, /*allow_exceptions=*/true,
+                       /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.NAME] cause"
     throw invalid_input("not valid JSON: ", message.substr(message.find("] ") + 2));

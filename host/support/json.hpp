@@ -14,7 +14,7 @@ using Json = nlohmann::ordered_json;
 // Only json.cpp and the writers include the library's large header.
 class JsonObject {
  public:
-  // Takes UTF-8 or UTF-16, a byte order mark and comments. Refuses a field that occurs twice.
+  // Takes UTF-8, with a byte order mark and comments. Refuses a field that occurs twice.
   static JsonObject parse(std::string_view text);
 
   // A field that is null counts as left out.

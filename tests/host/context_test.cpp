@@ -125,9 +125,7 @@ TEST_F(Contexts, ComeBackFromTheirSnapshot) {
 
 TEST_F(Contexts, AreReadFromFilesAsEditorsSaveThem) {
   const std::string plain = "{\"version\": 1.0, // a note\r\n\"config\": {\"k.count\": 9.0}}\r\n";
-  std::string wide = "\xff\xfe";
-  for (const char letter : plain) wide += concat(letter, '\0');
-  for (const std::string& text : {plain, "\xef\xbb\xbf" + plain, wide}) {
+  for (const std::string& text : {plain, "\xef\xbb\xbf" + plain}) {
     PassContext context(session);
     const Scope scope(context.load_json(text));
     EXPECT_EQ(seen_by_a_pass(), "3 on 9 1 w");
