@@ -16,13 +16,16 @@ endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@entries@" @ONLY)
 
 add_executable(graft-cli
-  arguments.cpp bench.cpp compile.cpp console.cpp inference.cpp inputs.cpp job.cpp listings.cpp
-  main.cpp new_plugin.cpp profile.cpp run.cpp tune.cpp
+  arguments.cpp bench.cpp compile.cpp console.cpp crashes.cpp inference.cpp inputs.cpp job.cpp
+  listings.cpp main.cpp new_plugin.cpp profile.cpp run.cpp settings.cpp tune.cpp
   check/backend.cpp check/check.cpp check/child.cpp check/examination.cpp check/other_kinds.cpp
   check/pass.cpp check/resizing.cpp check/strategy.cpp)
 add_executable(Graft::cli ALIAS graft-cli)
 target_include_directories(graft-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(graft-cli PRIVATE
   graft graft_cli_files graft_samples CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+if(GRAFT_SANITIZE)
+  target_compile_definitions(graft-cli PRIVATE GRAFT_SANITIZED)
+endif()
 add_dependencies(graft-cli graft-worker-process)
 set_target_properties(graft-cli PROPERTIES OUTPUT_NAME graft EXPORT_NAME cli)

@@ -36,9 +36,15 @@ void print_optimized(Job& job) {
 void compile_artifact(Job& job) {
   const embed::Source source = job.open();
   const embed::Model model = job.compile(source, read_inputs(job, source));
+  const std::string& path = job.options().artifact_file;
   job.write_files([&](StagedFiles& files) {
-    model.save(files.reserve_file(job.options().artifact_file).string());
+    files.add_saved_file(path, [&](const auto& place) { model.save(place.string()); });
   });
+  if (std::error_code unreadable;
+      !path.ends_with(".graft") && std::filesystem::is_regular_file(path, unreadable)) {
+    log(GRAFT_LOG_NOTICE,
+        concat(path, " needs a name that ends in .graft for the graft command to run it"));
+  }
 }
 
 void export_library(Job& job) {

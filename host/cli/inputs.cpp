@@ -12,11 +12,15 @@ namespace {
 using embed::InputSpec;
 using Specs = std::vector<InputSpec>;
 
+// Enough to tell a format, and to hold what precedes the elements.
+constexpr size_t kStartBytes = 1 << 16;
+
 // A file, or one array of an archive.
 struct Given {
   std::string input;  // Empty while it is still to be bound by position.
   std::string label;  // How messages refer to it.
-  std::string contents;
+  Reader read;
+  bool is_positional = false;
 };
 
 const InputSpec* find_input(const Specs& specs, std::string_view name) {
@@ -68,9 +72,16 @@ std::pair<std::string, std::string> split_argument(const std::string& argument,
   return best;
 }
 
+bool is_regular(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::is_regular_file(path, unreadable);
+}
+
 // Arrays bind by their names. Those that numpy.savez numbered, or a lone one, bind by position.
 void add_archive(const Given& archive, const Specs& specs, std::vector<Given>& given) {
-  std::vector<NpzEntry> entries = unpack_npz(archive.contents);
+  std::vector<NpzEntry> entries = is_regular(archive.label)
+                                      ? open_npz(archive.label)
+                                      : unpack_npz(std::string(archive.read(kAllBytes)));
   const size_t given_before = given.size();
   std::vector<NpzEntry> unused;
   for (NpzEntry& entry : entries) {
@@ -80,7 +91,7 @@ void add_archive(const Given& archive, const Specs& specs, std::vector<Given>& g
                                                  : entry.name == archive.input;
     if (is_wanted || is_lone) {
       given.push_back({archive.input.empty() && has_name ? entry.name : archive.input,
-                       concat(archive.label, ", array '", entry.name, "'"), std::move(entry.file)});
+                       concat(archive.label, ", array '", entry.name, "'"), std::move(entry.read)});
     } else {
       unused.push_back({entry.name});
     }
@@ -100,8 +111,10 @@ std::vector<Given> read_files(const std::vector<std::string>& arguments, const S
     Given file;
     std::tie(file.input, file.label) = split_argument(argument, specs);
     about(std::string(file.label), [&] {
-      file.contents = read_file(file.label);
-      if (is_npz(file.contents)) return add_archive(file, specs, given);
+      file.read = open_file(file.label);
+      // A pipe's writer may not get to the next pipe before this one is drained.
+      if (!is_regular(file.label) && &argument != &arguments.back()) file.read(kAllBytes);
+      if (is_npz(file.read(kStartBytes))) return add_archive(file, specs, given);
       given.push_back(std::move(file));
     });
   }
@@ -129,6 +142,7 @@ void bind_by_position(std::vector<Given>& given, const Specs& needed, const Spec
                         quote_names(declared));
     }
     file.input = next++->name;
+    file.is_positional = true;
   }
 }
 
@@ -144,33 +158,48 @@ Dims picture_shape(const InputSpec& spec, const std::vector<embed::NamedShape>& 
   return shape;
 }
 
+void check_fit(const ArrayType& type, const InputSpec& spec) {
+  const auto fits = [](int64_t given, int64_t wanted) { return wanted < 0 || given == wanted; };
+  if (spec.dims && !std::ranges::equal(type.shape, *spec.dims, fits)) {
+    throw invalid_input("it has the shape ", type.shape);
+  }
+  check_same_kind(type.dtype, spec.dtype);
+}
+
+// The wrong file may be larger than the memory.
+void check_header(const Given& file, const InputSpec& spec, const Options& options) {
+  const std::string_view start = file.read(kStartBytes);
+  if (is_npy(start)) return check_fit(peek_npy(file.read), spec);
+  if (is_image(start))
+    return check_takes_picture(spec.dtype, picture_shape(spec, options.shapes), options.image);
+  if (start.empty()) throw invalid_input("it is empty");
+  if (start.starts_with("version https://git-lfs")) {
+    throw invalid_input("it is a Git LFS pointer; 'git lfs pull' fetches the file itself");
+  }
+  if (!resembles_tensor_proto(start)) {
+    throw invalid_input("it is not a .npy, .npz, ONNX .pb, PNG or JPEG file");
+  }
+  if (start.size() < kStartBytes) return;
+  if (const std::optional<ArrayType> type = peek_tensor_proto(start)) check_fit(*type, spec);
+}
+
 Array decode(const Given& file, const InputSpec& spec, const Specs& specs, const Options& options) {
-  const std::string_view contents = file.contents;
+  const std::string_view contents = file.read(kAllBytes);
   if (is_npy(contents)) return parse_npy(contents);
   if (is_image(contents)) {
     return image_to_array(decode_image(contents), spec.dtype, picture_shape(spec, options.shapes),
                           options.image);
   }
-  if (contents.empty()) throw invalid_input("it is empty");
-  if (contents.starts_with("version https://git-lfs")) {
-    throw invalid_input("it is a Git LFS pointer; 'git lfs pull' fetches the file itself");
-  }
-  if (!resembles_tensor_proto(contents)) {
-    throw invalid_input("it is not a .npy, .npz, ONNX .pb, PNG or JPEG file");
-  }
   TensorProto tensor = parse_tensor_proto(contents);
-  if (tensor.name != spec.name && find_input(specs, tensor.name)) {
-    log(GRAFT_LOG_WARNING, concat(file.label, " holds a tensor named '", tensor.name,
-                                  "', but goes to input '", spec.name, "'"));
+  if (file.is_positional && tensor.name != spec.name && find_input(specs, tensor.name)) {
+    throw usage_error("its tensor is named after another input; say which is meant, as in --input ",
+                      tensor.name, '=', file.label);
   }
   return std::move(tensor.array);
 }
 
 Array fit(Array array, const Given& file, const InputSpec& spec) {
-  const auto fits = [](int64_t given, int64_t wanted) { return wanted < 0 || given == wanted; };
-  if (spec.dims && !std::ranges::equal(array.shape, *spec.dims, fits)) {
-    throw invalid_input("it has the shape ", array.shape);
-  }
+  check_fit({array.dtype, array.shape}, spec);
   if (array.dtype == spec.dtype) return array;
   Array converted = convert(array, spec.dtype);
   log(GRAFT_LOG_NOTICE, concat(file.label, ": converted from ", array.dtype, " to ", spec.dtype,
@@ -196,18 +225,23 @@ Inputs read_inputs(const Job& job, const embed::Source& source) {
   std::vector<Given> given = read_files(options.inputs, declared);
   bind_by_position(given, needed, declared);
 
-  Inputs inputs;
-  for (Given& file : given) {
-    if (std::ranges::count(given, file.input, &Given::input) > 1) {
-      throw usage_error("input '", file.input, "' is given more than once");
+  const auto for_each_file = [&](const auto& action) {
+    for (Given& file : given) {
+      if (std::ranges::count(given, file.input, &Given::input) > 1) {
+        throw usage_error("input '", file.input, "' is given more than once");
+      }
+      const InputSpec* spec = find_input(needed, file.input);
+      if (!spec) continue;
+      about(concat(file.label, ", for input '", spec->name, "' of ", type_name(*spec)),
+            [&] { action(file, *spec); });
     }
-    const InputSpec* spec = find_input(needed, file.input);
-    if (!spec) continue;
-    about(concat(file.label, ", for input '", spec->name, "' of ", type_name(*spec)), [&] {
-      inputs.push_back({spec->name, fit(decode(file, *spec, declared, options), file, *spec)});
-    });
-    std::string().swap(file.contents);
-  }
+  };
+  for_each_file([&](Given& file, const InputSpec& spec) { check_header(file, spec, options); });
+  Inputs inputs;
+  for_each_file([&](Given& file, const InputSpec& spec) {
+    inputs.push_back({spec.name, fit(decode(file, spec, declared, options), file, spec)});
+    file.read = nullptr;
+  });
   return inputs;
 }
 

@@ -1,7 +1,6 @@
 #include "job.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
 #include "commands.hpp"
@@ -17,6 +16,10 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
   std::error_code missing;
   if (fs::exists(a, missing)) return fs::is_regular_file(a) && fs::equivalent(a, b, missing);
   return !b.empty() && fs::absolute(a).lexically_normal() == fs::absolute(b).lexically_normal();
+}
+
+bool is_among(const fs::path& path, const std::vector<std::string>& others) {
+  return std::ranges::any_of(others, [&](const auto& other) { return is_same_file(path, other); });
 }
 
 // The host itself holds an artifact to the target and to --no-fallback.
@@ -36,46 +39,7 @@ void warn_of_compile_flags(const Options& options) {
   }
 }
 
-// The context as a whole cannot be read before the plugins that declare its keys.
-std::string isolation_of(const Options& options) {
-  for (const auto& [key, value] : std::views::reverse(options.config)) {
-    if (key == "isolate") return value;
-  }
-  if (options.context_file.empty()) return "false";
-  const std::string text =
-      about(options.context_file, [&] { return read_file(options.context_file); });
-  const Json file =
-      Json::parse(text, nullptr, /*allow_exceptions=*/false, /*ignore_comments=*/true);
-  const Json::json_pointer key("/config/isolate");
-  return file.contains(key) && file[key] == true ? "true" : "false";
-}
-
 }  // namespace
-
-void add_plugins(embed::Session& session, const Options& options) {
-  for (const std::string& path : options.plugin_dirs) session.add_plugin_dir(path);
-  if (options.plugins.empty()) return;
-  embed::PassContext loading(session);
-  loading.set_from_text("isolate", isolation_of(options));
-  for (const auto& [key, value] : options.config) {
-    if (key == "isolate.seconds") loading.set_from_text(key, value);
-  }
-  const embed::Scope scope(loading);
-  for (const std::string& path : options.plugins) session.add_plugin(path);
-}
-
-embed::PassContext context_of(const embed::Session& session, const Options& options) {
-  embed::PassContext context(session);
-  if (const std::string& path = options.context_file; !path.empty()) {
-    about(path, [&] { context.load_json(read_file(path)); });
-  }
-  if (options.opt_level) context.set_opt_level(*options.opt_level);
-  for (const std::string& pass : options.required_passes) context.require_pass(pass);
-  for (const std::string& pass : options.disabled_passes) context.disable_pass(pass);
-  for (const std::string& name : options.instruments) context.add_instrument(name);
-  for (const auto& [key, value] : options.config) context.set_from_text(key, value);
-  return context;
-}
 
 Job::Job(const Options& options, const std::atomic<bool>& cancelled)
     : options_(options), cancelled_(cancelled) {
@@ -102,22 +66,27 @@ void Job::execute() {
   }
 }
 
-// A slip of the hand should neither destroy an input nor come to light after a long compile.
-void Job::check_destinations() const {
+bool Job::reads(const fs::path& path) const {
   std::vector<std::string> used{options_.subject, options_.context_file, options_.labels_file,
                                 options_.database_file};
   for (const std::string& input : options_.inputs) {
     used.insert(used.end(), {input, input.substr(input.find('=') + 1)});
   }
+  return is_among(path, used);
+}
+
+// A slip of the hand should neither destroy an input nor come to light after a long compile.
+void Job::check_destinations() const {
+  std::vector<std::string> written;
   for (const auto& path : {options_.artifact_file, options_.report_file, options_.trace_file}) {
     if (path.empty()) continue;
-    if (std::ranges::any_of(used, [&](const auto& other) { return is_same_file(path, other); })) {
+    if (reads(path) || is_among(path, written)) {
       throw usage_error("will not write ", path, ", since the command also uses it otherwise");
     }
-    used.push_back(path);
+    written.push_back(path);
     StagedFiles trial;
     if (!options_.output_dir.empty()) trial.add_folder(options_.output_dir);
-    trial.reserve_file(path);
+    trial.add_file(path, {});
   }
 }
 

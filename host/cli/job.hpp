@@ -7,8 +7,10 @@
 #include <string>
 
 #include "files/disk.hpp"
+#include "files/staged_files.hpp"
 #include "graft/embed.hpp"
 #include "options.hpp"
+#include "settings.hpp"
 
 namespace graft::cli {
 
@@ -19,10 +21,6 @@ struct NamedArray {
 };
 using Inputs = std::vector<NamedArray>;
 
-// Gives the session the plugins and folders that the flags name.
-void add_plugins(embed::Session& session, const Options& options);
-embed::PassContext context_of(const embed::Session& session, const Options& options);
-
 class Job {
  public:
   Job(const Options& options, const std::atomic<bool>& cancelled);
@@ -30,6 +28,9 @@ class Job {
   const Options& options() const { return options_; }
   embed::Session& session() { return session_; }
   const std::atomic<bool>* cancelled() const { return &cancelled_; }
+
+  // Whether the flags name that file as one to read.
+  bool reads(const std::filesystem::path& path) const;
 
   // Runs the subcommand. If that fails, it writes the report and rethrows.
   void execute();

@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <new>
+#include <span>
 
 #include "console.hpp"
+#include "crashes.hpp"
 #include "job.hpp"
 #include "options.hpp"
 
@@ -30,6 +33,20 @@ void cancel_on_signals() {
   std::signal(SIGXFSZ, SIG_IGN);  // A file that grows past its limit is then an ordinary error.
 }
 
+// Any user can read a process's arguments.
+void hide_passwords(std::span<char*> arguments) {
+  std::string_view previous;
+  for (char* argument : arguments) {
+    const std::string_view text = argument;
+    const size_t flag = text.find("server=");
+    if (const size_t end = text.rfind('@'); end != std::string_view::npos) {
+      const size_t start = previous == "--server" ? 0 : flag < end ? text.find('=', flag) + 1 : end;
+      std::fill(argument + start, argument + end, '*');
+    }
+    previous = text;
+  }
+}
+
 ExitCode fail(graft_code code, const char* message) {
   if (cancelled) {
     log(GRAFT_LOG_ERROR, "interrupted");
@@ -50,8 +67,11 @@ ExitCode fail(graft_code code, const char* message) {
 int main(int argc, char** argv) {
   using namespace graft::cli;
   cancel_on_signals();
+  const CrashWatch crash_watch;
   try {
-    if (const auto options = parse_arguments(argc, argv)) Job(*options, cancelled).execute();
+    const std::optional<Options> options = parse_arguments(argc, argv);
+    hide_passwords({argv, argv + argc});
+    if (options) Job(*options, cancelled).execute();
     return kDone;
   } catch (const graft::Error& error) {
     return fail(error.code(), error.what());

@@ -2,6 +2,7 @@
 
 #include "files/image_input.hpp"
 #include "files/labels.hpp"
+#include "files/staged_files.hpp"
 #include "files/tensor_proto.hpp"
 #include "support.hpp"
 
@@ -76,14 +77,18 @@ TEST(Npz, ReadsStoredCompressedAndZip64Archives) {
     const std::vector<NpzEntry> entries = unpack_npz(sample(archive));
     const auto entry = std::ranges::find(entries, name, &NpzEntry::name);
     ASSERT_NE(entry, entries.end()) << archive;
-    EXPECT_THAT(numbers_of(parse_npy(entry->file)), ElementsAre(10, 20, 30));
+    EXPECT_THAT(numbers_of(parse_npy(entry->read(kAllBytes))), ElementsAre(10, 20, 30));
   }
 }
 
 TEST(Npz, NoticesAChangedElement) {
   std::string archive = sample("named.npz");
   archive.at(archive.find("\0\0\x20\x41"s)) = 1;
-  EXPECT_THAT([&] { unpack_npz(archive); }, fails_with("'y.npy' is damaged"));
+  EXPECT_THAT(
+      [&] {
+        for (const NpzEntry& entry : unpack_npz(archive)) entry.read(kAllBytes);
+      },
+      fails_with("'y.npy' is damaged"));
 }
 
 TEST(TensorProtoFile, ReadsRawAndTypedFields) {
@@ -189,7 +194,7 @@ TEST(Picture, IsResizedAndCroppedToExactlyPillowsPixels) {
        }) {
     const auto entry = std::ranges::find(pillows, name, &NpzEntry::name);
     ASSERT_NE(entry, pillows.end()) << name;
-    const Array expected = parse_npy(entry->file);
+    const Array expected = parse_npy(entry->read(kAllBytes));
     EXPECT_EQ(numbers_of(picture(file, DType::u8, expected.shape, options)), numbers_of(expected))
         << name;
   }
@@ -251,9 +256,6 @@ TEST(Labels, AreTheSameHoweverTheyWereSaved) {
            "café\r\nice tea\r\n\r\n"s,
            "café \rice tea\r"s,
            "\ncafé\n\nice tea\n"s,
-           "caf\xe9\nice tea\n"s,
-           "\xff\xfe"
-           "c\0a\0f\0\xe9\0\n\0i\0c\0e\0 \0t\0e\0a\0"s,
            "\xef\xbb\xbf[\"café\",\r\n\"ice tea\"]"s,
            "// Drinks\n[\"café\", \"ice tea\"]"s,
            R"({"id2label": {"1": "ice tea", "0": "café"}})"s,

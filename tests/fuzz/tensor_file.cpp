@@ -20,5 +20,6 @@ void check_round_trip(const Array& read) {
 void fuzz(std::string_view input) {
   if (is_npy(input)) return check_round_trip(parse_npy(input));
   if (!is_npz(input)) return check_round_trip(parse_tensor_proto(input).array);
-  for (const NpzEntry& entry : unpack_npz(input)) check_round_trip(parse_npy(entry.file));
+  for (const NpzEntry& entry : unpack_npz(std::string(input)))
+    check_round_trip(parse_npy(entry.read(kAllBytes)));
 }

@@ -63,12 +63,16 @@ int64_t checked_byte_count(DType dtype, const Dims& shape) {
 
 std::string type_name(const Array& array) { return concat(array.dtype, array.shape); }
 
-Array convert(const Array& array, DType dtype) {
+void check_same_kind(DType from, DType to) {
   // Such a pair is more often the wrong file, or pixels that were not normalised, than intended.
-  if (is_float(array.dtype) != is_float(dtype)) {
-    throw invalid_input("its elements are ", array.dtype, ", not ", dtype,
+  if (is_float(from) != is_float(to)) {
+    throw invalid_input("its elements are ", from, ", not ", to,
                         "; integers and floating-point numbers are not converted to each other");
   }
+}
+
+Array convert(const Array& array, DType dtype) {
+  check_same_kind(array.dtype, dtype);
   const auto copy = is_float(dtype) ? copy_float : copy_integer;
   Array result = Array::zeros(dtype, array.shape);
   for (int64_t index = 0; index < array.size(); ++index) {

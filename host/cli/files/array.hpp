@@ -41,6 +41,12 @@ struct Array {
   void normalize_booleans();
 };
 
+// What a file says of its array before the elements.
+struct ArrayType {
+  DType dtype;
+  Dims shape;
+};
+
 // Throws `invalid_input` for a negative extent or a shape beyond the limits.
 int64_t checked_byte_count(DType dtype, const Dims& shape);
 
@@ -50,5 +56,7 @@ std::string type_name(const Array& array);
 // Converts among the floating-point types, or among the integers and `bool`. Throws `invalid_input`
 // between the two kinds, and if an integer would change or a finite number become infinite.
 Array convert(const Array& array, DType dtype);
+// Throws if `convert` would, whatever the elements.
+void check_same_kind(DType from, DType to);
 
 }  // namespace graft::cli

@@ -1,18 +1,27 @@
-// Reading whole files, and writing them so that a failure changes nothing.
+// Reading files.
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
+#include <functional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "graft/cxx/error.hpp"
 
 namespace graft::cli {
 
-// Also reads pipes. Throws `invalid_input`, whose message leaves the path to `about`.
+// Yields the first `most` bytes of something, or all if it has fewer, and reads no more than that.
+// The view lasts until the next call.
+using Reader = std::function<std::string_view(size_t most)>;
+inline constexpr size_t kAllBytes = SIZE_MAX;
+
+// Both also read pipes, and throw `invalid_input`, whose message leaves the path to `about`.
+Reader open_file(const std::filesystem::path& path);
 std::string read_file(const std::filesystem::path& path);
+
+// Makes a reader of `pull`, which fills a buffer with the next bytes and returns how many; 0 at the
+// end. Memory for `likely_size` bytes is taken at once, when they are asked for.
+Reader reader_of(std::function<size_t(char* buffer, size_t size)> pull, size_t likely_size = 0);
 
 // Calls `action`, and puts `subject` before the message of any error.
 template <class Action>
@@ -21,35 +30,5 @@ auto about(std::string_view subject, const Action& action) try {
 } catch (const Error& error) {
   throw Error(error.code(), concat(subject, ": ", error.what()));
 }
-
-// Files that appear together or not at all. Each is written under a temporary name beside its
-// place, and whatever was not committed is removed again. Errors are `std::system_error`.
-class StagedFiles {
- public:
-  StagedFiles() = default;
-  StagedFiles(const StagedFiles&) = delete;
-  StagedFiles& operator=(const StagedFiles&) = delete;
-  ~StagedFiles();
-
-  // Makes the folder and its parents where they are missing.
-  void add_folder(const std::filesystem::path& path);
-
-  void add_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
-
-  // Returns the temporary name, for a file that other code writes.
-  std::filesystem::path reserve_file(const std::filesystem::path& path);
-
-  void commit();
-
- private:
-  struct File {
-    std::filesystem::path temporary;
-    std::filesystem::path destination;
-    bool is_stream = false;  // A pipe or a device, which is written to and not replaced.
-  };
-
-  std::vector<File> files_;
-  std::vector<std::filesystem::path> new_folders_;
-};
 
 }  // namespace graft::cli

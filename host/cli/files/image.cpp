@@ -1,6 +1,5 @@
 #include "files/image.hpp"
 
-#include <libexif/exif-data.h>
 #include <spng.h>
 #include <turbojpeg.h>
 
@@ -8,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "files/orientation.hpp"
 #include "graft/cxx/error.hpp"
 
 namespace graft::cli {
@@ -27,16 +27,6 @@ Image blank_image(int64_t width, int64_t height) {
     throw invalid_input(width, "x", height, " pixels are beyond the limit of ", kMaxImagePixels);
   }
   return {width, height, std::vector<Pixel>(width * height)};
-}
-
-// `data` is a JPEG file, or EXIF data after its signature.
-int exif_orientation(std::string_view data) {
-  const std::unique_ptr<ExifData, decltype(&exif_data_unref)> exif(
-      exif_data_new_from_data(as_bytes(data), data.size()), exif_data_unref);
-  if (!exif) return kUpright;
-  const ExifEntry* entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
-  if (!entry || entry->format != EXIF_FORMAT_SHORT || entry->size < 2) return kUpright;
-  return exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
 }
 
 Image turn_upright(Image stored, int orientation) {
@@ -78,11 +68,7 @@ Image decode_png(std::string_view file) {
       for (uint16_t& sample : pixel) sample >>= 8;
     }
   }
-
-  spng_exif exif{};
-  if (spng_get_exif(png.get(), &exif) != 0) return image;
-  const std::string data = concat("Exif", '\0', '\0', std::string_view(exif.data, exif.length));
-  return turn_upright(std::move(image), exif_orientation(data));
+  return turn_upright(std::move(image), png_orientation(file));
 }
 
 Image decode_jpeg(std::string_view file) {
@@ -115,7 +101,7 @@ Image decode_jpeg(std::string_view file) {
     };
     image.pixels[i] = {shade(0), shade(1), shade(2), UINT8_MAX};
   }
-  return turn_upright(std::move(image), exif_orientation(file));
+  return turn_upright(std::move(image), jpeg_orientation(file));
 }
 
 }  // namespace

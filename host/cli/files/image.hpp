@@ -27,7 +27,7 @@ inline uint16_t scale_sample(int64_t sample, int64_t part, int64_t white) {
 
 bool is_image(std::string_view file);
 
-// The picture turned upright, as its EXIF orientation says. Throws `invalid_input`.
+// The picture turned upright, as its EXIF or XMP data says. Throws `invalid_input`.
 Image decode_image(std::string_view file);
 
 }  // namespace graft::cli

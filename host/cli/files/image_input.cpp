@@ -214,9 +214,16 @@ Dims picture_axes(const Dims& shape, Layout& layout) {
   return {1, shape[0], shape[1]};
 }
 
-}  // namespace
+// What an input makes of any picture.
+struct Canvas {
+  Size frame;
+  int64_t channels;
+  bool channels_last;
+  std::vector<double> mean;
+  std::vector<double> deviation;
+};
 
-Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options) {
+Canvas canvas_of(DType dtype, const Dims& shape, const ImageOptions& options) {
   if (!is_float(dtype) && dtype != DType::u8) {
     throw invalid_input("a picture needs an input of floating-point or u8 elements");
   }
@@ -231,10 +238,19 @@ Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOpt
   if (!is_channel_count(channels)) {
     throw invalid_input("a picture has 1, 3 or 4 channels, and the input takes ", channels);
   }
-  const auto mean = per_channel(options.mean, 0, channels, "--mean");
-  const auto deviation = per_channel(options.deviation, 1, channels, "--std");
+  return {channels_last ? Size{axes[1], axes[0]} : Size{axes[2], axes[1]}, channels, channels_last,
+          per_channel(options.mean, 0, channels, "--mean"),
+          per_channel(options.deviation, 1, channels, "--std")};
+}
 
-  Size frame = channels_last ? Size{axes[1], axes[0]} : Size{axes[2], axes[1]};
+}  // namespace
+
+void check_takes_picture(DType dtype, const Dims& shape, const ImageOptions& options) {
+  canvas_of(dtype, shape, options);
+}
+
+Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options) {
+  auto [frame, channels, channels_last, mean, deviation] = canvas_of(dtype, shape, options);
   const Size scaled = scaled_size(image, frame, options);
   if (frame.width < 0) frame.width = scaled.width;
   if (frame.height < 0) frame.height = scaled.height;

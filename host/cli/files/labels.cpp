@@ -1,43 +1,15 @@
 #include "files/labels.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <optional>
 
 #include "graft/cxx/error.hpp"
+#include "support/utf8.hpp"
 
 namespace graft::cli {
 namespace {
 
 using Labels = std::vector<std::string>;
-
-std::optional<std::string> decode(std::string bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == reinterpret_cast<iconv_t>(-1)) return std::nullopt;
-  std::string text(3 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = text.data();
-  size_t unread = bytes.size();
-  size_t room = text.size();
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  if (unread > 0) return std::nullopt;
-  text.resize(text.size() - room);
-  return text;
-}
-
-std::string to_utf8(std::string_view file) {
-  const bool is_utf16 = file.starts_with("\xff\xfe") || file.starts_with("\xfe\xff");
-  std::optional<std::string> text = decode(std::string(file), is_utf16 ? "UTF-16" : "UTF-8");
-  if (!text && !is_utf16) text = decode(std::string(file), "WINDOWS-1252");
-  if (!text || text->find('\0') != std::string::npos) {
-    throw invalid_input("it is not text; save the labels as UTF-8");
-  }
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  return text->starts_with(kByteOrderMark) ? text->substr(kByteOrderMark.size()) : *text;
-}
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n\x1a";
@@ -93,7 +65,11 @@ Labels from_json(const nlohmann::json& root) {
 }  // namespace
 
 Labels parse_labels(std::string_view file, int64_t class_count) {
-  const std::string text = to_utf8(file);
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::string text = host::decode_utf8(file);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  // The other formats have a grammar that refuses this.
+  if (text.find('\0') != std::string::npos) throw invalid_input(host::kNotUtf8);
   if (trim(text).starts_with("```") && trim(text).ends_with("```")) {
     throw invalid_input("it is wrapped in a Markdown code fence; remove the lines with ```");
   }

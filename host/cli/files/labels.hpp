@@ -9,8 +9,8 @@
 namespace graft::cli {
 
 // Takes a label a line, or JSON: a list, an object by class number, or a Hugging Face config with
-// "id2label". The text is UTF-8, UTF-16 with a byte order mark, or Windows-1252. Throws
-// `invalid_input` unless there are `class_count` labels, as any other number would mislabel.
+// "id2label". The text is UTF-8. Throws `invalid_input` unless there are `class_count` labels, as
+// any other number would mislabel.
 std::vector<std::string> parse_labels(std::string_view file, int64_t class_count);
 
 }  // namespace graft::cli

@@ -138,7 +138,8 @@ std::string_view take(std::string_view& file, size_t length) {
   return taken;
 }
 
-Header take_header(std::string_view& file) {
+// Takes what precedes the header.
+uint32_t take_header_length(std::string_view& file) {
   if (!is_npy(file)) throw invalid_input("it is not a .npy file");
   take(file, kMagic.size());
   const int version = static_cast<unsigned char>(take(file, kVersionBytes).front());
@@ -148,6 +149,11 @@ Header take_header(std::string_view& file) {
   const std::string_view length_bytes = take(file, version == 1 ? 2 : 4);
   uint32_t length = 0;
   std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  return length;
+}
+
+Header take_header(std::string_view& file) {
+  const uint32_t length = take_header_length(file);
   return HeaderParser(take(file, length)).parse();
 }
 
@@ -183,6 +189,16 @@ void swap_byte_order(Array& array) {
 }  // namespace
 
 bool is_npy(std::string_view file) { return file.starts_with(kMagic); }
+
+ArrayType peek_npy(const Reader& read) {
+  constexpr size_t kMostBytesBefore = kMagic.size() + kVersionBytes + sizeof(uint32_t);
+  std::string_view start = read(kMostBytesBefore);
+  const uint32_t length = take_header_length(start);
+  start = read(kMostBytesBefore + length);
+  const Header header = take_header(start);
+  checked_byte_count(*header.dtype, *header.shape);
+  return {*header.dtype, *header.shape};
+}
 
 Array parse_npy(std::string_view file) {
   const Header header = take_header(file);

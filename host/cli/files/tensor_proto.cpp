@@ -85,8 +85,7 @@ struct Fields {
   std::array<Dims, kUint64Data + 1> typed;  // By field number.
 };
 
-Fields read_fields(std::string_view file) {
-  Fields fields;
+void read_fields(std::string_view file, Fields& fields) {
   pbf_reader message(file.data(), file.size());
   while (message.next()) {
     switch (const uint32_t field = message.tag()) {
@@ -108,7 +107,15 @@ Fields read_fields(std::string_view file) {
       default: message.skip();
     }
   }
-  return fields;
+}
+
+const ElementType& element_type_of(const Fields& fields) {
+  if (fields.data_type == 0) throw invalid_input("it is not an ONNX TensorProto: it has no type");
+  const auto* type = std::ranges::find(kElementTypes, fields.data_type, &ElementType::data_type);
+  if (type == kElementTypes.end()) {
+    throw invalid_input("no model takes its element type, ONNX's number ", fields.data_type);
+  }
+  return *type;
 }
 
 Array from_raw(DType dtype, const Dims& shape, std::string_view raw) {
@@ -148,16 +155,23 @@ bool resembles_tensor_proto(std::string_view file) {
   return file.starts_with('\x08') || file.starts_with('\x0a') || file.starts_with('\x10');
 }
 
-TensorProto parse_tensor_proto(std::string_view file) try {
-  const Fields fields = read_fields(file);
-  if (fields.data_type == 0) throw invalid_input("it is not an ONNX TensorProto: it has no type");
-  const auto* type = std::ranges::find(kElementTypes, fields.data_type, &ElementType::data_type);
-  if (type == kElementTypes.end()) {
-    throw invalid_input("no model takes its element type, ONNX's number ", fields.data_type);
+std::optional<ArrayType> peek_tensor_proto(std::string_view start) {
+  Fields fields;
+  try {
+    read_fields(start, fields);
+  } catch (const protozero::exception&) {  // NOLINT(bugprone-empty-catch): it is cut on purpose.
   }
+  if (fields.data_type == 0 || fields.shape.empty()) return std::nullopt;
+  return ArrayType{element_type_of(fields).dtype, fields.shape};
+}
+
+TensorProto parse_tensor_proto(std::string_view file) try {
+  Fields fields;
+  read_fields(file, fields);
+  const ElementType& type = element_type_of(fields);
   return {std::string(fields.name),
-          fields.raw ? from_raw(type->dtype, fields.shape, *fields.raw)
-                     : from_numbers(type->dtype, fields.shape, fields.typed[type->field])};
+          fields.raw ? from_raw(type.dtype, fields.shape, *fields.raw)
+                     : from_numbers(type.dtype, fields.shape, fields.typed[type.field])};
 } catch (const protozero::exception&) {
   throw invalid_input("it is truncated, or not an ONNX TensorProto");
 }
