@@ -1,6 +1,5 @@
 // `graft run`.
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numeric>
 
@@ -85,24 +84,17 @@ std::string rank_classes(const Array& scores, int64_t classes, int64_t top,
 
 std::string output_name(size_t index) { return concat("output_", index, ".npy"); }
 
-// Outputs of an earlier run that had more of them would pass for this one's. They are not ours to
-// delete, and one that the command was given has to stay where it is.
-void set_aside_stale_outputs(const Job& job, size_t output_count) {
-  namespace fs = std::filesystem;
-  std::vector<fs::path> stale;
+// They are not ours to delete: the command may even have read them.
+void warn_of_stale_outputs(const std::filesystem::path& folder, size_t output_count) {
   std::error_code unreadable;
-  for (const fs::path& path : fs::directory_iterator(job.options().output_dir, unreadable)) {
-    const std::string name = path.filename();
-    size_t index = 0;
-    std::from_chars(name.data() + (name.find('_') + 1), name.data() + name.size(), index);
-    if (index >= output_count && name == output_name(index) && !job.reads(path))
-      stale.push_back(path);
-  }
-  for (const fs::path& path : stale) {
-    fs::rename(path, path.string() + ".old");
-    log(GRAFT_LOG_NOTICE, concat(path.string(), " was left from an earlier run, and is now ",
-                                 path.filename().string(), ".old"));
-  }
+  size_t end = output_count;
+  while (std::filesystem::exists(folder / output_name(end), unreadable)) ++end;
+  if (end == output_count) return;
+  log(GRAFT_LOG_WARNING,
+      concat((folder / output_name(output_count)).string(),
+             end - output_count == 1 ? " is" : concat(" to ", output_name(end - 1), " are"),
+             " left from an earlier run; this one has ", output_count,
+             output_count == 1 ? " output" : " outputs"));
 }
 
 void stage_outputs(StagedFiles& files, const std::filesystem::path& folder,
@@ -144,7 +136,7 @@ void run_model(Job& job) {
   job.write_files([&](StagedFiles& files) {
     if (!options.output_dir.empty()) stage_outputs(files, options.output_dir, outputs);
   });
-  if (!options.output_dir.empty()) set_aside_stale_outputs(job, outputs.size());
+  if (!options.output_dir.empty()) warn_of_stale_outputs(options.output_dir, outputs.size());
 
   if (ranks) {
     print(rank_classes(outputs.front(), classes, options.top.value_or(kDefaultTop), labels));

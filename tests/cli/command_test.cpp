@@ -233,6 +233,15 @@ TEST_F(Graft, ACutDoesNotHideAMisspeltShape) {
                  {"'bach'", "'batch'"});
 }
 
+TEST_F(Graft, OutputsOfAnEarlierRunAreKeptWithAWarning) {
+  EXPECT_EQ(succeed(run_sum({"x.npy", "y.npy"})).err, "");
+  const Words one_output = run_sum({"y.npy"}, {"--outputs", "negated"});
+  EXPECT_THAT(succeed(one_output).err, HasSubstr("out/output_1.npy is left from an earlier run"));
+  write("out/output_2.npy", "old");
+  EXPECT_THAT(succeed(one_output).err, HasSubstr("out/output_1.npy to output_2.npy are left"));
+  EXPECT_EQ(read_file("out/output_2.npy"), "old");
+}
+
 TEST_F(Graft, CompileFlagsAreNotSilentlyIgnoredForAnArtifact) {
   succeed({"compile", "sum.txt", "-o", "sum.graft", "--target", "reference"});
   const auto run = [](Words words) {

@@ -127,11 +127,12 @@ def test_ctrl_c_in_an_instrument_ends_the_compile():
 
 
 def test_the_cache_still_serves_once_an_instrument_has_been_used(caplog):
-    graft.compile(PRODUCT)
+    Path("model.txt").write_bytes(PRODUCT)
+    graft.compile("model.txt")
     with graft.PassContext(instruments=[Recorder() for _ in range(9)]):
         pass
     with caplog.at_level(logging.DEBUG, "graft"):
-        graft.compile(PRODUCT)
+        graft.compile("model.txt")
     assert "comes from the cache" in caplog.text
 
 

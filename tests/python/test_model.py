@@ -56,7 +56,7 @@ def test_a_path_a_proto_and_an_artifact_agree(demo):
     image = np.random.default_rng(0).random(from_path.inputs[0].shape, np.float32)
     graft.save(graft.compile(onnx.load(demo / "shapes.onnx")), "é.graft")
     np.testing.assert_allclose(graft.load("é.graft")(image), from_path(image), atol=1e-4)
-    with pytest.raises(graft.InvalidInputError, match=r"shapes\.onnx is no artifact"):
+    with pytest.raises(graft.InvalidInputError, match=r"shapes\.onnx: it is no artifact"):
         graft.load(demo / "shapes.onnx")
 
 

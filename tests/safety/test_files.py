@@ -175,21 +175,6 @@ def test_tensors_in_the_wrong_order_are_not_swapped(command):
     assert "[-2, -2]" in command(*words, "-i", "x=y.pb", "-i", "y=x.pb").stdout
 
 
-def test_outputs_of_an_earlier_run_are_set_aside_unless_they_are_inputs(command):
-    Path("two.txt").write_text(TWO)
-    Path("out").mkdir()
-    for number in [1, 2, 7]:
-        np.save(f"out/output_{number}.npy", np.full(2, number, "f4"))
-    command("run", "two.txt", "-i", "y=out/output_2.npy", "--outputs", "n", "--output-dir", "out")
-    found = {path.name: np.load(path)[0] for path in Path("out").iterdir()}
-    assert found == {
-        "output_0.npy": -2,
-        "output_1.npy.old": 1,
-        "output_2.npy": 2,
-        "output_7.npy.old": 7,
-    }
-
-
 WRITERS = {
     "compile": (["compile", "model.txt", "-o", "out/m.graft", *REFERENCE], "out/m.graft"),
     "run": (["run", "model.txt", "-i", "x.npy", "--output-dir", "out", *REFERENCE], "out/output_0"),

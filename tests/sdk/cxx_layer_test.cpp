@@ -157,7 +157,8 @@ TEST(Guard, TurnsEveryExceptionIntoACodeAndAMessage) {
             concat(int{GRAFT_UNSUPPORTED}, ": rank 9"));
   const std::string internal = concat(int{GRAFT_INTERNAL}, ": ");
   EXPECT_EQ(report_of([] { throw std::logic_error("oops"); }), internal + "oops");
-  EXPECT_EQ(report_of([] { throw std::bad_alloc(); }), internal + "out of memory");
+  EXPECT_EQ(report_of([] { throw std::bad_alloc(); }),
+            concat(int{GRAFT_OUT_OF_RESOURCES}, ": out of memory"));
   EXPECT_EQ(report_of([] { throw 7; }), internal + "an exception of unknown type was thrown");
 }
 

@@ -89,7 +89,10 @@ def test_a_library_needs_only_the_system_and_exports_one_symbol(command, run, de
     needed = {word for word in words("readelf", "-d", "new/folder/libshapes.so") if "[" in word}
     system = {"[libm.so.6]", "[libgcc_s.so.1]", "[libpthread.so.0]", "[libc.so.6]"}
     assert needed == system | {"[libshapes.so]"}
-    assert words("nm", "-D", "--defined-only", "new/folder/libshapes.so") == ["shapes_run"]
+    assert words("nm", "-D", "--defined-only", "new/folder/libshapes.so") == [
+        "shapes_is_supported",
+        "shapes_run",
+    ]
     symbols = words("nm", "-g", "--defined-only", "new/folder/libshapes.a")
     assert len(symbols) > 2
     assert all(symbol.startswith("shapes_") for symbol in symbols)

@@ -44,7 +44,7 @@ TEST_P(Op, SoftmaxWorksAlongOneAxisAndDoesNotOverflow) {
     expect({"log_softmax",
             "axis = 1",
             {x},
-            {Tensor::of(t, {2, 2}, {std::log(p), std::log(1 - p), 0, -400})},
+            {Tensor::of(t, {2, 2}, {std::log(p), std::log(1 - p), -std::exp(-400), -400})},
             near(t)});
   }
   const Tensor special = Tensor::of(f32, {4, 2}, {-kInf, -1e30, -kInf, -kInf, kInf, 0, 0, kNan});
