@@ -2,7 +2,7 @@ add_subdirectory(api)
 find_package(OpenCL REQUIRED)
 find_library(GRAFT_XXHASH_LIBRARY xxhash REQUIRED)
 
-add_library(graft_opencl_selection STATIC selection.cpp)
+add_library(graft_opencl_selection STATIC driver_mark.cpp selection.cpp)
 target_link_libraries(graft_opencl_selection PUBLIC graft_opencl_api)
 
 graft_add_plugin(opencl-device

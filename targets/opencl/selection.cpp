@@ -4,6 +4,8 @@
 #include <cctype>
 #include <charconv>
 
+#include "opencl/driver_mark.hpp"
+
 namespace graft::opencl {
 namespace {
 
@@ -21,6 +23,8 @@ std::string lower_case(std::string text) {
 }
 
 std::vector<cl_platform_id> list_platforms() {
+  static const pid_t kOwner = mark_driver_process();
+  enter_driver(kOwner);
   cl_uint count = 0;
   const cl_int status = clGetPlatformIDs(0, nullptr, &count);
   if (status == kNoPlatform || (status == CL_SUCCESS && count == 0)) return {};

@@ -1,6 +1,7 @@
 #include "clml/runtime/library.hpp"
 
 #include "clml/loader.hpp"
+#include "opencl/api/fork.hpp"
 
 namespace graft::clml {
 namespace {
@@ -19,6 +20,7 @@ Error failure(graft_code code, const Operator& op, const std::string& cause) {
 std::shared_ptr<Library> Library::open(const Device& device, const Context& context) {
   const auto* queue = device.find_interface<graft_opencl_queue>(GRAFT_OPENCL_QUEUE_INTERFACE);
   if (!queue) throw unsupported("the device does not offer " GRAFT_OPENCL_QUEUE_INTERFACE);
+  opencl::enter_driver();
   const graft_clml_library& table = load_library(context);
 
   // An instance ends with its last partition, and so before its queue's address can be used again.
@@ -39,6 +41,10 @@ Library::Library(const graft_clml_library& table, const graft_opencl_queue* queu
   std::string cause;
   if (const graft_code code = table.open(context.call(), queue, &instance_, writer_to(cause)))
     throw Error(code, concat("cannot open the operator library: ", cause));
+}
+
+Library::~Library() {
+  if (!opencl::is_driver_inherited()) table_.close(instance_);
 }
 
 Library::Created Library::create(const Network& network, const Operator& op,
@@ -79,6 +85,7 @@ Library::Created Library::create(const Network& network, const Operator& op,
   lock.unlock();
   if (code != GRAFT_OK) throw failure(code, op, cause);
   const auto destroy = [this](void* created) {
+    if (opencl::is_driver_inherited()) return;
     const std::lock_guard held(mutex_);
     table_.destroy_operator(created);
   };

@@ -25,7 +25,7 @@ class Library {
   Library(const graft_clml_library& table, const graft_opencl_queue* queue, const Context& context);
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
-  ~Library() { table_.close(instance_); }
+  ~Library();
 
   const graft_opencl_queue* queue() const { return queue_; }
 

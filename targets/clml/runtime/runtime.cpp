@@ -77,12 +77,14 @@ class Partition {
   }
 
   State create_state(const Context& /*context*/) const {
+    opencl::refuse_inherited_driver();
     State state{.inputs = std::vector<graft_clml_buffer>(most_inputs_)};
     for (const uint64_t bytes : plan_.buffer_bytes) state.buffers.push_back(queue_.allocate(bytes));
     return state;
   }
 
   void run(State& state, const Run& run, const Context& /*context*/) const {
+    opencl::refuse_inherited_driver();
     state.markers.clear();
     if (run.is_profiled()) {
       state.start = std::chrono::steady_clock::now();

@@ -7,13 +7,16 @@
 #include <type_traits>
 
 #include "graft/runtime.hpp"
+#include "opencl/api/fork.hpp"
 #include "opencl/api/queue.h"
 
 namespace graft::opencl {
 
 template <class Handle, cl_int (*Release)(Handle)>
 struct Releaser {
-  void operator()(Handle handle) const { Release(handle); }
+  void operator()(Handle handle) const {
+    if (!is_driver_inherited()) Release(handle);
+  }
 };
 template <class Handle, cl_int (*Release)(Handle)>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<Handle, Release>>;
@@ -111,10 +114,11 @@ void set_argument(cl_kernel kernel, cl_uint index, const T& value) {
 // A runtime's view of the shared device.
 class Queue {
  public:
-  explicit Queue(const graft_opencl_queue* shared) : shared_(shared) {}
+  explicit Queue(const graft_opencl_queue* shared) : shared_(shared) { enter_driver(); }
   explicit Queue(const Payload& payload)
       : shared_(payload.device_interface<graft_opencl_queue>(GRAFT_OPENCL_QUEUE_INTERFACE)) {
     if (!shared_) throw unsupported("the device does not offer " GRAFT_OPENCL_QUEUE_INTERFACE);
+    enter_driver();
   }
 
   cl_device_id device() const { return shared_->device; }

@@ -63,15 +63,17 @@ class SharedQueue {
   }
 
   cl_mem allocate(uint64_t length) const { return Queue(&shared_).allocate(length).release(); }
-  void release(cl_mem buffer) const noexcept { clReleaseMemObject(buffer); }
+  void release(cl_mem buffer) const noexcept { OwnedMemory::deleter_type()(buffer); }
 
   void upload(cl_mem buffer, uint64_t offset, std::span<const std::byte> source) const {
+    refuse_inherited_driver();
     check(clEnqueueWriteBuffer(queue_.get(), buffer, CL_FALSE, offset, source.size(), source.data(),
                                0, nullptr, nullptr),
           "copying ", source.size(), " bytes to the OpenCL device");
   }
 
   void download(cl_mem buffer, uint64_t offset, std::span<std::byte> target) const {
+    refuse_inherited_driver();
     check(clEnqueueReadBuffer(queue_.get(), buffer, CL_FALSE, offset, target.size(), target.data(),
                               0, nullptr, nullptr),
           "copying ", target.size(), " bytes from the OpenCL device");
@@ -79,6 +81,7 @@ class SharedQueue {
 
   // clFinish need not report a command that ended abnormally, but a marker behind it does.
   void finish(const Context& context) {
+    refuse_inherited_driver();
     cl_event marker = nullptr;
     const cl_int marked = clEnqueueMarkerWithWaitList(queue_.get(), 0, nullptr, &marker);
     const OwnedEvent owned(marker);
@@ -94,6 +97,7 @@ class SharedQueue {
                                   graft_str source, graft_str options, cl_program* program,
                                   graft_writer cause) noexcept {
     try {
+      refuse_inherited_driver();
       *program = static_cast<SharedQueue*>(queue->self)
                      ->programs_.build(view(source), std::string(view(options)), Context(call))
                      .release();

@@ -103,6 +103,7 @@ class Partition {
   }
 
   State create_state(const Context& /*context*/) const {
+    refuse_inherited_driver();
     State state;
     if (std::ranges::any_of(plan_.steps, &Step::may_fail))
       state.status = queue_.allocate(sizeof(cl_int));
@@ -115,6 +116,7 @@ class Partition {
   }
 
   void run(State& state, const Run& run, const Context& context) const {
+    refuse_inherited_driver();
     state.sizes.update(plan_.formulas, run.symbols(), [&] { lay_out(state); });
     if (state.status) {
       check(clEnqueueWriteBuffer(queue_.get(), state.status.get(), CL_FALSE, 0, sizeof kNoFailure,
@@ -142,7 +144,10 @@ class Partition {
     if (run.is_profiled()) report(state, run);
   }
 
-  double measure_peak(const Threads& /*threads*/) const { return measure_peak_gflops(queue_); }
+  double measure_peak(const Threads& /*threads*/) const {
+    refuse_inherited_driver();
+    return measure_peak_gflops(queue_);
+  }
 
  private:
   static void bind(cl_kernel kernel, size_t argument, cl_mem memory, cl_long offset) {
