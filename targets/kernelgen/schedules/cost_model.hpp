@@ -26,7 +26,8 @@ struct ProductSize {
 struct Staging {
   int64_t rows;     // Of each worker's part of the tile. They divide the tile's.
   int64_t vectors;  // Likewise.
-  int64_t depth;    // Of the slices that are staged.
+  int64_t depth;    // Of each worker's part of a staged slice.
+  int64_t splits;   // Workers that have the same part of the tile, and share out its depth.
 };
 
 struct ContractionKnobs {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "kernelgen/lowering/tasks.hpp"
+#include "kernelgen/schedules/gpu/knobs.hpp"
 
 namespace graft::kernelgen {
 namespace {
@@ -102,22 +103,20 @@ ContractionKnobs tuned_with_staging(Program& program, const std::string& name,
        Knob::number("workers_down", modelled.tile.rows / own.rows, ladder_to(32)),
        Knob::number("workers_across", modelled.tile.vectors() / own.vectors, ladder_to(32)),
        Knob::number("vectors", own.vectors, {1, 2}),
-       Knob::number("depth", own.depth, {lanes, 2 * lanes, 4 * lanes, 8 * lanes})},
+       Knob::number("depth", own.depth, {lanes, 2 * lanes, 4 * lanes, 8 * lanes}),
+       Knob::number("splits", own.splits, ladder_to(64))},
       [=](const Dims& values) -> std::optional<ContractionKnobs> {
-        const Staging staging{values[0], values[3], values[4]};
+        const Staging staging{values[0], values[3], values[4], values[5]};
         const TileShape tile{values[1] * staging.rows, values[2] * staging.vectors * lanes, lanes};
-        const int64_t bytes =
-            (tile.rows + tile.columns) * (staging.depth + lanes) * byte_width(size.dtype);
         if (tile.rows >= 2 * size.rows || tile.columns > size.columns ||
-            values[1] * values[2] > machine.most_workers || bytes > machine.shared_bytes)
+            !fits_group(machine, tile, staging))
           return std::nullopt;
         return ContractionKnobs{tile, 1, false, staging};
       },
       [=](const ContractionKnobs& tried) {
         const int64_t own_sums = tried.staging->rows * tried.staging->vectors;
-        return tile_features(
-            size, tried.tile,
-            {real(own_sums), real(tried.tile.rows * tried.tile.vectors()) / real(own_sums)});
+        return tile_features(size, tried.tile,
+                             {real(own_sums), real(staged_workers(tried.tile, *tried.staging))});
       });
 }
 

@@ -79,14 +79,18 @@ void emit_reduce(Program& program, const std::string& kind, const Tensor& x, con
     const int64_t lane_axis = kept.back();
     kept.pop_back();
     const Size vectors = ceil_div(x.dims[lane_axis], widest);
-    k.parallel(length(x.walk(kept)) * vectors, terms + epilogue.cost(), [&](const Expr& item) {
+    const Size items = length(x.walk(kept)) * vectors;
+    if (vectors.is_fixed())
+      k.set_workers(choose_column_workers(k.machine(), items.typical(), terms.typical()));
+    k.parallel(items, terms + epilogue.cost(), [&](const Expr& item) {
       k.vector_at(item % vectors, x.dims[lane_axis], widest, [&](const Expr& at, int64_t lanes) {
         const Place place{{{kept, item / vectors}, {{lane_axis}, at}}, lane_axis, lanes};
         const Pointer first = place.in(k, x);
         const auto term = [&](const Expr& i) {
           return (first + offset_at(reduced, i)).load(lanes, place.lane_stride(x));
         };
-        epilogue.store(k, place, finish(reduction.across(k, terms, lanes, term)));
+        const Expr total = reduction.across_workers(k, terms, lanes, term);
+        k.shared_loop(1, [&](const Expr&) { epilogue.store(k, place, finish(total)); });
       });
     });
   }

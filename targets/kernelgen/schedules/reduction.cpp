@@ -103,24 +103,36 @@ Expr Reduction::along(KernelWriter& k, const Size& extent,
   return among_workers(k, own.get());
 }
 
+Expr Reduction::across_workers(KernelWriter& k, const Size& count, int64_t lanes,
+                               const std::function<Expr(const Expr&)>& term) const {
+  if (k.workers() == 1) return across(k, count, lanes, term);
+  const auto own_term = [&](const Expr& round) {
+    const Expr i = round * k.workers() + k.worker();
+    return select(i < count, cast(term(at_most(i, count - 1)), dtype), identity);
+  };
+  return among_workers(k, across(k, ceil_div(count, k.workers()), lanes, own_term));
+}
+
 Expr Reduction::among_workers(KernelWriter& k, const Expr& own) const {
   if (k.workers() == 1) return own;
-  const Pointer all = k.shared(dtype, k.workers());
+  const int64_t lanes = own.lanes();
+  const Pointer all = k.shared(dtype, k.workers() * lanes);
   const Expr worker = k.worker();
-  (all + worker).store(own);
+  (all + worker * lanes).store(own);
   k.barrier();
   // Each round folds four parts into one.
   for (int64_t count = k.workers(); count > 1;) {
     const int64_t parts = std::min<int64_t>(4, count);
     count /= parts;
     k.when(worker < count, [&] {
-      Expr total = (all + worker).load();
-      for (int64_t i = 1; i < parts; ++i) total = combine(total, (all + worker + i * count).load());
-      (all + worker).store(total);
+      Expr total = (all + worker * lanes).load(lanes);
+      for (int64_t i = 1; i < parts; ++i)
+        total = combine(total, (all + (worker + i * count) * lanes).load(lanes));
+      (all + worker * lanes).store(total);
     });
     k.barrier();
   }
-  const Expr total = all.load();
+  const Expr total = all.load(lanes);
   k.barrier();  // This may be in a loop, whose next round stores again.
   return total;
 }

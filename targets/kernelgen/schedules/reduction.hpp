@@ -23,12 +23,16 @@ struct Reduction {
   Expr across(KernelWriter& k, const Size& count, int64_t lanes,
               const std::function<Expr(const Expr& index)>& term) const;
 
+  // The same, shared by the workers of the task, which all get the result.
+  Expr across_workers(KernelWriter& k, const Size& count, int64_t lanes,
+                      const std::function<Expr(const Expr& index)>& term) const;
+
   // Combines a line of `extent` elements into a scalar. `term` yields each element exactly once.
   // The workers of the task share the line, and all get the result.
   Expr along(KernelWriter& k, const Size& extent,
              const std::function<Expr(const Expr& first, int64_t lanes)>& term) const;
 
-  // Combines a scalar of each worker. Their number is a power of two.
+  // Combines a value of each worker, lane by lane. Their number is a power of two.
   Expr among_workers(KernelWriter& k, const Expr& own) const;
 
   // `across`, with no regard for precision.

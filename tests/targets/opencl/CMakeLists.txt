@@ -1,7 +1,7 @@
 graft_add_test(opencl_test SOURCES opencl_test.cpp LIBRARIES graft_test_support graft_opencl_api
   FILTER "-Oclgrind.*")
 # Winograd's cases are large, and on a GPU only more convolutions. Oclgrind takes one thread's calls.
-graft_add_oclgrind_test(opencl_test "-*_winograd_*:SharedModel.*:Oclgrind.*")
+graft_add_oclgrind_test(opencl_test "-*_winograd_*:SharedModel.*:Tuned.*:Oclgrind.*")
 
 if(NOT GRAFT_SANITIZE)
   graft_run_test(oclgrind_finds_a_race opencl_test "Oclgrind.*" ${graft_oclgrind_environment})

@@ -6,6 +6,7 @@
 #include "opencl/api/opencl.hpp"
 #include "support/compare.hpp"
 #include "targets/graphs.hpp"
+#include "targets/knobs.hpp"
 #include "targets/schedule_cases.hpp"
 
 namespace graft::test {
@@ -53,6 +54,32 @@ output y = %y)";
 
 TEST(Desktop, StagesProductsInLocalMemory) {
   EXPECT_THAT(expect_agreement(kLayers, on_opencl("desktop")), Contains(EndsWith("staged")));
+}
+
+TEST(Desktop, SplitsTheDepthOfAProductWithFewRows) {
+  for (const int rows : {1, 3, 18}) {
+    const std::string graph = concat("input %x: f32[", rows, R"(, 1031]
+weights %w: 1031 22
+weights %b: 22
+%m = matmul(%x, %w, %b)
+%y = relu(%m)
+output y = %y)");
+    EXPECT_THAT(expect_agreement(graph, on_opencl("desktop")), Contains(HasSubstr(" split ")));
+  }
+}
+
+TEST(Desktop, SharesASumAcrossRowsAmongWorkItems) {
+  expect_agreement(R"(
+input %x: f32[2, 301, 7]
+%mean = reduce(%x) {kind = "mean", axes = [1]}
+%most = reduce(%x) {kind = "max", axes = [0, 1]}
+output mean = %mean
+output most = %most)",
+                   on_opencl("desktop"));
+}
+
+TEST(Tuned, DesktopMatchesReferenceWithOtherKnobs) {
+  expect_right_with_other_knobs(with_weights(kLayers), on_opencl("desktop"));
 }
 
 TEST(Desktop, KeepsToASmallWorkGroupLimit) {
@@ -152,7 +179,7 @@ TEST(Config, NamesWhatIsAllowed) {
               HasSubstr("the devices are 0: "));
 }
 
-TEST(SharedModel, ServesSeveralThreadsAtOnce) {
+TEST(SharedModel, ServesConcurrentRuns) {
   const std::string graph = with_weights(kLayers);
   const embed::Model model = compile_graph(graph, on_opencl("desktop"));
   const embed::Model reference = compile_graph(graph);

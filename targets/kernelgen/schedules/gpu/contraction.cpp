@@ -1,14 +1,47 @@
 // A contraction on a GPU: one tile for each task, which a group of workers may share.
 #include "kernelgen/schedules/contraction.hpp"
 
+#include "kernelgen/schedules/gpu/knobs.hpp"
+
 namespace graft::kernelgen {
+namespace {
+
+// Takes an operand's slice from memory to shared memory. In between it waits in the workers'
+// registers, so that the next slice is on its way while this one is multiplied.
+class SliceInFlight {
+ public:
+  SliceInFlight(KernelWriter& k, Type piece, int64_t pieces) : k_(k), pieces_(pieces) {
+    for (int64_t i = 0; i < pieces; i += k.workers()) held_.push_back(k.variable(piece, 0));
+  }
+
+  void fetch(const std::function<Expr(const Expr& piece)>& load) const {
+    for_own([&](const Expr& piece, const Variable& held) { held.set(load(piece)); });
+  }
+  void deliver(const std::function<Pointer(const Expr& piece)>& place) const {
+    for_own([&](const Expr& piece, const Variable& held) { place(piece).store(held.get()); });
+  }
+
+ private:
+  void for_own(const std::function<void(const Expr&, const Variable&)>& use) const {
+    for (int64_t round = 0; round < std::ssize(held_); ++round) {
+      const Expr piece = k_.worker() + round * k_.workers();
+      k_.when((round + 1) * k_.workers() <= pieces_ ? Expr(1) : piece < pieces_,
+              [&] { use(piece, held_[round]); });
+    }
+  }
+
+  KernelWriter& k_;
+  int64_t pieces_;
+  std::vector<Variable> held_;
+};
+
+}  // namespace
 
 void ContractionSchedule::emit_for_gpu() const {
   const TileShape tile = knobs_.tile;
   const Size tiles = ceil_div(rows_, tile.rows);
   KernelWriter k(program_);
-  if (const auto& own = knobs_.staging)
-    k.set_workers(tile.rows / own->rows * (tile.vectors() / own->vectors));
+  if (knobs_.staging) k.set_workers(staged_workers(tile, *knobs_.staging));
   k.parallel(batch_ * tiles * panels_, 1, [&](const Expr& item) {
     const TileAt at{item / (panels_ * tiles), item % panels_, item / panels_ % tiles};
     if (knobs_.staging) {
@@ -17,7 +50,10 @@ void ContractionSchedule::emit_for_gpu() const {
       compute_tile(k, at, nullptr, {});
     }
   });
-  k.launch(concat(name(), knobs_.staging ? " staged" : ""), flops());
+  const int64_t splits = knobs_.staging ? knobs_.staging->splits : 1;
+  k.launch(
+      concat(name(), splits > 1 ? concat(" split ", splits) : "", knobs_.staging ? " staged" : ""),
+      flops());
 }
 
 void ContractionSchedule::compute_staged_tile(KernelWriter& k, const TileAt& at) const {
@@ -27,59 +63,90 @@ void ContractionSchedule::compute_staged_tile(KernelWriter& k, const TileAt& at)
   const int64_t vectors = knobs_.tile.vectors();
   const TileShape own{staging.rows, staging.vectors * lanes, lanes};
   const int64_t strips = vectors / staging.vectors;
+  const int64_t workers_down = rows / own.rows;
+  const int64_t slice_depth = staging.depth * staging.splits;
   // One spare vector keeps neighbouring workers out of each other's banks.
-  const int64_t left_pitch = staging.depth + lanes;
-  const int64_t strip_pitch = staging.depth * own.columns + lanes;
-  const Pointer lefts = k.shared(size_.dtype, rows * left_pitch);      // [row, depth]
-  const Pointer rights = k.shared(size_.dtype, strips * strip_pitch);  // [strip, depth, column]
+  const int64_t left_pitch = slice_depth + lanes;
+  const int64_t strip_pitch = slice_depth * own.columns + lanes;
+  const Pointer lefts =
+      k.shared(size_.dtype, staged_elements(knobs_.tile, staging));  // [row, depth]
+  const Pointer rights = lefts + rows * left_pitch;                  // [strip, depth, column]
 
   const Expr first_row = at.number * rows;
-  const Expr own_row = k.worker() / strips * own.rows;
-  const Expr own_strip = k.worker() % strips;
-  const Expr own_column = first_column(at.panel) + own_strip * own.columns;
   const Pointer left = Place{{{batch_axes_, at.batch}}}.in(k, work_.left);
   const Pointer panel = panel_at(k, at.batch, at.panel);
   const Walk depth = simplified(depth_);
   const int64_t run =
       !depth.empty() && depth.back().stride == 1 && depth.back().extent % lanes == 0 ? lanes : 1;
+  const int64_t runs = slice_depth / run;
   // Past the end of the depth both operands are zero.
   const auto is_real = [&](const Expr& step) {
-    return length(depth) % staging.depth == 0 ? Expr(1) : step < length(depth);
+    return length(depth) % slice_depth == 0 && length(depth).lowest() > 0 ? Expr(1)
+                                                                          : step < length(depth);
+  };
+  const SliceInFlight left_slice(k, {size_.dtype, run}, rows * runs);
+  const SliceInFlight right_slice(k, {size_.dtype, lanes}, slice_depth * vectors);
+  const auto fetch = [&](const Expr& slice) {
+    left_slice.fetch([&](const Expr& i) {
+      const Expr row = at_most(first_row + i / runs, rows_ - 1);
+      const Expr step = slice * slice_depth + i % runs * run;
+      return promote((left + offset_at(work_.left.walk(row_axes_), row) + offset_at(depth, step))
+                         .load_if(is_real(step), run));
+    });
+    right_slice.fetch([&](const Expr& i) {
+      const Expr step = slice * slice_depth + i / vectors;
+      return (panel + slice * slice_depth * pitch_ + i * lanes).load_if(is_real(step), lanes);
+    });
   };
 
-  Tile tile(k, size_.dtype, own, bias_from(k, at.batch, own_column));
-  k.loop(ceil_div(length(depth), staging.depth), [&](const Expr& slice) {
-    const Expr first_step = slice * staging.depth;
-    k.shared_loop(rows * staging.depth / run, [&](const Expr& i) {
-      const Expr row = i / (staging.depth / run);
-      const Expr step = i % (staging.depth / run) * run;
-      const Pointer from =
-          left + offset_at(work_.left.walk(row_axes_), at_most(first_row + row, rows_ - 1)) +
-          offset_at(depth, first_step + step);
-      (lefts + row * left_pitch + step).store(from.load_if(is_real(first_step + step), run));
-    });
-    k.shared_loop(staging.depth * vectors, [&](const Expr& i) {
-      const Expr step = i / vectors;
+  // A worker's rows lie `workers_down` apart, so that its neighbours read neighbouring rows.
+  const Expr own_strip = k.worker() % strips;
+  const Expr own_row = k.worker() / strips % workers_down;
+  const Expr own_split = staging.splits == 1 ? Expr(0) : k.worker() / (strips * workers_down);
+  const Expr own_step = own_split * staging.depth;
+  const Size slices = ceil_div(length(depth), slice_depth);
+  Tile tile(k, size_.dtype, own);
+  fetch(0);
+  k.loop(slices, [&](const Expr& slice) {
+    left_slice.deliver(
+        [&](const Expr& i) { return lefts + i / runs * left_pitch + i % runs * run; });
+    right_slice.deliver([&](const Expr& i) {
       const Expr vector = i % vectors;
-      const Pointer from = panel + (first_step + step) * pitch_ + vector * lanes;
-      (rights + vector / staging.vectors * strip_pitch + step * own.columns +
-       vector % staging.vectors * lanes)
-          .store(from.load_if(is_real(first_step + step), lanes));
+      return rights + vector / staging.vectors * strip_pitch + i / vectors * own.columns +
+             vector % staging.vectors * lanes;
     });
     k.barrier();
-    tile.multiply(rows_from(lefts + own_row * left_pitch, own.rows, left_pitch),
-                  {{staging.depth, 1}}, rights + own_strip * strip_pitch);
+    k.when(slice + 1 < slices, [&] { fetch(slice + 1); });
+    tile.multiply(
+        rows_from(lefts + own_row * left_pitch + own_step, own.rows, workers_down * left_pitch),
+        {{staging.depth, 1}}, rights + own_strip * strip_pitch + own_step * own.columns);
     k.barrier();
   });
 
-  tile.for_each([&](int64_t i, int64_t column, const Expr& sums) {
-    const Expr row = first_row + own_row + i;
+  const auto finish = [&](const Expr& tile_row, const Expr& tile_column, const Expr& sums) {
+    const Expr row = first_row + tile_row;
+    const Expr column = first_column(at.panel) + tile_column;
     const Place place{
-        {{batch_axes_, at.batch}, {row_axes_, row}, {{column_axis_}, own_column + column}},
-        column_axis_,
-        lanes};
-    k.when(rows_ % rows == 0 ? Expr(1) : row < rows_,
-           [&] { work_.epilogue.store(k, place, sums); });
+        {{batch_axes_, at.batch}, {row_axes_, row}, {{column_axis_}, column}}, column_axis_, lanes};
+    k.when(rows_ % rows == 0 ? Expr(1) : row < rows_, [&] {
+      work_.epilogue.store(k, place,
+                           work_.bias ? sums + load_bias(k, at.batch, column, lanes) : sums);
+    });
+  };
+  const Pointer parts = lefts;  // [split, row, column]
+  tile.for_each([&](int64_t i, int64_t own_column, const Expr& sums) {
+    const Expr row = own_row + i * workers_down;
+    const Expr column = own_strip * own.columns + own_column;
+    if (staging.splits == 1) return finish(row, column, sums);
+    (parts + (own_split * rows + row) * pitch_ + column).store(sums);
+  });
+  if (staging.splits == 1) return;
+  k.barrier();
+  k.shared_loop(rows * vectors, [&](const Expr& i) {
+    Expr sums = (parts + i * lanes).load(lanes);
+    for (int64_t split = 1; split < staging.splits; ++split)
+      sums = sums + (parts + i * lanes + split * rows * pitch_).load(lanes);
+    finish(i / vectors, i % vectors * lanes, sums);
   });
 }
 
