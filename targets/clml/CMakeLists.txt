@@ -2,7 +2,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 find_package(OpenCL REQUIRED)
 find_library(GRAFT_CLBLAST_LIBRARY clblast REQUIRED)
 
-# The codegen needs OpenCL's types for the library's interface, and none of its functions.
+# The library's interface needs OpenCL's types.
 add_library(graft_clml_network STATIC network.cpp)
 target_include_directories(graft_clml_network PUBLIC ..)
 target_include_directories(graft_clml_network SYSTEM PUBLIC ${OpenCL_INCLUDE_DIRS})
@@ -11,7 +11,7 @@ target_link_libraries(graft_clml_network
 
 graft_add_plugin(clml-codegen
   SOURCES codegen/codegen.cpp codegen/table.cpp
-  LIBRARIES graft_clml_network)
+  LIBRARIES graft_clml_network graft_opencl_devices)
 
 graft_add_plugin(clml-runtime
   SOURCES runtime/library.cpp runtime/memory_plan.cpp runtime/runtime.cpp

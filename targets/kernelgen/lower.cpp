@@ -280,9 +280,11 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
 
 }  // namespace
 
-void claim_nodes(Offer& offer, const Machine& machine, int opt_level) {
+void claim_nodes(Offer& offer, const Machine& machine, int opt_level, const Objection& object) {
   for (const Node node : offer.nodes()) {
-    if (const auto reason = reason_to_decline(node, machine, opt_level)) {
+    std::optional<std::string> reason = reason_to_decline(node, machine, opt_level);
+    if (!reason && object) reason = object(node);
+    if (reason) {
       offer.decline(node, *reason);
     } else {
       offer.claim({node});

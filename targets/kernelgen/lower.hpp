@@ -8,7 +8,9 @@
 namespace graft::kernelgen {
 
 // Claims what `lower` takes: every core op, and the composites that gain from it.
-void claim_nodes(Offer& offer, const Machine& machine, int opt_level);
+// `object` may give a reason of the backend's own to decline a node.
+using Objection = std::function<std::optional<std::string>(Node)>;
+void claim_nodes(Offer& offer, const Machine& machine, int opt_level, const Objection& object = {});
 
 // Adds the partition's kernels to `program`, and plans its memory. `has_poor_knobs` stands for the
 // config key kernelgen.poor_knobs.

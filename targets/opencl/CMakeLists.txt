@@ -2,8 +2,8 @@ add_subdirectory(api)
 find_package(OpenCL REQUIRED)
 find_library(GRAFT_XXHASH_LIBRARY xxhash REQUIRED)
 
-add_library(graft_opencl_selection STATIC driver_mark.cpp selection.cpp)
-target_link_libraries(graft_opencl_selection PUBLIC graft_opencl_api)
+add_library(graft_opencl_selection STATIC selection.cpp)
+target_link_libraries(graft_opencl_selection PUBLIC graft_opencl_devices)
 
 graft_add_plugin(opencl-device
   SOURCES device/device.cpp device/programs.cpp
@@ -22,7 +22,9 @@ graft_add_plugin(opencl-codegen
   SOURCES
     codegen/c_text.cpp
     codegen/codegen.cpp
+    codegen/group_probe.cpp
     codegen/hardware.cpp
+    codegen/limits.cpp
     codegen/payload.cpp
     codegen/printer.cpp
     codegen/ranges.cpp

@@ -21,7 +21,7 @@
 
 namespace graft::opencl {
 
-inline constexpr uint64_t kPayloadVersion = 1;
+inline constexpr uint64_t kPayloadVersion = 2;
 // In pixels of four channels. Every device with images allows twice this.
 inline constexpr int64_t kImageWidth = 1024;
 
@@ -40,7 +40,7 @@ struct Block {
 struct Address {
   enum class Space : uint8_t { arena, weights, input, output };
   Space space = Space::arena;
-  int64_t index = 0;   // Which block, input or output.
+  int64_t index = 0;   // Which arena, block, input or output.
   int64_t offset = 0;  // In bytes.
 };
 
@@ -63,13 +63,14 @@ struct Step {
 
 struct Plan {
   bool needs_f64 = false;
-  int64_t arena_bytes = 0;
+  std::vector<int64_t> arenas;  // The bytes of each. Each is one memory object.
   std::vector<Block> blocks;
   std::vector<Step> steps;
   std::vector<Formula> formulas;
 };
 
 std::vector<uint8_t> encode(const Plan& plan);
-Plan decode_plan(std::span<const std::byte> bytes);
+// Of this payload version or an earlier one.
+Plan decode_plan(std::span<const std::byte> bytes, uint64_t version);
 
 }  // namespace graft::opencl

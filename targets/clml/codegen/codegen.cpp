@@ -6,6 +6,7 @@
 
 #include "clml/codegen/table.hpp"
 #include "clml/loader.hpp"
+#include "opencl/api/devices.hpp"
 
 namespace graft::clml {
 namespace {
@@ -73,10 +74,12 @@ class Codegen {
  public:
   static constexpr uint64_t kPayloadVersion = clml::kPayloadVersion;
 
-  explicit Codegen(const Context& context) : operator_types_(operator_types(context)) {}
+  explicit Codegen(const Context& context)
+      : operator_types_(operator_types(context)),
+        largest_buffer_(opencl::largest_buffer(context)) {}
 
   std::string fingerprint(const Context& /*context*/) const {
-    return operator_types_.value_or("all operators");
+    return concat(operator_types_.value_or("all operators"), " buffer=", largest_buffer_);
   }
 
   void claim(Offer& offer, const Context& /*context*/) const {
@@ -118,13 +121,14 @@ class Codegen {
     const auto is_free = [&](Node node) { return free.contains(node); };
     for (auto root = nodes.rbegin(); root != nodes.rend(); ++root) {
       if (!is_free(*root)) continue;
-      const Verdict verdict = look_up(*root, operator_types_, is_free);
+      const Verdict verdict = look_up(*root, operator_types_, largest_buffer_, is_free);
       if (!take(*root, verdict)) continue;
       for (const Node node : verdict.chain.nodes()) free.erase(node);
     }
   }
 
   std::optional<std::string> operator_types_;
+  int64_t largest_buffer_;
 };
 
 }  // namespace

@@ -10,6 +10,10 @@ using namespace pattern;
 // With these, all of a library's indices fit 32 bits, whatever it stages or packs.
 constexpr int64_t kMaxElements = int64_t{1} << 28;
 constexpr int64_t kMaxStep = int64_t{1} << 20;
+// A library may round the filters of a group up to this many.
+constexpr double kWidestTile = 16;
+// A bias and the four parameters of a norm.
+constexpr double kTermsOfChannel = 5;
 
 // What a chain means to the library.
 
@@ -283,13 +287,48 @@ Chain chain_of(Node root, const std::vector<Node>& nodes) {
   return chain;
 }
 
+// Of any buffer that a library may need: a tensor, a padded copy of the input, or packed weights.
+double most_elements(const Row& row, const Chain& chain) {
+  double most = 0;
+  const auto allow_for = [&](double elements) { most = std::max(most, elements); };
+  Call call = row.describe(chain);
+  allow_for(static_cast<double>(chain.result().element_count()));
+  for (const Value input : call.inputs) allow_for(static_cast<double>(input.element_count()));
+  if (chain.core.is("conv") || chain.core.is("pool")) {
+    const Numbers x = numbers(call.inputs[0].dims());
+    const auto padded = [&](size_t axis) {
+      const double stride = call.attributes["strides"][axis];
+      const double cells =
+          x[2 + axis] + call.attributes["pads_before"][axis] + call.attributes["pads_after"][axis];
+      return std::min(std::ceil(cells / stride) * stride, 2 * cells);
+    };
+    allow_for(x[0] * x[1] * padded(0) * padded(1) + kWidestTile);
+  }
+  if (call.parameters.empty()) return most;
+
+  const Numbers y = numbers(chain.result().dims());
+  const double channels = chain.core.is("matmul")       ? y.back()
+                          : chain.core.is("batch_norm") ? y[chain.core.get_int("axis")]
+                                                        : y[1];
+  allow_for(kTermsOfChannel * (channels + kWidestTile));
+  if (call.parameters.contains("weights")) {
+    const double filters = channels / (chain.core.is("matmul") ? 1 : call.attributes["groups"][0]);
+    allow_for(static_cast<double>(call.parameters["weights"].element_count()) / filters *
+              std::ceil(filters / kWidestTile) * kWidestTile);
+  }
+  return most;
+}
+
 // Empty if all constraints hold.
-std::string broken_constraint(const Row& row, const Chain& chain) {
+std::string broken_constraint(const Row& row, const Chain& chain, int64_t largest_buffer) {
   std::vector constraints{kFloats, kSizes};
   constraints.insert(constraints.end(), row.constraints.begin(), row.constraints.end());
   for (const auto& [demand, holds] : constraints) {
     if (!holds(chain)) return concat(row.type, " needs ", demand);
   }
+  if (most_elements(row, chain) * sizeof(float) > static_cast<double>(largest_buffer))
+    return concat(row.type, " needs more than the device's largest buffer, of ", largest_buffer,
+                  " bytes");
   return {};
 }
 
@@ -308,7 +347,7 @@ std::vector<Node> Chain::nodes() const {
   return all;
 }
 
-Verdict look_up(Node root, const std::optional<std::string>& operator_types,
+Verdict look_up(Node root, const std::optional<std::string>& operator_types, int64_t largest_buffer,
                 const std::function<bool(Node)>& is_free) {
   static const std::vector<Row> kTable = make_table();
   std::string reason = missing_row(root);
@@ -321,7 +360,7 @@ Verdict look_up(Node root, const std::optional<std::string>& operator_types,
     // Rows of lone ops come after those that they may end, so the last reason is the node's own.
     reason = operator_types && !lists_type(*operator_types, row.type)
                  ? concat("the operator library has no ", row.type)
-                 : broken_constraint(row, chain);
+                 : broken_constraint(row, chain, largest_buffer);
     if (reason.empty()) return {&row, chain};
   }
   return {.reason = reason};

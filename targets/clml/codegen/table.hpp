@@ -45,8 +45,9 @@ struct Verdict {
 };
 
 // Tries the rows in order on chains that end in `root`. `operator_types` are those of the library,
-// or nothing if it is taken to have all. `is_free` says whether a node may still be taken.
-Verdict look_up(Node root, const std::optional<std::string>& operator_types,
+// or nothing if it is taken to have all. `largest_buffer` is the device's, in bytes. `is_free` says
+// whether a node may still be taken.
+Verdict look_up(Node root, const std::optional<std::string>& operator_types, int64_t largest_buffer,
                 const std::function<bool(Node)>& is_free);
 
 }  // namespace graft::clml

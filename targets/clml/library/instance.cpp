@@ -47,6 +47,16 @@ void check_clblast(CLBlastStatusCode status) {
   check(status, "CLBlast's matrix product");
 }
 
+size_t clblast_scratch_bytes(cl_command_queue queue, size_t rows, size_t depth, size_t columns) {
+  // An operand at an offset needs a copy, so the scratch memory is sized for that.
+  constexpr size_t kSomeOffset = 1;
+  size_t scratch_bytes = 0;
+  check_clblast(CLBlastSGemmTempBufferSize(
+      CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, rows, columns, depth,
+      kSomeOffset, depth, 0, columns, kSomeOffset, columns, &queue, &scratch_bytes));
+  return scratch_bytes;
+}
+
 }  // namespace
 
 void Argument::pass(cl_kernel kernel, cl_uint& index, const graft_clml_operands& operands) const {
@@ -87,10 +97,7 @@ Command Instance::launch(const std::string& kernel, int64_t tasks, Arguments arg
   if (!built) built = opencl::create_kernel(program_.get(), kernel);
 
   const size_t group =
-      std::min({static_cast<size_t>(tiles_.group),
-                opencl::query<size_t>(clGetKernelWorkGroupInfo, built.get(), device,
-                                      CL_KERNEL_WORK_GROUP_SIZE),
-                device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0)});
+      std::min<size_t>(tiles_.group, opencl::largest_group_of(built.get(), device));
   const int64_t cores = device_info<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
   const int64_t batch = tiles_.group == 1 ? divide_up(tasks, cores * kItemsForEachCore) : 1;
   const size_t items = divide_up(divide_up(tasks, batch), static_cast<int64_t>(group)) * group;
@@ -104,17 +111,17 @@ Command Instance::launch(const std::string& kernel, int64_t tasks, Arguments arg
   };
 }
 
+bool Instance::prefers_clblast(size_t rows, size_t depth, size_t columns) {
+  if (!prefers_clblast_) return false;
+  has_used_clblast_ = true;
+  return clblast_scratch_bytes(queue_.get(), rows, depth, columns) <= queue_.largest_buffer();
+}
+
 void Instance::add_product(ReadyOperator& op, size_t rows, size_t depth, size_t columns,
                            cl_mem weights) {
   has_used_clblast_ = true;
   cl_command_queue queue = queue_.get();
-  // An operand at an offset needs a copy, so the scratch memory is sized for that.
-  constexpr size_t kSomeOffset = 1;
-  size_t scratch_bytes = 0;
-  check_clblast(CLBlastSGemmTempBufferSize(
-      CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, rows, columns, depth,
-      kSomeOffset, depth, 0, columns, kSomeOffset, columns, &queue, &scratch_bytes));
-  op.scratch_bytes = scratch_bytes;
+  op.scratch_bytes = clblast_scratch_bytes(queue, rows, depth, columns);
   op.commands.emplace_back([=](const graft_clml_operands& operands) mutable {
     const graft_clml_buffer x = operands.inputs[0];
     const graft_clml_buffer y = operands.output;

@@ -65,7 +65,8 @@ class Instance {
 
   const opencl::Queue& queue() const { return queue_; }
   const Tiles& tiles() const { return tiles_; }
-  bool prefers_clblast() const { return prefers_clblast_; }
+  // Not if its copies of the operands, which share a buffer, are too large for the device.
+  bool prefers_clblast(size_t rows, size_t depth, size_t columns);
 
   // Runs a kernel's tasks. The first of these builds the program.
   Command launch(const std::string& kernel, int64_t tasks, Arguments arguments,

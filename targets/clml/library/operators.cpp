@@ -124,7 +124,7 @@ class Builder {
     const int64_t columns = y_.back();
     const int64_t rows = element_count(y_) / columns;
     const float* weights = parameter("weights")->elements;
-    if (!instance_.prefers_clblast()) {
+    if (!instance_.prefers_clblast(rows, depth, columns)) {
       const auto weight = [&](int64_t, int64_t column, int64_t k) {
         return weights[(k * columns) + column];
       };

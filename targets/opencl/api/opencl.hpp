@@ -1,10 +1,12 @@
 // OpenCL in C++: handles that release themselves, and errors as exceptions.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <string>
 #include <type_traits>
+#include <vector>
 
 #include "graft/runtime.hpp"
 #include "opencl/api/fork.hpp"
@@ -105,10 +107,24 @@ inline bool has_extension(cl_device_id device, std::string_view name) {
              .find(concat(" ", name, " ")) != std::string::npos;
 }
 
+// The most work-items that the device runs this kernel with, in a group of one dimension.
+inline size_t largest_group_of(cl_kernel kernel, cl_device_id device) {
+  return std::min(
+      query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE),
+      device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0));
+}
+
 template <class T>
 void set_argument(cl_kernel kernel, cl_uint index, const T& value) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): a buffer is passed as its handle.
   check(clSetKernelArg(kernel, index, sizeof(T), &value), "setting a kernel's argument ", index);
+}
+
+// For all generated kernels.
+inline std::string kernel_build_options(cl_device_id device) {
+  const auto floats = device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
+  const bool rounds = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+  return concat("-cl-std=CL1.2 -w", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 // A runtime's view of the shared device.
@@ -135,11 +151,23 @@ class Queue {
     return OwnedProgram(program);
   }
 
+  size_t largest_buffer() const {
+    return device_info<cl_ulong>(device(), CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+  }
+
+  void require_buffer(size_t bytes) const {
+    if (bytes <= largest_buffer()) return;
+    throw unsupported("the model needs a buffer of ", bytes,
+                      " bytes, and the OpenCL device allows ", largest_buffer(),
+                      "; compile it for this device, with a range for each open dimension");
+  }
+
   OwnedMemory allocate(size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE,
                        const void* content = nullptr) const {
     cl_int status = CL_SUCCESS;
     OwnedMemory buffer(
         clCreateBuffer(context(), flags, bytes, const_cast<void*>(content), &status));
+    if (status == CL_INVALID_BUFFER_SIZE) require_buffer(bytes);
     check(status, "allocating ", bytes, " bytes on the OpenCL device");
     return buffer;
   }

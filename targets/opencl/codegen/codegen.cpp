@@ -2,6 +2,8 @@
 #include "graft/codegen.hpp"
 
 #include "kernelgen/lower.hpp"
+#include "opencl/codegen/group_probe.hpp"
+#include "opencl/codegen/limits.hpp"
 #include "opencl/codegen/payload.hpp"
 #include "opencl/plan.hpp"
 
@@ -16,25 +18,38 @@ class Codegen {
 
   std::string fingerprint(const Context& /*context*/) const {
     return concat(hardware_.identity, " threads=", hardware_.machine.threads,
-                  " group=", hardware_.largest_group, " local=", hardware_.local_bytes);
+                  " group=", hardware_.largest_group, " local=", hardware_.local_bytes,
+                  " buffer=", hardware_.largest_buffer);
   }
 
   void claim(Offer& offer, const Context& context) const {
-    kernelgen::claim_nodes(offer, hardware_.machine, context.opt_level());
+    kernelgen::claim_nodes(offer, hardware_.machine, context.opt_level(),
+                           [&](Node node) { return find_oversized_tensor(node, hardware_); });
   }
 
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
-    kernelgen::Program program(hardware_.machine, context.opt_level() >= 3);
     const Tuning tuning(payload.tuning());
-    kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
-    if (!tuning.needs_payload()) return;
-    if (context.get_bool("opencl.dump"))
-      context.log(GRAFT_LOG_OUTPUT, print_source(program, hardware_));
-    write_payload(program, partition.symbols(), hardware_, payload, context);
+    for (Hardware hardware = hardware_;;) {
+      kernelgen::Program program(hardware.machine, context.opt_level() >= 3);
+      kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
+      require_fit(program, partition.symbols(), hardware);
+      if (!tuning.needs_payload()) return;
+      // A candidate has to keep its knobs, and fails when it is loaded.
+      const std::optional<int64_t> limit =
+          tuning.candidate_setting() ? std::nullopt : probe_.find_exceeded_limit(program, hardware);
+      if (limit) {
+        hardware = hardware.with_largest_group(*limit);
+        continue;
+      }
+      if (context.get_bool("opencl.dump"))
+        context.log(GRAFT_LOG_OUTPUT, print_source(program, hardware));
+      return write_payload(program, partition.symbols(), hardware, payload, context);
+    }
   }
 
  private:
   Hardware hardware_;
+  mutable GroupProbe probe_;
 };
 
 }  // namespace
@@ -59,6 +74,8 @@ GRAFT_PLUGIN(R"json({
      "help": "Whether the mobile family reads weights from images"},
     {"key": "opencl.max_work_group", "type": "int", "default": 256,
      "help": "The most work-items in a group, where the device allows more"},
+    {"key": "opencl.max_buffer_mb", "type": "int", "default": 0,
+     "help": "The largest buffer, in MiB; 0 for the device's limit, or 128 without a device"},
     {"key": "opencl.lanes", "type": "int", "default": 0,
      "help": "f32 lanes in a vector of the cpu family: 4, 8 or 16; 0 for the device's own"},
     {"key": "opencl.dump", "type": "bool", "default": false, "help": "Print the OpenCL C"},

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "kernelgen/schedules/gpu/knobs.hpp"
 #include "opencl/plan.hpp"
 #include "opencl/selection.hpp"
 
@@ -20,6 +21,8 @@ struct Properties {
   int64_t image_rows = 2048;
   bool has_f64 = false;
   std::string identity = "no device";
+  int64_t memory_bytes = INT64_MAX;
+  cl_device_id device = nullptr;
 };
 
 Style style_of(cl_device_id device) {
@@ -44,7 +47,9 @@ Properties properties_of(cl_device_id device) {
           static_cast<int64_t>(device_info<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE)),
           has_images ? size(CL_DEVICE_IMAGE2D_MAX_HEIGHT) : 0,
           has_extension(device, "cl_khr_fp64"),
-          identity(device)};
+          identity(device),
+          static_cast<int64_t>(device_info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
+          device};
 }
 
 std::optional<Style> forced_style(const Context& context) {
@@ -91,6 +96,7 @@ Properties select_properties(const Context& context) {
 
 Hardware select_hardware(const Context& context) {
   const Properties device = select_properties(context);
+  const int64_t buffer_bytes = largest_buffer(context);
   kernelgen::Machine machine{.style = device.style,
                              .has_dear_launches = true,
                              .has_f64 = device.has_f64,
@@ -103,14 +109,17 @@ Hardware select_hardware(const Context& context) {
     machine.vector_registers = device.float_lanes >= 16 ? 32 : 16;
     machine.threads = device.compute_units;
   } else {
-    // Enough to hide the latency of memory.
-    machine.threads = device.compute_units * 512;
+    machine.threads = device.compute_units * kernelgen::kThreadsPerComputeUnit;
     machine.most_workers = device.largest_group;
     machine.shared_bytes = device.local_bytes;
     if (device.style == Style::mobile_gpu && context.get_bool("opencl.images"))
-      machine.most_image_pixels = kImageWidth * device.image_rows;
+      machine.most_image_pixels =
+          kImageWidth *
+          std::min(device.image_rows, buffer_bytes / Block{Block::Kind::float_image}.row_bytes());
   }
-  return {machine, device.largest_group, device.local_bytes, device.identity};
+  return {machine,      device.largest_group, device.local_bytes,
+          buffer_bytes, device.memory_bytes,  device.identity,
+          device.device};
 }
 
 }  // namespace graft::opencl

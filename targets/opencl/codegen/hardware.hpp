@@ -5,6 +5,7 @@
 
 #include "graft/cxx/context.hpp"
 #include "kernelgen/machine.hpp"
+#include "opencl/api/queue.h"
 
 namespace graft::opencl {
 
@@ -12,7 +13,17 @@ struct Hardware {
   kernelgen::Machine machine;
   int64_t largest_group = 1;
   int64_t local_bytes = 0;
-  std::string identity;  // Of the device and its driver.
+  int64_t largest_buffer = 0;
+  int64_t memory_bytes = INT64_MAX;
+  std::string identity;           // Of the device and its driver.
+  cl_device_id device = nullptr;  // If it is at hand.
+
+  Hardware with_largest_group(int64_t size) const {
+    Hardware lower = *this;
+    lower.largest_group = std::min(largest_group, size);
+    lower.machine.most_workers = std::min(machine.most_workers, size);
+    return lower;
+  }
 };
 
 // With a family named in the config it needs no device, and assumes what all of that family have.

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
+#include <set>
 #include <utility>
 
+#include "kernelgen/program/arena.hpp"
+#include "opencl/api/devices.hpp"
 #include "opencl/codegen/printer.hpp"
 #include "opencl/codegen/ranges.hpp"
 #include "opencl/plan.hpp"
@@ -20,8 +24,6 @@ using kernelgen::Size;
 using kernelgen::SizeWriter;
 using kernelgen::Space;
 
-// The largest allocation that every device has to allow.
-constexpr int64_t kBlockBytes = 128 << 20;
 constexpr int64_t kGroupSize = 64;
 constexpr int64_t kScratchBudget = 64 << 20;
 
@@ -40,11 +42,14 @@ struct Location {
 
 // Where each of the program's buffers lies.
 struct Layout {
+  kernelgen::Sizes arenas;
   std::vector<Block> blocks;
   std::vector<Location> addresses;
   int64_t weight_bytes = 0;
 
-  explicit Layout(const Program& program) {
+  Layout(const Program& program, int64_t largest_buffer)
+      : arenas{program.arena_bytes()},
+        block_bytes_(std::min(kPortableBufferBytes, largest_buffer)) {
     size_t open_block = SIZE_MAX;
     for (const Buffer& buffer : program.buffers()) {
       if (is_weights(buffer)) {
@@ -59,9 +64,36 @@ struct Layout {
     }
     for (Block& block : blocks)
       block.offset = std::exchange(weight_bytes, weight_bytes + block.bytes);
+    if (program.arena_bytes().highest() > largest_buffer) split_arena(program);
   }
 
  private:
+  // Temporaries take turns in arenas of their own, so none is larger than its largest tensor.
+  void split_arena(const Program& program) {
+    std::map<kernelgen::BufferId, int64_t> uses_left;
+    for (const Launch& launch : program.launches()) {
+      for (const auto& [buffer, offset] : launch.arguments) {
+        if (program.buffers()[buffer].space == Space::arena) ++uses_left[buffer];
+      }
+    }
+    kernelgen::OpenArena slots;
+    std::set<kernelgen::BufferId> placed;
+    for (const Launch& launch : program.launches()) {
+      for (const auto& [buffer, offset] : launch.arguments) {
+        if (!uses_left.contains(buffer) || !placed.insert(buffer).second) continue;
+        const size_t slot = slots.allocate(program.buffers()[buffer].bytes);
+        addresses[buffer] = {Address::Space::arena, static_cast<int64_t>(slot)};
+      }
+      for (const auto& [buffer, offset] : launch.arguments) {
+        if (uses_left.contains(buffer) && --uses_left[buffer] == 0)
+          slots.release(addresses[buffer].index);
+      }
+    }
+    const kernelgen::Sizes starts = slots.starts(0);
+    arenas.clear();
+    for (size_t i = 1; i < starts.size(); ++i) arenas.push_back(starts[i] - starts[i - 1]);
+  }
+
   Location add_image(const Buffer& buffer) {
     Block& image = blocks.emplace_back(Block{kind_of(buffer)});
     image.bytes = round_up(buffer.bytes.number(), image.row_bytes());
@@ -69,7 +101,7 @@ struct Layout {
   }
 
   Location add_weights(const Buffer& buffer, size_t& open_block) {
-    if (open_block == SIZE_MAX || blocks[open_block].bytes + buffer.bytes.number() > kBlockBytes) {
+    if (open_block == SIZE_MAX || blocks[open_block].bytes + buffer.bytes.number() > block_bytes_) {
       open_block = blocks.size();
       blocks.emplace_back();
     }
@@ -77,6 +109,8 @@ struct Layout {
     return {Address::Space::weights, static_cast<int64_t>(open_block),
             std::exchange(end, end + buffer.bytes.number())};
   }
+
+  int64_t block_bytes_;
 };
 
 std::vector<KernelUse> uses_of(const Program& program) {
@@ -107,7 +141,8 @@ void size_grid(Step& step, const Launch& launch, const Kernel& kernel, const Har
     return;
   }
   // Each work-item has scratch space, so a few of them take the tasks in turns.
-  const Size affordable = larger(kScratchBudget / launch.scratch_bytes, 1);
+  const Size affordable =
+      larger(std::min(kScratchBudget, hardware.largest_buffer) / launch.scratch_bytes, 1);
   const Size items = smaller(smaller(launch.tasks, affordable), hardware.machine.threads);
   const int64_t fewest = std::max<int64_t>(1, items.lowest());
   step.group_size = std::min<int64_t>(step.group_size, std::bit_floor<uint64_t>(fewest));
@@ -122,7 +157,7 @@ bool needs_f64(const Program& program) {
 
 Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardware,
              SizeWriter sizes) {
-  Plan plan{needs_f64(program), sizes.add(program.arena_bytes()), layout.blocks};
+  Plan plan{needs_f64(program), sizes.add(layout.arenas), layout.blocks};
   for (const Launch& launch : program.launches()) {
     const Kernel& kernel = *program.kernels()[launch.kernel];
     Step& step = plan.steps.emplace_back(Step{.name = launch.name,
@@ -158,7 +193,7 @@ std::string print_source(const Program& program, const Hardware& hardware) {
 
 void write_payload(const Program& program, const Shape& symbols, const Hardware& hardware,
                    PayloadBuilder& payload, const Context& context) {
-  const Layout layout(program);
+  const Layout layout(program, hardware.largest_buffer);
   std::byte* weights = payload.allocate_section("weights", layout.weight_bytes).data();
   for (size_t i = 0; i < program.buffers().size(); ++i) {
     if (!is_weights(program.buffers()[i])) continue;

@@ -1,25 +1,11 @@
 // The opencl device: one context and one in-order queue, for all runtimes that name it.
 #include "graft/device.hpp"
 
-#include <array>
-
+#include "opencl/api/devices.hpp"
 #include "opencl/device/programs.hpp"
-#include "opencl/selection.hpp"
 
 namespace graft::opencl {
 namespace {
-
-OwnedContext create_context(cl_device_id device) {
-  const std::array<cl_context_properties, 3> properties{
-      CL_CONTEXT_PLATFORM,
-      reinterpret_cast<cl_context_properties>(
-          device_info<cl_platform_id>(device, CL_DEVICE_PLATFORM)),
-      0};
-  cl_int status = CL_SUCCESS;
-  OwnedContext context(clCreateContext(properties.data(), 1, &device, nullptr, nullptr, &status));
-  check(status, "opening ", display_name(device));
-  return context;
-}
 
 OwnedQueue create_queue(cl_context context, cl_device_id device) {
   cl_int status = CL_SUCCESS;

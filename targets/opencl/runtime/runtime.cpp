@@ -19,11 +19,11 @@ uint64_t now_ns() {
 }
 
 Plan read_plan(const Payload& payload, cl_device_id device) {
-  if (payload.version() != kPayloadVersion) {
+  if (payload.version() < 1 || payload.version() > kPayloadVersion) {
     throw unsupported("the opencl partition has payload version ", payload.version(),
-                      ", and this runtime reads version ", kPayloadVersion, "; update Graft");
+                      ", and this runtime reads versions 1 to ", kPayloadVersion, "; update Graft");
   }
-  Plan plan = decode_plan(payload.section("plan"));
+  Plan plan = decode_plan(payload.section("plan"), payload.version());
   const auto lacks = [&](std::string_view what) {
     return unsupported("the model was compiled for a device with ", what, ", which ",
                        device_info<std::string>(device, CL_DEVICE_NAME),
@@ -35,12 +35,6 @@ Plan read_plan(const Payload& payload, cl_device_id device) {
       device_info<cl_bool>(device, CL_DEVICE_IMAGE_SUPPORT) == CL_FALSE)
     throw lacks("images");
   return plan;
-}
-
-std::string build_options(cl_device_id device) {
-  const auto floats = device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
-  const bool rounds = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return concat("-cl-std=CL1.2 -w", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
 }
 
 OwnedMemory upload(const Queue& queue, const Block& block, std::span<const std::byte> weights) {
@@ -85,7 +79,7 @@ class Partition {
 
   struct State {
     kernelgen::SizeValues sizes;
-    GrowingBuffer arena;
+    std::vector<GrowingBuffer> arenas;
     GrowingBuffer scratch;
     OwnedMemory status;
     std::unique_ptr<cl_int> failed_step = std::make_unique<cl_int>(kNoFailure);
@@ -96,10 +90,18 @@ class Partition {
   Partition(const Payload& payload, const Context& context)
       : queue_(payload), plan_(read_plan(payload, queue_.device())) {
     if (plan_.steps.empty()) return;
-    program_ =
-        queue_.build(payload.text_section("source"), build_options(queue_.device()), context);
+    program_ = queue_.build(payload.text_section("source"), kernel_build_options(queue_.device()),
+                            context);
     for (const Block& block : plan_.blocks)
       weights_.push_back(upload(queue_, block, payload.section("weights")));
+    // A device that is too small refuses the load, and not the first run.
+    for (const int64_t bytes : plan_.arenas) {
+      if (bytes > 0) queue_.require_buffer(bytes);
+    }
+    for (const Step& step : plan_.steps) {
+      const OwnedKernel kernel = create_kernel(program_.get(), kernel_name(step.kernel));
+      group_sizes_.push_back(group_size_for(step, kernel.get()));
+    }
   }
 
   State create_state(const Context& /*context*/) const {
@@ -107,10 +109,10 @@ class Partition {
     State state;
     if (std::ranges::any_of(plan_.steps, &Step::may_fail))
       state.status = queue_.allocate(sizeof(cl_int));
-    for (const Step& step : plan_.steps) {
-      OwnedKernel kernel = create_kernel(program_.get(), kernel_name(step.kernel));
-      const size_t group_size = group_size_for(step, kernel.get());
-      state.launches.push_back({std::move(kernel), group_size});
+    state.arenas.resize(plan_.arenas.size());
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      state.launches.push_back(
+          {create_kernel(program_.get(), kernel_name(plan_.steps[i].kernel)), group_sizes_[i]});
     }
     return state;
   }
@@ -158,7 +160,8 @@ class Partition {
   void reserve(GrowingBuffer& buffer, int64_t bytes) const {
     if (bytes <= buffer.bytes) return;
     // With room to spare, since a decoder's shapes grow at each step.
-    if (buffer.memory) bytes += bytes / 4;
+    if (buffer.memory)
+      bytes = std::max(bytes, std::min<int64_t>(bytes + bytes / 4, queue_.largest_buffer()));
     buffer = {};
     buffer = {queue_.allocate(bytes), bytes};
   }
@@ -169,7 +172,8 @@ class Partition {
     for (const Step& step : plan_.steps)
       scratch_bytes =
           std::max(scratch_bytes, state.sizes(step.scratch_bytes) * state.sizes(step.work_items));
-    reserve(state.arena, state.sizes(plan_.arena_bytes));
+    for (size_t i = 0; i < plan_.arenas.size(); ++i)
+      reserve(state.arenas[i], state.sizes(plan_.arenas[i]));
     reserve(state.scratch, scratch_bytes);
     for (size_t i = 0; i < plan_.steps.size(); ++i) set_own_arguments(state, i);
   }
@@ -181,7 +185,7 @@ class Partition {
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       const auto [space, index, offset] = step.arguments[i];
       if (space == Address::Space::arena)
-        bind(kernel, i, state.arena.memory.get(), state.sizes(offset));
+        bind(kernel, i, state.arenas.at(index).memory.get(), state.sizes(offset));
       if (space == Address::Space::weights)
         bind(kernel, i, weights_.at(index).get(), state.sizes(offset));
     }
@@ -200,9 +204,7 @@ class Partition {
 
   size_t group_size_for(const Step& step, cl_kernel kernel) const {
     cl_device_id device = queue_.device();
-    const size_t limit =
-        std::min(query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE),
-                 device_info<std::vector<size_t>>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES).at(0));
+    const size_t limit = largest_group_of(kernel, device);
     size_t size = step.group_size;
     while (size > std::max<size_t>(1, limit) && !step.has_fixed_group) size /= 2;
     if (size > limit) {
@@ -264,6 +266,7 @@ class Partition {
   Plan plan_;
   OwnedProgram program_;
   std::vector<OwnedMemory> weights_;
+  std::vector<size_t> group_sizes_;  // Of each step.
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Plugins share no variables, and may be unloaded while the driver stays. So the mark is the name
 // of a mapping, which all of them can see and which lasts as long as the driver's own memory.
-#include "opencl/driver_mark.hpp"
+#include "opencl/api/driver_mark.hpp"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -21,7 +21,8 @@ pid_t mark_driver_process() {
   }
   // If this fails, each plugin still knows of its own use.
   const pid_t self = getpid();
-  if (const int file = memfd_create((name + std::to_string(self)).c_str(), MFD_CLOEXEC); file >= 0) {
+  if (const int file = memfd_create((name + std::to_string(self)).c_str(), MFD_CLOEXEC);
+      file >= 0) {
     static_cast<void>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0));
     close(file);
   }
