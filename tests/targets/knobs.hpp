@@ -15,7 +15,7 @@ inline void expect_right_with_other_knobs(const std::string& graph, Settings set
   embed::PassContext context = make_context(shared_session(), settings);
   const embed::Scope scope(context);
   const embed::Source source = shared_session().open_memory(graph);
-  if (embed::extract_tasks(source) == "[]\n") return;
+  ASSERT_NE(embed::extract_tasks(source), "[]\n") << "the graph has no knobs to try";
 
   // Leaves once the trials are done, as confirming the winners would only take time.
   std::atomic<bool> is_done = false;

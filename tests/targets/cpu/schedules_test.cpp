@@ -43,6 +43,8 @@ TEST_P(Schedule, MatchesReferenceAtEveryWidth) {
 }
 
 TEST_P(Schedule, MatchesReferenceWithOtherKnobs) {
+  const auto has_no_knobs = testing::AnyOf("layer_norm", "softmax");
+  if (testing::Value(GetParam().kernels, testing::Each(has_no_knobs))) return;
   expect_right_with_other_knobs(with_weights(GetParam().graph), on_cpu(8, 2));
 }
 

@@ -10,5 +10,5 @@ graft_add_test(op_suite_test
     suite.cpp
     window_test.cpp
   LIBRARIES graft_test_support graft_graph
-  FILTER "*/reference*:*/cpu*:${rounded_twice}")
+  FILTER "*/reference*:*/cpu*:*/clml:${rounded_twice}")
 graft_add_oclgrind_test(op_suite_test "*/opencl_*:-${rounded_twice}")
