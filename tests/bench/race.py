@@ -70,6 +70,7 @@ class Race:
     threads: int
     runs: int
     scratch: Path
+    target: str = "cpu"
 
     @property
     def artifact(self) -> Path:
@@ -92,6 +93,8 @@ class Race:
                 model,
                 "-o",
                 self.artifact,
+                "--target",
+                self.target,
                 "--no-fallback",
                 "--no-cache",
                 "--threads",
@@ -154,11 +157,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graft", type=Path, default=Path("build/bin/graft"))
     parser.add_argument("--models", type=Path, required=True, help="made by export_models.py")
+    parser.add_argument("--target", default="cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--runs", type=int, default=30)
     parser.add_argument("names", nargs="*", default=SUITE, help="folders under --models")
     args = parser.parse_args()
+    os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(args.threads))
 
     print(
         f"{args.threads} threads, fp32; " + ", ".join(f"{peer} {version(peer)}" for peer in PEERS)
@@ -175,7 +180,9 @@ def main() -> None:
     costs = []
     with tempfile.TemporaryDirectory() as scratch:
         for name in args.names:
-            race = Race(args.graft, args.models / name, args.threads, args.runs, Path(scratch))
+            race = Race(
+                args.graft, args.models / name, args.threads, args.runs, Path(scratch), args.target
+            )
             compiled = race.compile()
             race.check_output()
             rounds = [[race.bench(), *map(race.peer, PEERS)] for _ in range(args.rounds)]
@@ -199,7 +206,7 @@ def main() -> None:
                     *(f"{result.peak_mb:.0f}" for result in [compiled, *rounds[0]]),
                 ]
             )
-        peak = json.loads(race.bench("--profile").stdout)["peak_gflops"]["cpu"]
+        peak = max(json.loads(race.bench("--profile").stdout)["peak_gflops"].values())
     print_row(
         "Geometric mean", "", "", "", *(f"{geometric_mean(speedups[peer]):.2f}x" for peer in PEERS)
     )
