@@ -174,6 +174,7 @@ def test_an_open_dimension_is_held_to_its_range(shrink, matches_reference, comma
         matches_reference(model, *flags, "n=1..600", inputs=random_input(600, 500))
     ) == {"cpu"}
     assert "a range" in command("run", model, *flags, "n", "--input", "x.npy", status=3).stderr
+    matches_reference(model, *flags, "n=1..600", "--no-fallback", inputs=random_input(500, 500))
 
 
 def test_a_model_larger_than_the_memory_goes_to_the_cpu(shrink, matches_reference):

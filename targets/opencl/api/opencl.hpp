@@ -157,9 +157,10 @@ class Queue {
 
   void require_buffer(size_t bytes) const {
     if (bytes <= largest_buffer()) return;
-    throw unsupported("the model needs a buffer of ", bytes,
-                      " bytes, and the OpenCL device allows ", largest_buffer(),
-                      "; compile it for this device, with a range for each open dimension");
+    throw unsupported(
+        "the model needs a buffer of ", bytes, " bytes, and the OpenCL device allows ",
+        largest_buffer(),
+        "; compile it for this device, with fallback and a range for each open dimension");
   }
 
   OwnedMemory allocate(size_t bytes, cl_mem_flags flags = CL_MEM_READ_WRITE,

@@ -117,9 +117,9 @@ Hardware select_hardware(const Context& context) {
           kImageWidth *
           std::min(device.image_rows, buffer_bytes / Block{Block::Kind::float_image}.row_bytes());
   }
-  return {machine,      device.largest_group, device.local_bytes,
-          buffer_bytes, device.memory_bytes,  device.identity,
-          device.device};
+  return {machine,         device.largest_group, device.local_bytes,
+          buffer_bytes,    device.memory_bytes,  context.get_bool("fallback"),
+          device.identity, device.device};
 }
 
 }  // namespace graft::opencl

@@ -15,6 +15,9 @@ struct Hardware {
   int64_t local_bytes = 0;
   int64_t largest_buffer = 0;
   int64_t memory_bytes = INT64_MAX;
+  // Whether the top of each open dimension's range has to fit. Without a backend to fall back to,
+  // running the sizes that do fit beats refusing them all.
+  bool covers_ranges = true;
   std::string identity;           // Of the device and its driver.
   cl_device_id device = nullptr;  // If it is at hand.
 

@@ -12,11 +12,11 @@ bool has_stated_range(Extent extent) {
   return has_stated_range(extent.left()) && has_stated_range(extent.right());
 }
 
-double bytes_to_allow_for(Value value) {
+double bytes_to_allow_for(Value value, bool covers_ranges) {
   auto bytes = static_cast<double>(byte_width(value.dtype()));
   for (const Extent extent : value.shape())
-    bytes *=
-        static_cast<double>(has_stated_range(extent) ? extent.bounds().max : extent.bounds().min);
+    bytes *= static_cast<double>(covers_ranges && has_stated_range(extent) ? extent.bounds().max
+                                                                           : extent.bounds().min);
   return bytes;
 }
 
@@ -37,7 +37,8 @@ void require_within(int64_t needed, int64_t allowed, std::string_view what) {
 
 std::optional<std::string> find_oversized_tensor(Node node, const Hardware& hardware) {
   const auto is_oversized = [&](Value value) {
-    return value && bytes_to_allow_for(value) > static_cast<double>(hardware.largest_buffer);
+    return value && bytes_to_allow_for(value, hardware.covers_ranges) >
+                        static_cast<double>(hardware.largest_buffer);
   };
   if (std::ranges::none_of(node.inputs(), is_oversized) &&
       std::ranges::none_of(node.outputs(), is_oversized))
@@ -48,7 +49,7 @@ std::optional<std::string> find_oversized_tensor(Node node, const Hardware& hard
 
 void require_fit(const kernelgen::Program& program, const Shape& symbols,
                  const Hardware& hardware) {
-  const bool is_bounded = std::ranges::all_of(symbols, has_stated_range);
+  const bool is_bounded = hardware.covers_ranges && std::ranges::all_of(symbols, has_stated_range);
   const auto most = [&](const kernelgen::Size& size) {
     return is_bounded ? size.highest() : std::max<int64_t>(0, size.lowest());
   };
