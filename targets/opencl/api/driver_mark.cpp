@@ -23,7 +23,7 @@ pid_t mark_driver_process() {
   const pid_t self = getpid();
   if (const int file = memfd_create((name + std::to_string(self)).c_str(), MFD_CLOEXEC);
       file >= 0) {
-    static_cast<void>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0));
+    [[maybe_unused]] const void* mark = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, file, 0);
     close(file);
   }
   return self;
