@@ -79,11 +79,15 @@ class TableWriter : public RecordWriter {
     add_number(axis.bounds.max);
   }
 
+  // What is one piece of memory is stored once, and so is one again when it is read.
   void add_data(Bytes bytes) {
-    data_.insert(data_.end(), {padding_after(data_size_), bytes});
-    add_number(align_up(data_size_));
+    const auto [entry, is_new] =
+        offsets_.try_emplace({bytes.data(), bytes.size()}, align_up(data_size_));
+    add_number(entry->second);
     add_number(bytes.size());
-    data_size_ = align_up(data_size_) + bytes.size();
+    if (!is_new) return;
+    data_.insert(data_.end(), {padding_after(data_size_), bytes});
+    data_size_ = entry->second + bytes.size();
   }
 
   void add_tensor(const Tensor& tensor) {
@@ -121,6 +125,7 @@ class TableWriter : public RecordWriter {
 
   std::vector<Bytes> data_;
   uint64_t data_size_ = 0;
+  std::map<std::pair<const std::byte*, size_t>, uint64_t> offsets_;
 };
 
 // Braces evaluate their elements in order, which these functions rely on.

@@ -28,6 +28,7 @@ class Backend {
   }
   // Leaves the partition's inputs and outputs to the caller.
   Partition compile(const Graph& partition, std::string_view library = {}) const;
+  std::vector<std::vector<Section>> finish() const { return instance_->finish(); }
 
  private:
   const Compilation& compilation_;

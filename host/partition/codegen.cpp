@@ -1,6 +1,7 @@
 #include "partition/codegen.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "graft/cxx/context.hpp"
 #include "tuning/task.hpp"
@@ -48,22 +49,35 @@ class Offer : public graft_offer {
 };
 
 struct PayloadBuilder : graft_payload_builder {
-  std::vector<Section>& sections;
-  const graft_call* call;
-};
+  PayloadBuilder() : graft_payload_builder{sizeof(graft_payload_builder), add} {}
 
-graft_code add_section(graft_payload_builder* handle, graft_str name, uint64_t length,
-                       void** bytes) {
-  const PayloadBuilder& builder = *static_cast<PayloadBuilder*>(handle);
-  return guard(builder.call, [&] {
-    if (std::ranges::count(builder.sections, view(name), &Section::name) > 0)
-      throw internal_error("it added the section '", view(name), "' twice");
-    if (length > static_cast<uint64_t>(kMaxTensorBytes)) throw std::bad_alloc();
-    std::byte* elements = nullptr;
-    builder.sections.push_back({std::string(view(name)), Constant::allocate(length, &elements)});
-    *bytes = elements;
-  });
-}
+  graft_payload_builder* lend_to(const graft_call* borrower, graft_tuning* desk, bool defers) {
+    call = borrower;
+    tuning = desk;
+    may_defer = defers;
+    return this;
+  }
+
+  void check_is_free(std::string_view name) const {
+    if (std::ranges::count(sections, name, &Section::name) > 0)
+      throw internal_error("it added the section '", name, "' twice");
+  }
+
+  static graft_code add(graft_payload_builder* handle, graft_str name, uint64_t length,
+                        void** bytes) {
+    PayloadBuilder& builder = *static_cast<PayloadBuilder*>(handle);
+    return guard(builder.call, [&] {
+      builder.check_is_free(view(name));
+      if (length > static_cast<uint64_t>(kMaxTensorBytes)) throw std::bad_alloc();
+      std::byte* elements = nullptr;
+      builder.sections.push_back({std::string(view(name)), Constant::allocate(length, &elements)});
+      *bytes = elements;
+    });
+  }
+
+  std::vector<Section> sections;
+  const graft_call* call = nullptr;
+};
 
 class LoadedCodegen : public Codegen {
  public:
@@ -102,16 +116,14 @@ class LoadedCodegen : public Codegen {
   }
 
   std::vector<Section> compile(const Graph& partition, std::string_view library) override {
-    std::vector<Section> sections;
+    const bool defers = table_.finish && compilation_.may_defer;
+    PayloadBuilder builder;
     const ReadOnlyLoan loan(partition);
     std::optional<TaskDesk> desk;
     if (compilation_.chooser)
       desk.emplace(*compilation_.chooser, codegen_, fingerprint(), partition);
     lend(partition, [&](const graft_call* call) {
-      PayloadBuilder builder{
-          {sizeof(graft_payload_builder), add_section, desk ? desk->lend_to(call) : nullptr},
-          sections,
-          call};
+      builder.lend_to(call, desk ? desk->lend_to(call) : nullptr, defers);
       if (library.empty()) return table_.compile(instance_, call, loan.handle(), &builder);
       std::vector<graft_str> outputs(partition.outputs().size());
       std::ranges::transform(partition.output_names(), outputs.begin(), borrow);
@@ -119,7 +131,35 @@ class LoadedCodegen : public Codegen {
                                  outputs.size()};
       return table_.export_library(instance_, call, &request, &builder);
     });
-    return sections;
+    if (!defers) return std::move(builder.sections);
+    deferred_.push_back(std::move(builder));
+    deferred_constants_.add(partition);
+    return {};
+  }
+
+  std::vector<std::vector<Section>> finish() override {
+    std::vector<PayloadBuilder> builders = std::exchange(deferred_, {});
+    const LentConstants constants = std::exchange(deferred_constants_, {});
+    if (builders.empty()) return {};
+    PayloadBuilder shared;
+    guard_constants(compilation_, codegen_, constants, [&] {
+      compilation_.call(codegen_, [&](const graft_call* call) {
+        std::vector<graft_payload_builder*> handles;
+        handles.reserve(builders.size());
+        for (PayloadBuilder& builder : builders)
+          handles.push_back(builder.lend_to(call, nullptr, false));
+        return table_.finish(instance_, call, handles.data(), handles.size(),
+                             shared.lend_to(call, nullptr, false));
+      });
+    });
+    std::vector<std::vector<Section>> payloads;
+    for (PayloadBuilder& builder : builders) {
+      for (const Section& section : shared.sections) builder.check_is_free(section.name);
+      builder.sections.insert(builder.sections.end(), shared.sections.begin(),
+                              shared.sections.end());
+      payloads.push_back(std::move(builder.sections));
+    }
+    return payloads;
   }
 
  private:
@@ -132,6 +172,8 @@ class LoadedCodegen : public Codegen {
   const Extension& codegen_;
   graft_codegen table_;
   void* instance_;
+  std::vector<PayloadBuilder> deferred_;
+  LentConstants deferred_constants_;
 };
 
 }  // namespace

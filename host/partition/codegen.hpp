@@ -33,8 +33,11 @@ class Codegen {
   // Each group that it claims is merged in `clusters`.
   virtual Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
                        bool is_expansion) = 0;
-  // With a name for a library, the graph is a whole model and the sections are its files.
+  // With a name for a library, the graph is a whole model and the sections are its files. Where the
+  // compilation allows, it may defer all payloads, and return no sections.
   virtual std::vector<Section> compile(const Graph& partition, std::string_view library) = 0;
+  // The sections of each partition whose payload `compile` has deferred, in that order.
+  virtual std::vector<std::vector<Section>> finish() { return {}; }
 };
 
 // One in this process. `compilation` outlives it.

@@ -1,6 +1,7 @@
 #include "partition/partitioner.hpp"
 
 #include <set>
+#include <utility>
 
 #include "graph/api.hpp"
 #include "graph/conditions.hpp"
@@ -13,67 +14,58 @@ namespace graft::host {
 
 namespace {
 
+ImportedModel with_conditions(ImportedModel model) {
+  remove_needless_work(model.graph);
+  for (const auto& conditions :
+       {model.conditions, conditions_of_nodes(model.graph), conditions_on_sizes(model.graph)}) {
+    for (const Condition& condition : conditions) model.graph.require(condition);
+  }
+  return model;
+}
+
+// Serves a model, and has one of its kind for each body. A backend takes its share of all of them
+// before the next does, so that it can complete its payloads together.
 class Partitioner {
  public:
-  Partitioner(Compilation& compilation, const Graph& graph)
+  Partitioner(Compilation& compilation, ImportedModel model)
       : compilation_(compilation),
-        graph_(graph),
-        left_(graph.nodes()),
-        is_taken_(graph.node_id_limit()),
-        rounds_(rounds_of_nodes(graph)),
-        verifier_(compilation, graph) {}
-
-  // The host runs these nodes itself, and the backends share out their bodies.
-  void take_control_flow(const std::list<Backend>& backends) {
-    for (const graft_node id : left_) {
-      const NodeData& node = graph_.node(id);
-      if (node.operation->bodies().empty()) continue;
-      Partition partition{.backend = std::string(kHostBackend),
-                          .ops = {{std::string(node.op()), 1}}};
-      for (const auto& body : node.operation->bodies()) {
-        partition.bodies.push_back(concerning(graph_.label(id), [&] {
-          return build_program(compilation_, backends, model_of(*body));
-        }));
-        if (program_.fallback_notice.empty())
-          program_.fallback_notice = partition.bodies.back().fallback_notice;
-      }
-      settle({id}, std::move(partition), node.inputs, node.outputs);
-    }
-    std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
+        model_(with_conditions(std::move(model))),
+        graph_(model_.graph),
+        left_(graph_.nodes()),
+        is_taken_(graph_.node_id_limit()),
+        rounds_(rounds_of_nodes(graph_)),
+        verifier_(compilation, graph_) {
+    take_control_flow();
   }
 
   void offer_rest_to(const Backend& backend) {
-    if (left_.empty()) return;
-    const Nodes offered = left_;
-    Claims claims{std::vector<bool>(graph_.node_id_limit())};
-    // A partition cannot use a symbol that is measured from one of its own results.
-    std::map<size_t, Nodes> by_round;
-    for (const graft_node node : left_) {
-      if (backend.codegen().plugin().manifest().takes_symbolic_extents ||
-          !graph_.is_symbolic(node)) {
-        by_round[rounds_[node]].push_back(node);
-      } else {
-        claims.reasons[node] = "it takes only fixed shapes";
-      }
+    std::vector<Partition*> compiled;
+    for_each_graph([&](Partitioner& each) {
+      each.draft_with(backend);
+      for (Draft& draft : each.drafts_) compiled.push_back(&draft.partition);
+    });
+    try {
+      std::vector<std::vector<Section>> payloads = backend.finish();
+      for (size_t i = 0; i < payloads.size(); ++i)
+        compiled.at(i)->sections = std::move(payloads[i]);
+    } catch (const Error& error) {
+      report_unless_declined(backend, error);
+      for_each_graph([&](Partitioner& each) { each.drop_drafts(error); });
     }
-    for (const auto& [round, nodes] : by_round) {
-      Claims own = claim_and_compile(backend, nodes);
-      claims.reasons.merge(own.reasons);
-      for (const graft_node node : nodes) claims.is_claimed[node] = own.is_claimed[node];
-    }
-    std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
-    if (backend.name() == kReferenceBackend &&
-        compilation_.target.backends.front() != backend.name())
-      report_fallback(offered);
-    record_reasons(backend, claims);
+    for_each_graph([&](Partitioner& each) { each.settle_drafts(backend); });
   }
 
-  Program finish(const std::vector<ImportedInput>& inputs) && {
+  Program finish() && {
+    for (Body& body : bodies_) {
+      const Program& program = compiled_.at(body.node).bodies.emplace_back(concerning(
+          graph_.label(body.node), [&] { return std::move(*body.partitioner).finish(); }));
+      if (program_.fallback_notice.empty()) program_.fallback_notice = program.fallback_notice;
+    }
     if (!left_.empty()) {
       throw unsupported(compilation_.context.get<bool>("fallback") ? "" : "with fallback off, ",
                         "no backend takes ", counted(left_.size(), "node"), ':', list_by_op(left_));
     }
-    for (const ImportedInput& input : inputs) {
+    for (const ImportedInput& input : model_.inputs) {
       const bool is_bound = input.bound_value.has_value();
       if (is_bound) program_.tensors.push_back({input.type, input.bound_value});
       program_.inputs.push_back({input.name,
@@ -88,7 +80,7 @@ class Partitioner {
                                   .axes = axes_of(graph_.type(output))});
     }
     std::map<size_t, Nodes> by_round;
-    for (const graft_node cluster : Clusters(graph_, settled_).in_order())
+    for (const graft_node cluster : Clusters(graph_, groups_).in_order())
       by_round[rounds_[cluster]].push_back(cluster);
     for (const auto& [round, clusters] : by_round) {
       for (const graft_node cluster : clusters)
@@ -99,6 +91,84 @@ class Partitioner {
   }
 
  private:
+  struct Body {
+    graft_node node;
+    std::unique_ptr<Partitioner> partitioner;
+  };
+
+  // A partition that stands unless its backend fails to finish.
+  struct Draft {
+    Nodes nodes;
+    Partition partition;
+    std::vector<graft_value> inputs;
+    std::vector<graft_value> outputs;
+  };
+
+  // The host runs these nodes itself, and the backends share out their bodies.
+  void take_control_flow() {
+    for (const graft_node id : left_) {
+      const NodeData& node = graph_.node(id);
+      if (node.operation->bodies().empty()) continue;
+      for (const auto& body : node.operation->bodies()) {
+        concerning(graph_.label(id), [&] {
+          bodies_.push_back({id, std::make_unique<Partitioner>(compilation_, model_of(*body))});
+        });
+      }
+      Partition partition{.backend = std::string(kHostBackend),
+                          .ops = {{std::string(node.op()), 1}}};
+      groups_.push_back({id});
+      settle({{id}, std::move(partition), node.inputs, node.outputs});
+    }
+    std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
+  }
+
+  void for_each_graph(const std::function<void(Partitioner&)>& visit) {
+    for (const Body& body : bodies_)
+      concerning(graph_.label(body.node), [&] { body.partitioner->for_each_graph(visit); });
+    visit(*this);
+  }
+
+  void draft_with(const Backend& backend) {
+    claims_ = {std::vector<bool>(graph_.node_id_limit())};
+    // A partition cannot use a symbol that is measured from one of its own results.
+    std::map<size_t, Nodes> by_round;
+    for (const graft_node node : left_) {
+      if (backend.codegen().plugin().manifest().takes_symbolic_extents ||
+          !graph_.is_symbolic(node)) {
+        by_round[rounds_[node]].push_back(node);
+      } else {
+        claims_.reasons[node] = "it takes only fixed shapes";
+      }
+    }
+    for (const auto& [round, nodes] : by_round) {
+      Claims own = claim_and_compile(backend, nodes);
+      claims_.reasons.merge(own.reasons);
+      for (const graft_node node : nodes) claims_.is_claimed[node] = own.is_claimed[node];
+    }
+  }
+
+  void drop_drafts(const Error& error) {
+    groups_.resize(groups_.size() - drafts_.size());
+    for (const Draft& draft : std::exchange(drafts_, {})) {
+      for (const graft_node node : draft.nodes) claims_.reasons[node] = error.what();
+    }
+  }
+
+  void settle_drafts(const Backend& backend) {
+    for (Draft& draft : std::exchange(drafts_, {})) settle(std::move(draft));
+    const Nodes offered = left_;
+    std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
+    if (backend.name() == kReferenceBackend &&
+        compilation_.target.backends.front() != backend.name())
+      report_fallback(offered);
+    record_reasons(backend);
+  }
+
+  void report_unless_declined(const Backend& backend, const Error& error) {
+    if (error.code() != GRAFT_UNSUPPORTED)
+      report_codegen_failure(compilation_, backend.codegen(), error);
+  }
+
   std::vector<Axis> axes_of(const Type& type) const {
     const ExtentTable& extents = graph_.extents();
     std::vector<Axis> axes;
@@ -153,7 +223,7 @@ class Partitioner {
   Claims claim_and_compile(const Backend& backend, const Nodes& offered) {
     Selection selection{{std::vector<bool>(graph_.node_id_limit())}};
     try {
-      selection = select_nodes(backend, graph_, offered, settled_);
+      selection = select_nodes(backend, graph_, offered, groups_);
     } catch (const Error& error) {
       report_codegen_failure(compilation_, backend.codegen(), error);
       for (const graft_node node : offered) selection.claims.reasons[node] = error.what();
@@ -163,8 +233,7 @@ class Partitioner {
         compile(backend, nodes, selection.needs_expansion);
         compilation_.policy.succeeded(backend.codegen().plugin_name());
       } catch (const Error& error) {
-        if (error.code() != GRAFT_UNSUPPORTED)
-          report_codegen_failure(compilation_, backend.codegen(), error);
+        report_unless_declined(backend, error);
         for (const graft_node node : nodes) selection.claims.reasons[node] = error.what();
       }
     }
@@ -181,15 +250,15 @@ class Partitioner {
     Partition partition = backend.compile(part.graph);
     partition.symbols = part.graph.symbols();
     if (compilation_.verifies) verifier_.check(part, partition);
-    settle(nodes, std::move(partition), part.inputs, part.outputs);
+    groups_.push_back(nodes);
+    drafts_.push_back({nodes, std::move(partition), part.inputs, part.outputs});
   }
 
-  void settle(const Nodes& nodes, Partition partition, const std::vector<graft_value>& inputs,
-              const std::vector<graft_value>& outputs) {
+  void settle(Draft draft) {
+    auto& [nodes, partition, inputs, outputs] = draft;
     for (const graft_value input : inputs) partition.inputs.push_back(tensor_of(input));
     for (const graft_value output : outputs) partition.outputs.push_back(tensor_of(output));
     compiled_.emplace(nodes.front(), std::move(partition));
-    settled_.push_back(nodes);
     for (const graft_node node : nodes) is_taken_[node] = true;
   }
 
@@ -199,17 +268,17 @@ class Partitioner {
     return entry->second;
   }
 
-  void record_reasons(const Backend& backend, const Claims& claims) {
+  void record_reasons(const Backend& backend) {
     std::vector<Declined>& declined = compilation_.report.declined;
     std::map<std::pair<std::string_view, std::string>, size_t> index_of;
     for (const graft_node node : left_) {
       const NodeData& data = graph_.node(node);
       const auto [entry, is_new] =
-          index_of.try_emplace({data.op(), claims.reason_for(node)}, declined.size());
+          index_of.try_emplace({data.op(), claims_.reason_for(node)}, declined.size());
       if (is_new) {
         declined.push_back({backend.name(), std::string(data.op()), entry->first.second,
                             data.sources().empty() ? "" : data.sources().front(),
-                            claims.is_claimed[node]});
+                            claims_.is_claimed[node]});
       }
       ++declined[entry->second].count;
       declined_as_[node].push_back(entry->second);
@@ -247,12 +316,16 @@ class Partitioner {
   }
 
   Compilation& compilation_;
+  const ImportedModel model_;
   const Graph& graph_;
   Nodes left_;
   std::vector<bool> is_taken_;
   std::vector<size_t> rounds_;
   PartitionVerifier verifier_;
-  std::vector<Nodes> settled_;
+  std::vector<Body> bodies_;
+  Claims claims_;  // Those of the backend whose turn it is, as are the drafts.
+  std::vector<Draft> drafts_;
+  std::vector<Nodes> groups_;  // The nodes of each partition, with those of the drafts last.
   std::unordered_map<graft_node, Partition> compiled_;  // By the partition's first node.
   std::unordered_map<graft_node, std::vector<size_t>> declined_as_;  // Into the report.
   std::unordered_map<graft_value, TensorId> tensors_;
@@ -263,15 +336,9 @@ class Partitioner {
 
 Program build_program(Compilation& compilation, const std::list<Backend>& backends,
                       ImportedModel model) {
-  remove_needless_work(model.graph);
-  for (const auto& conditions :
-       {model.conditions, conditions_of_nodes(model.graph), conditions_on_sizes(model.graph)}) {
-    for (const Condition& condition : conditions) model.graph.require(condition);
-  }
-  Partitioner partitioner(compilation, model.graph);
-  partitioner.take_control_flow(backends);
+  Partitioner partitioner(compilation, std::move(model));
   for (const Backend& backend : backends) partitioner.offer_rest_to(backend);
-  return std::move(partitioner).finish(model.inputs);
+  return std::move(partitioner).finish();
 }
 
 }  // namespace graft::host

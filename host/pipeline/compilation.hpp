@@ -18,7 +18,8 @@ struct Compilation {
   Chooser* chooser = nullptr;  // Sets the knobs of tunable tasks. Null keeps their defaults.
   bool isolates = false;
   bool verifies = false;
-  bool runs_here = true;  // Otherwise this machine need not be able to run what is compiled.
+  bool may_defer = false;  // Whether codegens may complete all their payloads at the end.
+  bool runs_here = true;   // Otherwise this machine need not be able to run what is compiled.
   std::map<std::string, HostTensor, std::less<>> examples;  // The caller's, by input.
 
   template <class Body>

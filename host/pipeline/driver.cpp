@@ -64,6 +64,7 @@ class Driver {
     const size_t earlier_failures = compilation_.policy.failures().size();
     ImportedModel model = import(request, &inputs, cached ? &*cached : nullptr);
     transform(schedule, model);
+    compilation_.may_defer = !compilation_.verifies && !compilation_.isolates;
     Program program = build_program(compilation_, backends, std::move(model));
     program.target = compilation_.target.name;
     if (records_) records_->announce(compilation_.context.log);

@@ -7,18 +7,10 @@ namespace {
 
 class ConstantCopies {
  public:
-  explicit ConstantCopies(const Graph& graph) {
-    std::vector<bool> is_seen(graph.value_id_limit());
-    const auto keep = [&](graft_value id) {
-      if (id == GRAFT_NONE || is_seen[id]) return;
-      is_seen[id] = true;
-      const ValueData& value = graph.value(id);
-      if (!value.constant || value.constant->bytes().empty()) return;
-      copies_.push_back({value.type, *value.constant, Constant::copy_of(value.constant->bytes())});
-    };
-    for (const graft_node node : graph.nodes())
-      std::ranges::for_each(graph.node(node).inputs, keep);
-    std::ranges::for_each(graph.outputs(), keep);
+  explicit ConstantCopies(const LentConstants& constants) {
+    for (const auto& [place, tensor] : constants.by_place)
+      copies_.push_back(
+          {tensor.type, *tensor.constant, Constant::copy_of(tensor.constant->bytes())});
   }
 
   // Returns the type of one that had changed.
@@ -43,12 +35,35 @@ class ConstantCopies {
   std::vector<Copy> copies_;
 };
 
+bool needs_guard(const Compilation& compilation, const Extension& callee) {
+  return !callee.plugin().is_bundled() || compilation.context.get<bool>("verify");
+}
+
 }  // namespace
+
+void LentConstants::add(const Graph& graph) {
+  const auto keep = [&](graft_value id) {
+    if (id == GRAFT_NONE) return;
+    const ValueData& value = graph.value(id);
+    if (!value.constant || value.constant->bytes().empty()) return;
+    const Bytes bytes = value.constant->bytes();
+    by_place.try_emplace({bytes.data(), bytes.size()}, Tensor{value.type, value.constant});
+  };
+  for (const graft_node node : graph.nodes()) std::ranges::for_each(graph.node(node).inputs, keep);
+  std::ranges::for_each(graph.outputs(), keep);
+}
 
 void guard_constants(const Compilation& compilation, const Extension& callee, const Graph& graph,
                      const std::function<void()>& call) {
-  if (callee.plugin().is_bundled() && !compilation.context.get<bool>("verify")) return call();
-  const ConstantCopies copies(graph);
+  LentConstants constants;
+  if (needs_guard(compilation, callee)) constants.add(graph);
+  guard_constants(compilation, callee, constants, call);
+}
+
+void guard_constants(const Compilation& compilation, const Extension& callee,
+                     const LentConstants& constants, const std::function<void()>& call) {
+  if (!needs_guard(compilation, callee)) return call();
+  const ConstantCopies copies(constants);
   try {
     call();
   } catch (...) {

@@ -3,9 +3,9 @@ target_compile_options(graft-plugin-toy PRIVATE -O0)
 
 find_package(nlohmann_json 3.11 REQUIRED)
 graft_add_test(host_test
-  SOURCES artifact_test.cpp containment_test.cpp context_test.cpp errors_test.cpp fixture.cpp
-          import_test.cpp loader_test.cpp partition_test.cpp pipeline_test.cpp plugin_op_test.cpp
-          runtime_test.cpp shapes_test.cpp toys/backends.cpp
+  SOURCES artifact_test.cpp containment_test.cpp context_test.cpp errors_test.cpp finish_test.cpp
+          fixture.cpp import_test.cpp loader_test.cpp partition_test.cpp pipeline_test.cpp
+          plugin_op_test.cpp runtime_test.cpp shapes_test.cpp toys/backends.cpp
   LIBRARIES graft_test_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(host_test graft-worker-process)
 target_compile_definitions(host_test PRIVATE

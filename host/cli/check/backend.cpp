@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMostRepeated = 5;
 // A backend may turn down a partition that is not worth its while, but hardly so many with one op.
 constexpr size_t kLeastRefusals = 3;
+// The order of a sum may depend on the number of threads that a run gets.
+constexpr samples::Tolerance kRounding{.of_scale = 1e-3, .absolute = 1e-5};
 
 class BackendCheck {
  public:
@@ -112,6 +114,7 @@ class BackendCheck {
       exam_.session().open(artifact).compile().load();  // Its end must not disturb the first.
       std::filesystem::remove(artifact);
       run_concurrently(model, tried.inputs);
+      compare_deferred(tried, model);
     }
     exam_.report(Status::ok,
                  "its payloads load in another process, and serve several runs at once");
@@ -155,6 +158,21 @@ class BackendCheck {
     return partition_count_ > earlier;
   }
 
+  // Only a compile that neither verifies nor isolates lets a codegen defer its payloads.
+  void compare_deferred(const Case& tried, const embed::Model& undeferred) {
+    exam_.begin("life cycle", "with payloads that it may defer",
+                "`finish` has to complete each payload that `compile` left, in the same order.");
+    exam_.begin(tried);
+    embed::PassContext context = context_at(3);
+    const embed::Scope scope(context.set_bool("verify", false).set_bool("isolate", false));
+    exam_.compile(tried, [&](const auto& source, const auto& options) {
+      if (const auto found =
+              samples::difference(samples::run_model(source.compile(options), tried.inputs),
+                                  samples::run_model(undeferred, tried.inputs), kRounding))
+        throw Fault("they gave other outputs than those compiled at once: " + *found, "");
+    });
+  }
+
   // Two threads with different inputs have to get what each does alone.
   static void run_concurrently(const embed::Model& model, const samples::Tensors& inputs) {
     samples::Tensors reversed = inputs;
@@ -166,9 +184,8 @@ class BackendCheck {
     const auto repeat = [&](const samples::Tensors& own, const samples::Tensors& expected) {
       constexpr int kRuns = 20;
       for (int run = 0; run < kRuns; ++run) {
-        // The order of a sum may depend on the number of threads that a run gets.
-        if (const auto found = samples::difference(samples::run_model(model, own), expected,
-                                                   {.of_scale = 1e-3, .absolute = 1e-5}))
+        if (const auto found =
+                samples::difference(samples::run_model(model, own), expected, kRounding))
           throw Fault("the same inputs gave other outputs: " + *found, "");
       }
     };

@@ -31,13 +31,20 @@ typedef struct graft_payload_builder graft_payload_builder;
 struct graft_payload_builder {
   uint64_t size;
 
-  /* Lends zeroed, aligned memory to fill before `compile` returns. Use it from one thread at a
-   * time. Fails if the name is taken or memory runs out. */
+  /* Lends zeroed, aligned memory to fill before the call returns, or before `finish` does if
+   * `may_defer` is set. Use it from one thread at a time. Fails if the name is taken or memory runs
+   * out. */
   graft_code (*add_section)(graft_payload_builder* builder, graft_str name, uint64_t length,
                             void** bytes);
 
   /* For a codegen with tunable tasks: see tuning.h. NULL if all are to keep their defaults. */
   struct graft_tuning* tuning;
+
+  /* Nonzero if the host will call the codegen's `finish`. Then `compile` need only decide whether
+   * it takes the partition and state its tasks, and may leave any sections for `finish`. It is zero
+   * where the payload is needed at once: to verify, isolate, tune, compute constants or export.
+   * Older hosts lack it, so test GRAFT_HAS. */
+  int64_t may_defer;
 };
 
 /* A model that is to become a library. */
@@ -78,6 +85,21 @@ typedef struct graft_codegen {
    * which has no '/'. */
   graft_code (*export_library)(void* instance, const graft_call* call, const graft_export* request,
                                graft_payload_builder* builder);
+
+  /* Optional. Completes a model's payloads together. It is called once, after this codegen has
+   * compiled all its partitions, those in the bodies of `if` and `loop` included.
+   *
+   * `builders` has an entry for each `compile` that succeeded with `may_defer`, in that order, with
+   * the sections that it has so far and no `tuning`. Without any, there is no call. The constants
+   * of those partitions stay valid and in place until it returns; their graphs do not.
+   *
+   * A section of `shared` becomes a section of each of those partitions, so none may have its name.
+   * It is stored once, and they all see it at one address, also when an artifact is loaded.
+   *
+   * A failure, or GRAFT_UNSUPPORTED, counts as it does for `compile`, for all those partitions. */
+  graft_code (*finish)(void* instance, const graft_call* call,
+                       graft_payload_builder* const* builders, uint64_t count,
+                       graft_payload_builder* shared);
 } graft_codegen;
 
 #endif

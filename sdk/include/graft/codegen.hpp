@@ -7,6 +7,8 @@
 //   std::string fingerprint(const graft::Context&);  // optional
 //   void export_library(const graft::Export&, graft::PayloadBuilder&,
 //                       const graft::Context&);      // optional
+//   void graft_finish(std::span<graft::PayloadBuilder> builders, graft::PayloadBuilder& shared,
+//                     const graft::Context&);        // optional
 #pragma once
 
 #include <algorithm>
@@ -71,6 +73,11 @@ class PayloadBuilder {
   // For graft::Tuning, of tuning.hpp. May be null.
   graft_tuning* tuning() const { return builder_->tuning; }
 
+  // Whether sections may be left for `graft_finish`.
+  bool may_defer() const {
+    return GRAFT_HAS(graft_payload_builder, builder_, may_defer) && builder_->may_defer != 0;
+  }
+
  private:
   graft_payload_builder* builder_;
 };
@@ -96,6 +103,21 @@ constexpr decltype(graft_codegen::export_library) exporter() {
                    view(request->name),
                    {request->output_names, request->output_count}},
             builder, Context(call));
+      });
+    };
+  }
+  return nullptr;
+}
+
+template <class Codegen>
+constexpr decltype(graft_codegen::finish) finisher() {
+  if constexpr (requires { &Codegen::graft_finish; }) {
+    return [](void* self, const graft_call* call, graft_payload_builder* const* handles,
+              uint64_t count, graft_payload_builder* shared_handle) {
+      return guard(call, [&] {
+        std::vector<PayloadBuilder> builders(handles, handles + count);
+        PayloadBuilder shared(shared_handle);
+        static_cast<Codegen*>(self)->graft_finish(std::span(builders), shared, Context(call));
       });
     };
   }
@@ -136,7 +158,8 @@ Provided codegen(std::string_view name) {
               static_cast<Codegen*>(self)->compile(Graph(call, partition), builder, Context(call));
             });
           },
-      .export_library = detail::exporter<Codegen>()};
+      .export_library = detail::exporter<Codegen>(),
+      .finish = detail::finisher<Codegen>()};
   return {GRAFT_CODEGEN_INTERFACE, name, &kTable};
 }
 
