@@ -11,6 +11,8 @@ add_subdirectory(graph)
 add_library(graft_host STATIC
   artifact/cache.cpp
   artifact/format.cpp
+  choices/database.cpp
+  choices/task.cpp
   context/call.cpp
   context/config.cpp
   context/instruments.cpp
@@ -68,13 +70,11 @@ add_library(graft_host STATIC
   tuning/builders.cpp
   tuning/cache_sweep.cpp
   tuning/confirmation.cpp
-  tuning/database.cpp
   tuning/job.cpp
   tuning/rounds.cpp
   tuning/runner.cpp
   tuning/search.cpp
   tuning/standings.cpp
-  tuning/task.cpp
   tuning/transfer.cpp
   tuning/tuner.cpp
   tuning/workload.cpp

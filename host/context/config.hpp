@@ -3,17 +3,14 @@
 
 #include <cstdint>
 #include <limits>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
-namespace graft::host {
+#include "support/config_value.hpp"
 
-using ConfigValue = std::variant<bool, int64_t, double, std::string>;
-using ConfigValues = std::map<std::string, ConfigValue, std::less<>>;
+namespace graft::host {
 
 // "bool", "int", "float" or "string", and the zero of such a type.
 std::string_view type_name(const ConfigValue& value);

@@ -1,8 +1,5 @@
 #include "graph/type.hpp"
 
-#include <cstdlib>
-#include <new>
-
 #include "graph/limits.hpp"
 
 namespace graft::host {
@@ -31,23 +28,6 @@ size_t byte_size_of(DType dtype, const Dims& shape) {
     }
   }
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
-}
-
-Constant Constant::allocate(size_t size, std::byte** elements) {
-  // calloc leaves a large block's pages untouched, which an aligned allocation and memset do not.
-  size_t space = size + GRAFT_ALIGNMENT;
-  void* start = std::calloc(space, 1);
-  if (start == nullptr) throw std::bad_alloc();
-  std::shared_ptr<const void> owner(start, [](void* block) { std::free(block); });
-  *elements = static_cast<std::byte*>(std::align(GRAFT_ALIGNMENT, size, start, space));
-  return {std::move(owner), {*elements, size}};
-}
-
-Constant Constant::copy_of(std::span<const std::byte> bytes) {
-  std::byte* elements = nullptr;
-  Constant copy = allocate(bytes.size(), &elements);
-  std::ranges::copy(bytes, elements);
-  return copy;
 }
 
 }  // namespace graft::host

@@ -1,14 +1,13 @@
-// The type of a value, and the elements of a constant.
+// The type of a value.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
-#include <span>
 #include <vector>
 
 #include "graft/cxx/dtype.hpp"
 #include "graft/graph_types.h"
+#include "support/constant.hpp"
 
 namespace graft::host {
 
@@ -37,25 +36,5 @@ struct Type {
 
 // Throws on a negative extent, and past the limits.
 size_t byte_size_of(DType dtype, const Dims& shape);
-
-// Immutable bytes that copies share. They are freed with the last copy.
-class Constant {
- public:
-  Constant() = default;
-  // A view of memory that `owner` keeps alive, such as a mapped file.
-  Constant(std::shared_ptr<const void> owner, std::span<const std::byte> bytes)
-      : owner_(std::move(owner)), bytes_(bytes) {}
-
-  // Zeroed memory aligned to GRAFT_ALIGNMENT. Fill in `*elements` before anyone reads it.
-  static Constant allocate(size_t size, std::byte** elements);
-  static Constant copy_of(std::span<const std::byte> bytes);
-
-  std::span<const std::byte> bytes() const { return bytes_; }
-  const std::shared_ptr<const void>& owner() const { return owner_; }
-
- private:
-  std::shared_ptr<const void> owner_;
-  std::span<const std::byte> bytes_;
-};
 
 }  // namespace graft::host

@@ -2,11 +2,11 @@
 // graph. A reply is a record, and then any sections. Nodes go by their place in `Graph::nodes()`.
 #include "isolation/codegen.hpp"
 
+#include "choices/database.hpp"
 #include "context/plugin_ops.hpp"
 #include "isolation/worker.hpp"
 #include "pipeline/evaluator.hpp"
 #include "runtime/device.hpp"
-#include "tuning/database.hpp"
 
 namespace graft::host {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "choices/task.hpp"
 #include "graft/cxx/context.hpp"
-#include "tuning/task.hpp"
 #include "verification/constant_guard.hpp"
 
 namespace graft::host {

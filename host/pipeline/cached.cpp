@@ -1,9 +1,9 @@
 #include "pipeline/cached.hpp"
 
+#include "choices/task.hpp"
 #include "loader/identity.hpp"
 #include "support/binary.hpp"
 #include "support/machine.hpp"
-#include "tuning/task.hpp"
 
 namespace graft::host {
 namespace {

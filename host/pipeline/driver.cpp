@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "choices/database.hpp"
 #include "graph/text.hpp"
 #include "partition/partitioner.hpp"
 #include "pipeline/cached.hpp"
@@ -14,7 +15,6 @@
 #include "pipeline/passes.hpp"
 #include "pipeline/picture.hpp"
 #include "pipeline/target.hpp"
-#include "tuning/database.hpp"
 
 namespace graft::host {
 namespace {

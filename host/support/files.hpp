@@ -7,9 +7,10 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "graph/type.hpp"
+#include "support/constant.hpp"
 #include "support/descriptor.hpp"
 
 namespace graft::host {

@@ -4,7 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 
-#include "context/config.hpp"
+#include "support/config_value.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {

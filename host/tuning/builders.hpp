@@ -5,7 +5,7 @@
 #include <set>
 #include <variant>
 
-#include "tuning/task.hpp"
+#include "choices/task.hpp"
 #include "worker/process.hpp"
 
 namespace graft::host {

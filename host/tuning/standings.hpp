@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "tuning/task.hpp"
+#include "choices/task.hpp"
 
 namespace graft::host {
 

@@ -1,8 +1,8 @@
 // A search strategy's instance. search.h states what each function does; here they throw.
 #pragma once
 
+#include "choices/task.hpp"
 #include "graft/search.h"
-#include "tuning/task.hpp"
 
 namespace graft::host {
 

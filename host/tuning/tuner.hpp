@@ -6,10 +6,10 @@
 #include <list>
 #include <set>
 
+#include "choices/database.hpp"
 #include "graft/embed/tune.h"
 #include "pipeline/compilation.hpp"
 #include "tuning/builders.hpp"
-#include "tuning/database.hpp"
 #include "tuning/standings.hpp"
 #include "tuning/strategy.hpp"
 #include "tuning/workload.hpp"

@@ -1,9 +1,9 @@
 // A model after its passes, as the tuner sees it: its tasks, and the means to compile it whole.
 #pragma once
 
+#include "choices/task.hpp"
 #include "pipeline/driver.hpp"
 #include "tuning/runner.hpp"
-#include "tuning/task.hpp"
 
 namespace graft::host {
 

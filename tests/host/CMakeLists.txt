@@ -26,3 +26,7 @@ target_compile_definitions(deployment_test PRIVATE GRAFT_COMMAND="$<TARGET_FILE:
 if(GRAFT_SANITIZE)
   target_compile_definitions(deployment_test PRIVATE GRAFT_SANITIZED)
 endif()
+
+add_test(NAME host_structure_test COMMAND ${CMAKE_COMMAND}
+  -D HOST=${PROJECT_SOURCE_DIR}/host -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/structure
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/structure_test.cmake)

@@ -1,4 +1,4 @@
-#include "tuning/database.hpp"
+#include "choices/database.hpp"
 
 #include <sqlite3.h>
 

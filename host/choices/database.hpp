@@ -1,9 +1,9 @@
 // The tuning database: a SQLite file that several processes may use at once.
 #pragma once
 
+#include "choices/task.hpp"
 #include "graft/embed/session.h"
 #include "support/binary.hpp"
-#include "tuning/task.hpp"
 
 struct sqlite3;
 

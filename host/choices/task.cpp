@@ -1,4 +1,4 @@
-#include "tuning/task.hpp"
+#include "choices/task.hpp"
 
 #include <cctype>
 #include <cmath>

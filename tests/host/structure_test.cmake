@@ -1,0 +1,86 @@
+# Keeps the host in tiers and libgraft small. Takes HOST, the folder, and SCRATCH.
+cmake_minimum_required(VERSION 3.25)
+
+# A file may include those of its own tier and of earlier ones.
+set(tiers
+  "support errors graph loader context"
+  "worker artifact runtime import"
+  "pipeline partition isolation verification choices"
+  "tuning"
+  "api")
+set(most_lines 19000)
+
+# Sets `result` to the place of the tier that has the first folder of `path`, or to -1.
+function(tier_of path result)
+  string(REGEX MATCH "^[^/]+" folder "${path}")
+  set(place 0)
+  foreach(tier IN LISTS tiers)
+    string(FIND " ${tier} " " ${folder} " found)
+    if(found GREATER -1)
+      set(${result} ${place} PARENT_SCOPE)
+      return()
+    endif()
+    math(EXPR place "${place} + 1")
+  endforeach()
+  set(${result} -1 PARENT_SCOPE)
+endfunction()
+
+# Sets `faults` to what is wrong with libgraft's sources under `root`, and `lines` to their length.
+function(examine root)
+  set(faults "")
+  set(lines 0)
+  file(GLOB_RECURSE sources RELATIVE ${root} ${root}/*)
+  list(FILTER sources EXCLUDE REGEX "^cli/|CMakeLists\\.txt$")
+  foreach(source IN LISTS sources)
+    file(READ ${root}/${source} text)
+    string(REGEX REPLACE "[^\n]+" "" ends "${text}")
+    string(LENGTH "${ends}" length)
+    math(EXPR lines "${lines} + ${length}")
+
+    tier_of(${source} own)
+    if(own EQUAL -1)
+      list(APPEND faults "${source} is in no tier")
+    endif()
+    cmake_path(GET source PARENT_PATH folder)
+    string(REGEX MATCHALL "#include [\"<][^\">]+" includes "${text}")
+    list(TRANSFORM includes REPLACE "#include ." "")
+    foreach(header IN LISTS includes)
+      if(EXISTS ${root}/${folder}/${header})
+        cmake_path(SET header NORMALIZE ${folder}/${header})
+      endif()
+      tier_of(${header} other)
+      if(other GREATER own OR header MATCHES "^cli/")
+        list(APPEND faults "${source} includes ${header} of a later tier")
+      endif()
+    endforeach()
+  endforeach()
+  if(lines GREATER most_lines)
+    list(APPEND faults "libgraft has ${lines} lines, which is over ${most_lines}")
+  endif()
+  return(PROPAGATE faults lines)
+endfunction()
+
+function(expect_of_host_with source text expected)
+  file(REMOVE_RECURSE ${SCRATCH})
+  file(WRITE ${SCRATCH}/tuning/tuner.hpp "")
+  file(WRITE ${SCRATCH}/${source} "${text}")
+  examine(${SCRATCH})
+  if(NOT faults MATCHES "${expected}")
+    message(SEND_ERROR "${source}: expected '${expected}', got '${faults}'")
+  endif()
+endfunction()
+
+expect_of_host_with(api/a.cpp "#include \"tuning/tuner.hpp\"\n" "^$")
+expect_of_host_with(graph/a.cpp "#include \"tuning/tuner.hpp\"\n" "later tier")
+expect_of_host_with(graph/a.cpp "#include \"../tuning/tuner.hpp\"\n" "later tier")
+expect_of_host_with(api/a.cpp "#include \"cli/job.hpp\"\n" "later tier")
+expect_of_host_with(misc/a.cpp "" "in no tier")
+string(REPEAT "f(a[0]);\n" ${most_lines} longest)
+expect_of_host_with(graph/a.cpp "${longest}" "^$")
+expect_of_host_with(graph/a.cpp "${longest}\n" "which is over")
+
+examine(${HOST})
+message(STATUS "libgraft has ${lines} lines")
+foreach(fault IN LISTS faults)
+  message(SEND_ERROR "${fault}")
+endforeach()
