@@ -5,3 +5,5 @@ target_include_directories(graft_sdk INTERFACE
 set_target_properties(graft_sdk PROPERTIES EXPORT_NAME sdk)
 
 include(cmake/GraftPlugin.cmake)
+
+add_subdirectory(check)

@@ -79,14 +79,14 @@ function(graft_check_layer target folder)
   endforeach()
 endfunction()
 
-# Sets `result` to all targets but those of the tests, the examples and the Python binding.
+# Sets `result` to all targets but those of the tests, the examples and libgraft's clients.
 function(graft_product_targets result)
   set(all "")
   get_property(pending DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY SUBDIRECTORIES)
   while(pending)
     list(POP_BACK pending directory)
     file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${directory})
-    if(folder MATCHES "^(tests|sdk/examples|sdk/python)(/|$)")
+    if(folder MATCHES "^(tests|sdk/check|sdk/examples|sdk/python)(/|$)")
       continue()
     endif()
     get_property(children DIRECTORY ${directory} PROPERTY SUBDIRECTORIES)

@@ -3,19 +3,13 @@
 
 #include <atomic>
 #include <functional>
-#include <string>
-#include <vector>
+#include <nlohmann/json.hpp>
 
-namespace graft::cli::check {
+#include "check/check.hpp"
 
-enum class Status { ok, warning, failed };
+namespace graft::check {
 
-struct Finding {
-  std::string check;
-  Status status = Status::ok;
-  std::string message;
-  std::string fix;  // For a warning or a failure.
-};
+using Json = nlohmann::ordered_json;
 
 // The child's end.
 class Reporter {
@@ -38,4 +32,4 @@ void run_in_child(const std::function<void(const Reporter&)>& work,
                   const std::function<void(const Finding&)>& take,
                   const std::atomic<bool>& cancelled);
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

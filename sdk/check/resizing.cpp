@@ -18,7 +18,7 @@
 #include "graft/pass.h"
 #include "graft/runtime.h"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 size_t page_size() { return sysconf(_SC_PAGESIZE); }
@@ -153,4 +153,4 @@ graft_plugin_entry_fn resizing_entry(graft_plugin_entry_fn entry, graft_str name
   return find_wrapped;
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

@@ -6,15 +6,13 @@
 #include <map>
 #include <set>
 
-#include "console.hpp"
 #include "graft/cxx/context.hpp"
 #include "graft/instrument.h"
-#include "inputs.hpp"
 #include "samples/generator.hpp"
 #include "samples/random.hpp"
 #include "samples/run.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 constexpr int64_t kDefaultGraphs = 200;
@@ -75,9 +73,9 @@ std::string advice_on(std::string_view code) {
   return "Mend the cause that the message names. The SDK's headers state each function's rules.";
 }
 
-Examination::Examination(Job& job, const Json& manifest, const Json& provision,
+Examination::Examination(const Request& request, const Json& manifest, const Json& provision,
                          std::filesystem::path folder, const Reporter& reporter)
-    : job_(job),
+    : request_(request),
       manifest_(manifest),
       provision_(provision),
       name_(provision.value("name", "")),
@@ -104,7 +102,7 @@ void Examination::conduct(void (*steps)(Examination&)) {
 }
 
 double Examination::seconds() const {
-  return static_cast<double>(options().check_seconds.value_or(kDefaultSeconds));
+  return static_cast<double>(request_.seconds.value_or(kDefaultSeconds));
 }
 
 void Examination::begin(std::string check, std::string doing, std::string fix) {
@@ -147,21 +145,17 @@ const void* Examination::find_table() const {
   return entry()(borrow(concat("graft.", provision_.value("kind", ""), "/1")), borrow(name_));
 }
 
-// Only the bundled plugins and those that the flags name, so that no other is taken for this one.
+// Only the bundled plugins and those that the request adds, so that no other is taken for this one.
 void Examination::open_session(graft_plugin_entry_fn resizing) {
   session_.reset();
   session_.emplace(GRAFT_SEARCH_BUNDLED);
-  const bool is_verbose = options().log_level <= GRAFT_LOG_INFO;
-  session_->set_log(options().log_level,
-                    [is_verbose](graft_log_level level, std::string_view text) {
-                      if (is_verbose) log(level, text);
-                    });
+  session_->set_log(request_.log_level, request_.log);
   if (resizing) {
     session_->register_plugin(manifest_["text"].get<std::string>(), resizing);
   } else {
     session_->add_plugin(manifest_["path"].get<std::string>());
   }
-  add_plugins(*session_, options());
+  request_.add_other_plugins(*session_);
 }
 
 embed::Session& Examination::session() {
@@ -170,7 +164,7 @@ embed::Session& Examination::session() {
 }
 
 embed::PassContext Examination::context() {
-  embed::PassContext context = context_of(session(), options());
+  embed::PassContext context = request_.make_context(session());
   context.set_bool("verify", true).set_bool("cache", false);
   return context;
 }
@@ -203,7 +197,7 @@ void Examination::for_each_graph(const std::function<void(const Case&)>& use) {
     begin(tried);
     use(tried);
   };
-  const int64_t count = options().checked_graphs.value_or(kDefaultGraphs);
+  const int64_t count = request_.graphs.value_or(kDefaultGraphs);
   // After those, up to half as many again that have an op which has been rare so far.
   constexpr int kEnough = 5;
   std::map<std::string, int> graphs_with;
@@ -222,8 +216,8 @@ void Examination::for_each_graph(const std::function<void(const Case&)>& use) {
 }
 
 std::optional<Case> Examination::own_model() const {
-  if (options().checked_model.empty()) return std::nullopt;
-  return Case{options().checked_model};
+  if (request_.model.empty()) return std::nullopt;
+  return Case{request_.model};
 }
 
 Json Examination::compile(
@@ -231,15 +225,19 @@ Json Examination::compile(
     const std::function<void(const embed::Source&, const embed::CompileOptions&)>& use) {
   const embed::Source source =
       tried.text.empty() ? session().open(tried.name) : session().open_memory(tried.text, "graph");
-  const Inputs inputs = tried.text.empty() ? read_inputs(job_, source) : Inputs();
-  embed::CompileOptions options =
-      tried.text.empty() ? job_.compile_options(inputs) : embed::CompileOptions();
-  for (const graft_tensor& input : samples::views_of(tried.inputs))
-    options.examples.push_back({"", input});
-  options.opens_all_dimensions |= tried.is_open;
   std::string text;
-  options.report = &text;
-  use(source, options);
+  const auto use_with = [&](embed::CompileOptions options) {
+    for (const graft_tensor& input : samples::views_of(tried.inputs))
+      options.examples.push_back({"", input});
+    options.opens_all_dimensions |= tried.is_open;
+    options.report = &text;
+    use(source, options);
+  };
+  if (tried.text.empty()) {
+    request_.with_model_options(source, use_with);
+  } else {
+    use_with({});
+  }
 
   Json report = Json::parse(text);
   for (const Json& error : report["errors"]) {
@@ -265,4 +263,4 @@ void Examination::check_sizes(const std::function<void(Host)>& use) {
   session_.reset();
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

@@ -6,7 +6,7 @@
 
 #include "graft/plugin.h"
 
-namespace graft::cli::check {
+namespace graft::check {
 
 // The oldest host's structs end at a page that cannot be read, and a newer one's go on with bytes
 // that mean nothing to the plugin. No struct has grown yet, so today's sizes are the oldest.
@@ -37,4 +37,4 @@ class Resized {
 // functions get resized arguments. A process has one such at a time.
 graft_plugin_entry_fn resizing_entry(graft_plugin_entry_fn entry, graft_str name, Host host);
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

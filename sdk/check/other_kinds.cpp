@@ -7,7 +7,7 @@
 #include "graft/importer.h"
 #include "graft/runner.h"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 void optimize(const embed::Source& source, const embed::CompileOptions& options) {
@@ -230,4 +230,4 @@ void check_runner(Examination& exam) {
   });
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

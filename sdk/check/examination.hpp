@@ -5,11 +5,9 @@
 
 #include "check/child.hpp"
 #include "check/resizing.hpp"
-#include "job.hpp"
-#include "json.hpp"
 #include "samples/sample.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 
 // A graph or model to try the plugin on.
 struct Case {
@@ -30,8 +28,8 @@ class Examination {
  public:
   // `manifest` is as `graft plugins info --json` prints it. A graph that shows a fault stays in
   // `folder`.
-  Examination(Job& job, const Json& manifest, const Json& provision, std::filesystem::path folder,
-              const Reporter& reporter);
+  Examination(const Request& request, const Json& manifest, const Json& provision,
+              std::filesystem::path folder, const Reporter& reporter);
 
   // Runs `steps`, and reports the fault or error that ends them.
   void conduct(void (*steps)(Examination&));
@@ -39,7 +37,6 @@ class Examination {
   const std::string& name() const { return name_; }
   const Json& manifest() const { return manifest_; }
   const Json& provision() const { return provision_; }
-  const Options& options() const { return job_.options(); }
   const std::filesystem::path& folder() const { return folder_; }
 
   // Each starts the clock, and says what a crash would be blamed on. `doing` follows "it crashed".
@@ -62,7 +59,7 @@ class Examination {
   // Runs `body` within a call from the host, for a table that the checker calls by itself.
   void with_call(const std::function<void(const graft_call*)>& body);
 
-  // That of the flags, with `verify` and without the cache.
+  // That of the request, with `verify` and without the cache.
   embed::PassContext context();
 
   // Generated graphs, and for a plugin that takes them some with open dimensions.
@@ -80,7 +77,7 @@ class Examination {
   void open_session(graft_plugin_entry_fn resizing);
   double seconds() const;
 
-  Job& job_;
+  const Request& request_;
   const Json& manifest_;
   const Json& provision_;
   std::string name_;
@@ -104,4 +101,4 @@ void check_op(Examination& exam);
 void check_device(Examination& exam);
 void check_runner(Examination& exam);
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

@@ -3,7 +3,7 @@
 
 #include "check/examination.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -102,4 +102,4 @@ void check_pass(Examination& exam) {
   });
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

@@ -13,11 +13,11 @@
 #include <cstring>
 #include <optional>
 #include <system_error>
+#include <utility>
 
 #include "graft/cxx/error.hpp"
-#include "json.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -98,8 +98,10 @@ void Reporter::begin(const Finding& step, double seconds) const { send(step, sec
 void Reporter::report(const Finding& finding) const { send(finding, 0); }
 
 void Reporter::send(const Finding& finding, double seconds) const {
-  const std::string line = to_text(
-      Json::array({finding.check, finding.status, finding.message, finding.fix, seconds}), -1);
+  const std::string line =
+      Json::array({finding.check, finding.status, finding.message, finding.fix, seconds})
+          .dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) +
+      '\n';
   for (std::string_view rest = line; !rest.empty();) {
     const ssize_t count = write(pipe_, rest.data(), rest.size());
     if (count < 0 && errno != EINTR) _exit(EXIT_FAILURE);
@@ -140,4 +142,4 @@ void run_in_child(const std::function<void(const Reporter&)>& work,
   }
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

@@ -6,7 +6,7 @@
 #include "samples/compare.hpp"
 #include "samples/run.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 // Graphs that it takes part of are tried again in the later checks.
@@ -214,4 +214,4 @@ void check_backend(Examination& exam) {
   backend.check_life_cycle();
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check

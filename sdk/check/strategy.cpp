@@ -6,7 +6,7 @@
 #include "check/examination.hpp"
 #include "graft/search.hpp"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 constexpr int kRounds = 60;
@@ -214,4 +214,4 @@ void check_strategy(Examination& exam) {
   }
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check
