@@ -8,8 +8,8 @@ namespace graft::cli {
 namespace {
 
 // Not bound by the limits on files: the host has accepted this size already.
-Array buffer_for(const embed::Port& port) {
-  Array array{.dtype = port.dtype, .shape = port.dims};
+Tensor buffer_for(const embed::Port& port) {
+  Tensor array{.dtype = port.dtype, .dims = port.dims};
   if (!port.is_open()) array.bytes.resize(port.byte_size());
   return array;
 }
@@ -31,7 +31,7 @@ class InputShapes {
       while (next != ports.end() && (next->has_default || by_input_.contains(next->name))) ++next;
       if (name.empty() && next != ports.end()) by_input_[next->name] = dims;
     }
-    for (const auto& [name, array] : files) by_input_[name] = array.shape;
+    for (const auto& [name, array] : files) by_input_[name] = array.dims;
     for (const embed::Port& port : ports) {
       const auto known = by_input_.find(port.name);
       for (size_t axis = 0; known != by_input_.end() && axis < port.dims.size(); ++axis)
@@ -62,7 +62,7 @@ class InputShapes {
   std::map<std::string, int64_t> by_dimension_;
 };
 
-void randomize(Array& array, std::minstd_rand& random) {
+void randomize(Tensor& array, std::minstd_rand& random) {
   std::uniform_real_distribution<float> fraction;
   for (int64_t i = 0; i < array.size(); ++i) {
     array.set(i, is_float(array.dtype) ? fraction(random) : std::round(fraction(random)));
@@ -78,11 +78,12 @@ Inference::Inference(const Job& job, const embed::Model& model, Inputs given)
   const InputShapes shapes(model.inputs(), given, job.options().shapes);
   for (const embed::Port& port : model.inputs()) {
     const auto file = std::ranges::find(given, port.name, &NamedArray::name);
-    Array& array = inputs_.emplace_back(file != given.end() ? std::move(file->array)
-                                        : port.is_open() ? Array::zeros(port.dtype, shapes.of(port))
-                                                         : buffer_for(port));
+    Tensor& array =
+        inputs_.emplace_back(file != given.end() ? std::move(file->array)
+                             : port.is_open()    ? checked_zeros(port.dtype, shapes.of(port))
+                                                 : buffer_for(port));
     if (file == given.end() && port.bound_value) {
-      std::ranges::transform(*port.bound_value, array.bytes.begin(), std::to_integer<char>);
+      std::ranges::copy(*port.bound_value, array.bytes.begin());
     } else if (file == given.end()) {
       randomize(array, random);
       if (!is_float(port.dtype)) made_up_integers_.push_back(inputs_.size() - 1);
@@ -90,16 +91,16 @@ Inference::Inference(const Job& job, const embed::Model& model, Inputs given)
   }
   for (const embed::Port& port : model.outputs()) outputs_.push_back(buffer_for(port));
 
-  for (const Array& array : inputs_)
-    input_views_.push_back(embed::tensor_view(array.dtype, array.shape, array.bytes.data()));
+  for (const Tensor& array : inputs_)
+    input_views_.push_back(embed::tensor_view(array.dtype, array.dims, array.bytes.data()));
 }
 
 void Inference::run(embed::RunOptions options) {
   options.cancelled = job_.cancelled();
   if (*options.cancelled) throw Error(GRAFT_CANCELLED, "interrupted");
   const auto allocate = [&](size_t index, const graft_tensor& tensor, size_t byte_count) {
-    Array& output = outputs_[index];
-    output.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+    Tensor& output = outputs_[index];
+    output.dims.assign(tensor.shape, tensor.shape + tensor.rank);
     output.bytes.resize(byte_count);
     return output.bytes.data();
   };
@@ -110,7 +111,8 @@ void Inference::settle_made_up_indices() try {
   if (!made_up_integers_.empty()) run();
 } catch (const Error& error) {
   if (error.code() != GRAFT_INVALID_INPUT) throw;
-  for (const size_t index : made_up_integers_) std::ranges::fill(inputs_[index].bytes, 0);
+  for (const size_t index : made_up_integers_)
+    std::ranges::fill(inputs_[index].bytes, std::byte{0});
 }
 
 }  // namespace graft::cli

@@ -15,13 +15,13 @@ class Inference {
   // Runs once. If a made-up integer is out of range as an index, they all become 0.
   void settle_made_up_indices();
 
-  const std::vector<Array>& outputs() const { return outputs_; }
+  const std::vector<Tensor>& outputs() const { return outputs_; }
 
  private:
   const Job& job_;
   const embed::Model& model_;
-  std::vector<Array> inputs_;
-  std::vector<Array> outputs_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
   std::vector<graft_tensor> input_views_;
   std::vector<size_t> made_up_integers_;
 };

@@ -183,7 +183,8 @@ void check_header(const Given& file, const InputSpec& spec, const Options& optio
   if (const std::optional<ArrayType> type = peek_tensor_proto(start)) check_fit(*type, spec);
 }
 
-Array decode(const Given& file, const InputSpec& spec, const Specs& specs, const Options& options) {
+Tensor decode(const Given& file, const InputSpec& spec, const Specs& specs,
+              const Options& options) {
   const std::string_view contents = file.read(kAllBytes);
   if (is_npy(contents)) return parse_npy(contents);
   if (is_image(contents)) {
@@ -198,10 +199,10 @@ Array decode(const Given& file, const InputSpec& spec, const Specs& specs, const
   return std::move(tensor.array);
 }
 
-Array fit(Array array, const Given& file, const InputSpec& spec) {
-  check_fit({array.dtype, array.shape}, spec);
+Tensor fit(Tensor array, const Given& file, const InputSpec& spec) {
+  check_fit({array.dtype, array.dims}, spec);
   if (array.dtype == spec.dtype) return array;
-  Array converted = convert(array, spec.dtype);
+  Tensor converted = convert(array, spec.dtype);
   log(GRAFT_LOG_NOTICE, concat(file.label, ": converted from ", array.dtype, " to ", spec.dtype,
                                " for input '", spec.name, "'"));
   return converted;

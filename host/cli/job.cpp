@@ -116,7 +116,7 @@ embed::CompileOptions Job::compile_options(const Inputs& inputs) {
   compile.database = options_.database_file;
   for (const auto& [name, array] : inputs) {
     compile.examples.push_back(
-        {name, embed::tensor_view(array.dtype, array.shape, array.bytes.data())});
+        {name, embed::tensor_view(array.dtype, array.dims, array.bytes.data())});
   }
   return compile;
 }

@@ -17,7 +17,7 @@ namespace graft::cli {
 // Input tensors, each under the name of its input.
 struct NamedArray {
   std::string name;
-  Array array;
+  Tensor array;
 };
 using Inputs = std::vector<NamedArray>;
 

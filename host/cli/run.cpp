@@ -16,49 +16,50 @@ namespace {
 constexpr int64_t kElementsShown = 6;
 constexpr int64_t kDefaultTop = 5;
 
-std::string describe_range(const Array& array) {
+std::string describe_range(const Tensor& array) {
   int64_t lowest = -1;
   int64_t highest = -1;
   int64_t nan_count = 0;
   long double sum = 0;
   for (int64_t i = 0; i < array.size(); ++i) {
-    const auto value = array.get<long double>(i);
+    const auto value = array.at<long double>(i);
     if (std::isnan(value)) {
       ++nan_count;
       continue;
     }
-    if (lowest < 0 || value < array.get<long double>(lowest)) lowest = i;
-    if (highest < 0 || value > array.get<long double>(highest)) highest = i;
+    if (lowest < 0 || value < array.at<long double>(lowest)) lowest = i;
+    if (highest < 0 || value > array.at<long double>(highest)) highest = i;
     sum += value;
   }
   if (lowest < 0) return "all NaN";
-  return concat("min ", array.format(lowest), ", max ", array.format(highest), ", mean ",
+  return concat("min ", format_element(array, lowest), ", max ", format_element(array, highest),
+                ", mean ",
                 static_cast<float>(sum / static_cast<long double>(array.size() - nan_count)),
                 nan_count > 0 ? concat(", ", nan_count, " NaN") : "");
 }
 
-std::string summarize(const std::string& name, const Array& array) {
+std::string summarize(const std::string& name, const Tensor& array) {
   std::vector<std::string> first(std::min(array.size(), kElementsShown));
-  for (int64_t i = 0; i < std::ssize(first); ++i) first[i] = array.format(i);
+  for (int64_t i = 0; i < std::ssize(first); ++i) first[i] = format_element(array, i);
   const bool is_whole = array.size() <= kElementsShown;
   if (!is_whole) first.emplace_back("...");
-  return concat(printable(name), ": ", type_name(array), " = ", first,
+  return concat(printable(name), ": ", array.type_text(), " = ", first,
                 is_whole ? "" : "\n  " + describe_range(array), '\n');
 }
 
 // Classes lie along the last axis, apart from trailing axes of 1 as in [1, 1000, 1, 1].
-int64_t class_count(const std::vector<Array>& outputs) {
+int64_t class_count(const std::vector<Tensor>& outputs) {
   if (outputs.empty() || outputs.front().size() == 0) {
     throw usage_error("--top needs an output that is not empty");
   }
-  const Dims& shape = outputs.front().shape;
+  const Dims& shape = outputs.front().dims;
   // The first axis of several is the batch, even if each of its rows has a single score.
   const auto end = shape.rend() - (shape.size() > 1 ? 1 : 0);
   const auto axis = std::find_if(shape.rbegin(), end, [](int64_t extent) { return extent != 1; });
   return axis == end ? 1 : *axis;
 }
 
-std::string rank_classes(const Array& scores, int64_t classes, int64_t top,
+std::string rank_classes(const Tensor& scores, int64_t classes, int64_t top,
                          const std::vector<std::string>& labels) {
   top = std::min(top, classes);
   const int64_t rows = scores.size() / classes;
@@ -68,7 +69,7 @@ std::string rank_classes(const Array& scores, int64_t classes, int64_t top,
     // NaN comes first, as in the op top_k, so that it is not overlooked. Ties go to the lower
     // class.
     const auto key = [&](int64_t index) {
-      const auto score = scores.get<long double>((row * classes) + index);
+      const auto score = scores.at<long double>((row * classes) + index);
       return std::tuple(!std::isnan(score), std::isnan(score) ? 0 : -score, index);
     };
     std::iota(order.begin(), order.end(), 0);
@@ -76,7 +77,8 @@ std::string rank_classes(const Array& scores, int64_t classes, int64_t top,
     for (int64_t place = 0; place < top; ++place) {
       const int64_t index = order[place];
       table.add({rows > 1 ? concat("row ", row) : "", concat(index),
-                 labels.empty() ? "" : labels[index], scores.format((row * classes) + index)});
+                 labels.empty() ? "" : labels[index],
+                 format_element(scores, (row * classes) + index)});
     }
   }
   return table.text();
@@ -98,17 +100,17 @@ void warn_of_stale_outputs(const std::filesystem::path& folder, size_t output_co
 }
 
 void stage_outputs(StagedFiles& files, const std::filesystem::path& folder,
-                   const std::vector<Array>& outputs) {
+                   const std::vector<Tensor>& outputs) {
   files.add_folder(folder);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const auto path = folder / output_name(i);
-    std::optional<Array> widened;
+    std::optional<Tensor> widened;
     if (outputs[i].dtype == DType::bf16) {
       widened = convert(outputs[i], DType::f32);
       log(GRAFT_LOG_NOTICE, concat(path.string(), " holds f32, since .npy has no bf16"));
     }
-    const Array& array = widened ? *widened : outputs[i];
-    files.add_file(path, {npy_header(array), {array.bytes.data(), array.bytes.size()}});
+    const Tensor& array = widened ? *widened : outputs[i];
+    files.add_file(path, {npy_header(array), array.chars()});
   }
 }
 
@@ -126,7 +128,7 @@ void run_model(Job& job) {
 
   Inference inference(job, model, std::move(inputs));
   inference.run();
-  const std::vector<Array>& outputs = inference.outputs();
+  const std::vector<Tensor>& outputs = inference.outputs();
 
   const bool ranks = options.top || !labels_file.empty();
   const int64_t classes = ranks ? class_count(outputs) : 0;

@@ -80,7 +80,7 @@ class Command : public InScratchFolder {
   }
 
   static Numbers output(int index = 0, const fs::path& folder = "out") {
-    return numbers_of(parse_npy(read_file(folder / concat("output_", index, ".npy"))));
+    return parse_npy(read_file(folder / concat("output_", index, ".npy"))).numbers();
   }
 
   static nlohmann::json json_in(const fs::path& path) {

@@ -69,8 +69,8 @@ class Graft : public Command {
  protected:
   Graft() {
     write("sum.txt", kSum);
-    write("x.npy", to_npy(array_of(DType::f32, {2, 3}, {1, -2, 3, -4, 5, -6})));
-    write("y.npy", to_npy(array_of(DType::f32, {3}, {10, 20, 30})));
+    write("x.npy", to_npy(Tensor::of(DType::f32, {2, 3}, {1, -2, 3, -4, 5, -6})));
+    write("y.npy", to_npy(Tensor::of(DType::f32, {3}, {10, 20, 30})));
   }
 
   static Words run_sum(const Words& inputs, const Words& flags = {}) {
@@ -141,7 +141,7 @@ TEST_F(Graft, InputsThatCannotBeMatchedAreRefused) {
 }
 
 TEST_F(Graft, ABadInputFileIsNamedWithItsFault) {
-  write("integers.npy", to_npy(Array::zeros(DType::i64, {2, 3})));
+  write("integers.npy", to_npy(checked_zeros(DType::i64, {2, 3})));
   write("short.npy", read_file("x.npy").substr(0, 140));
   write("empty.npy", "");
   write("table.csv", "1,2,3\n");
@@ -182,7 +182,7 @@ TEST_F(Graft, AnUnsupportedOperatorIsNamedWithItsNode) {
 }
 
 TEST_F(Graft, AConversionIsNoticedUnlessQuiet) {
-  write("y64.npy", to_npy(array_of(DType::f64, {3}, {10, 20, 30})));
+  write("y64.npy", to_npy(Tensor::of(DType::f64, {3}, {10, 20, 30})));
   EXPECT_THAT(succeed(run_sum({"x.npy", "y64.npy"})).err, HasSubstr("from f64 to f32"));
   expect_sum();
   EXPECT_EQ(succeed(run_sum({"x.npy", "y64.npy"}, {"--quiet"})).err, "");
@@ -190,7 +190,7 @@ TEST_F(Graft, AConversionIsNoticedUnlessQuiet) {
 
 TEST_F(Graft, AConversionThatChangesAnIntegerIsRefused) {
   write("small.txt", "graft 1\ninput %n: i32[1]\noutput n = %n\n");
-  write("large.npy", to_npy(array_of(DType::i64, {1}, {0x1p32})));
+  write("large.npy", to_npy(Tensor::of(DType::i64, {1}, {0x1p32})));
   expect_refusal({"run", "small.txt", "-i", "large.npy"}, 4, {"4294967296", "i32"});
 }
 
@@ -334,7 +334,7 @@ TEST_F(Graft, AnInputIsNeverOverwritten) {
 TEST_F(Graft, TheReportIsWrittenAfterAFailureAtAnyStage) {
   write("random.onnx", onnx_model("RandomNormalLike"));
   write("lookup.txt", kLookup);
-  write("ids.npy", to_npy(array_of(DType::i64, {64}, Numbers(64, 9))));
+  write("ids.npy", to_npy(Tensor::of(DType::i64, {64}, Numbers(64, 9))));
   for (const auto& [model, input, code] : std::vector<std::array<std::string, 3>>{
            {"absent.onnx", "x.npy", "invalid_input"},
            {"random.onnx", "x.npy", "unsupported"},

@@ -33,23 +33,23 @@ TEST(Npy, ReadsEveryVersionByteOrderAndAxisOrder) {
                                          {"version_3", "f16"},
                                          {"big_endian", "i64"},
                                          {"fortran_big_endian", "f64"}}) {
-    const Array array = parse_npy(sample(name + ".npy"));
-    EXPECT_EQ(type_name(array), dtype + "[2, 3, 4]") << name;
-    EXPECT_EQ(numbers_of(array), count) << name;
+    const Tensor array = parse_npy(sample(name + ".npy"));
+    EXPECT_EQ(array.type_text(), dtype + "[2, 3, 4]") << name;
+    EXPECT_EQ(array.numbers(), count) << name;
   }
 }
 
 TEST(Npy, ReadsTheHeadersOfOtherWriters) {
-  const Array array =
+  const Tensor array =
       parse_npy(npy_with(R"({"shape":(2L,),"descr":"b1","fortran_order":True})", "\0\7"s));
-  EXPECT_EQ(type_name(array), "bool[2]");
-  EXPECT_THAT(array.bytes, ElementsAre(0, 1));
+  EXPECT_EQ(array.type_text(), "bool[2]");
+  EXPECT_THAT(array.chars(), ElementsAre(0, 1));
 }
 
 TEST(Npy, WritesTheBytesThatNumPyWrites) {
   EXPECT_EQ(to_npy(parse_npy(sample("version_1.npy"))), sample("version_1.npy"));
   for (const Dims& shape : {Dims{}, Dims{3}, Dims{2, 0}}) {
-    EXPECT_EQ(parse_npy(to_npy(Array::zeros(DType::i16, shape))).shape, shape);
+    EXPECT_EQ(parse_npy(to_npy(checked_zeros(DType::i16, shape))).dims, shape);
   }
 }
 
@@ -77,7 +77,7 @@ TEST(Npz, ReadsStoredCompressedAndZip64Archives) {
     const std::vector<NpzEntry> entries = unpack_npz(sample(archive));
     const auto entry = std::ranges::find(entries, name, &NpzEntry::name);
     ASSERT_NE(entry, entries.end()) << archive;
-    EXPECT_THAT(numbers_of(parse_npy(entry->read(kAllBytes))), ElementsAre(10, 20, 30));
+    EXPECT_THAT(parse_npy(entry->read(kAllBytes)).numbers(), ElementsAre(10, 20, 30));
   }
 }
 
@@ -94,8 +94,8 @@ TEST(Npz, NoticesAChangedElement) {
 TEST(TensorProtoFile, ReadsRawAndTypedFields) {
   const TensorProto raw = parse_tensor_proto(sample("x.pb"));
   EXPECT_EQ(raw.name, "x");
-  EXPECT_EQ(type_name(raw.array), "f32[2, 3]");
-  EXPECT_THAT(numbers_of(raw.array), ElementsAre(1, -2, 3, -4, 5, -6));
+  EXPECT_EQ(raw.array.type_text(), "f32[2, 3]");
+  EXPECT_THAT(raw.array.numbers(), ElementsAre(1, -2, 3, -4, 5, -6));
   for (const auto& [name, dtype] : Cases{{"float", "f32"},
                                          {"double", "f64"},
                                          {"float16", "f16"},
@@ -103,16 +103,16 @@ TEST(TensorProtoFile, ReadsRawAndTypedFields) {
                                          {"int8", "i8"},
                                          {"int64", "i64"},
                                          {"uint32", "u32"}}) {
-    const Array array = parse_tensor_proto(sample("typed_" + name + ".pb")).array;
-    EXPECT_EQ(type_name(array), dtype + "[3]");
-    EXPECT_THAT(numbers_of(array), ElementsAre(0, 1, dtype == "u32" ? 100 : -100)) << name;
+    const Tensor array = parse_tensor_proto(sample("typed_" + name + ".pb")).array;
+    EXPECT_EQ(array.type_text(), dtype + "[3]");
+    EXPECT_THAT(array.numbers(), ElementsAre(0, 1, dtype == "u32" ? 100 : -100)) << name;
   }
 }
 
 TEST(TensorProtoFile, ReadsPackedExtentsAndUnpackedElements) {
-  const Array array = parse_tensor_proto("\x0a\2\1\2\x10\1\x25\0\0\x80\x3f\x25\0\0\0\x40"s).array;
-  EXPECT_EQ(type_name(array), "f32[1, 2]");
-  EXPECT_THAT(numbers_of(array), ElementsAre(1, 2));
+  const Tensor array = parse_tensor_proto("\x0a\2\1\2\x10\1\x25\0\0\x80\x3f\x25\0\0\0\x40"s).array;
+  EXPECT_EQ(array.type_text(), "f32[1, 2]");
+  EXPECT_THAT(array.numbers(), ElementsAre(1, 2));
 }
 
 TEST(TensorProtoFile, RefusesAnElementThatItsTypeCannotHold) {
@@ -135,7 +135,7 @@ TEST(Files, EveryTruncationIsRefused) {
 
 TEST(Convert, KeepsValuesWithinAKind) {
   const auto converted = [](DType from, DType to, const Numbers& numbers) {
-    return numbers_of(convert(array_of(from, {std::ssize(numbers)}, numbers), to));
+    return convert(Tensor::of(from, {std::ssize(numbers)}, numbers), to).numbers();
   };
   EXPECT_THAT(converted(DType::f64, DType::f32, {0.1, -INFINITY}), ElementsAre(0.1F, -INFINITY));
   EXPECT_THAT(converted(DType::i32, DType::i64, {-7, INT32_MAX}), ElementsAre(-7, INT32_MAX));
@@ -153,14 +153,15 @@ TEST(Convert, RefusesToChangeAValue) {
            {DType::f64, 1e300, DType::f32},
            {DType::f32, 70000, DType::f16},
        }) {
-    const Array array = array_of(from, {2}, {0, value});
-    EXPECT_THAT([&] { convert(array, to); }, fails_with("element 1 is " + array.format(1)));
+    const Tensor array = Tensor::of(from, {2}, {0, value});
+    EXPECT_THAT([&] { convert(array, to); },
+                fails_with("element 1 is " + format_element(array, 1)));
   }
-  EXPECT_THAT([] { convert(Array::zeros(DType::u8, {}), DType::f32); }, fails_with("u8, not f32"));
+  EXPECT_THAT([] { convert(checked_zeros(DType::u8, {}), DType::f32); }, fails_with("u8, not f32"));
 }
 
-Array picture(const std::string& name, DType dtype, const Dims& shape,
-              const ImageOptions& options = {}) {
+Tensor picture(const std::string& name, DType dtype, const Dims& shape,
+               const ImageOptions& options = {}) {
   return image_to_array(decode_image(sample(name)), dtype, shape, options);
 }
 
@@ -169,11 +170,11 @@ TEST(Picture, ComesOutUprightInEveryEncoding) {
                                  "progressive.jpg"};
   for (int i = 1; i <= 8; ++i) names.push_back(concat("orientation_", i, ".jpg"));
   for (const std::string& name : names) {
-    const Array array = picture(name, DType::u8, {1, -1, -1});
-    ASSERT_EQ(array.shape, (Dims{1, 16, 24})) << name;
+    const Tensor array = picture(name, DType::u8, {1, -1, -1});
+    ASSERT_EQ(array.dims, (Dims{1, 16, 24})) << name;
     for (int block = 0; block < 6; ++block) {
       const int corner = (block / 3 * 8 * 24) + (block % 3 * 8);
-      EXPECT_NEAR(array.get<double>(corner), 50 * block, 1) << name << ", block " << block;
+      EXPECT_NEAR(array.at(corner), 50 * block, 1) << name << ", block " << block;
     }
   }
 }
@@ -194,22 +195,22 @@ TEST(Picture, IsResizedAndCroppedToExactlyPillowsPixels) {
        }) {
     const auto entry = std::ranges::find(pillows, name, &NpzEntry::name);
     ASSERT_NE(entry, pillows.end()) << name;
-    const Array expected = parse_npy(entry->read(kAllBytes));
-    EXPECT_EQ(numbers_of(picture(file, DType::u8, expected.shape, options)), numbers_of(expected))
+    const Tensor expected = parse_npy(entry->read(kAllBytes));
+    EXPECT_EQ(picture(file, DType::u8, expected.dims, options).numbers(), expected.numbers())
         << name;
   }
 }
 
 TEST(Picture, KeepsSixteenBitsForAFloatInput) {
   const Image image{2, 1, {{100, 100, 100, 65535}, {104, 104, 104, 65535}}, 65535};
-  const Array mean =
+  const Tensor mean =
       image_to_array(image, DType::f64, {1, 1, 1}, {.stretch = true, .layout = Layout::nchw});
-  EXPECT_THAT(numbers_of(mean), ElementsAre(102.0 / 65535));
+  EXPECT_THAT(mean.numbers(), ElementsAre(102.0 / 65535));
 }
 
 TEST(Picture, FillsChannelsAsTheInputAsks) {
   const auto pixels = [](const Dims& shape, Layout layout, bool bgr = false) {
-    return numbers_of(picture("alpha.png", DType::u8, shape, {.bgr = bgr, .layout = layout}));
+    return picture("alpha.png", DType::u8, shape, {.bgr = bgr, .layout = layout}).numbers();
   };
   EXPECT_THAT(pixels({1, 3, 1, 2}, Layout::automatic), ElementsAre(255, 255, 51, 255, 0, 255));
   EXPECT_THAT(pixels({1, 1, 2, 3}, Layout::nhwc, true), ElementsAre(0, 51, 255, 255, 255, 255));
@@ -218,20 +219,20 @@ TEST(Picture, FillsChannelsAsTheInputAsks) {
 }
 
 TEST(Picture, IsNormalisedForEachChannel) {
-  const Array array =
+  const Tensor array =
       picture("alpha.png", DType::f32, {3, 1, 2}, {.mean = {0.5, 0.1, 0}, .deviation = {0.25}});
-  EXPECT_THAT(numbers_of(array), Pointwise(DoubleNear(1e-6), Numbers{2, 2, 0.4, 3.6, 0, 4}));
+  EXPECT_THAT(array.numbers(), Pointwise(DoubleNear(1e-6), Numbers{2, 2, 0.4, 3.6, 0, 4}));
 }
 
 TEST(Picture, OpenAxesFollowItsProportions) {
-  EXPECT_EQ(picture("noise.png", DType::f32, {-1, 3, -1, -1}).shape, (Dims{1, 3, 30, 41}));
-  EXPECT_EQ(picture("noise.png", DType::f32, {1, 3, 60, -1}).shape, (Dims{1, 3, 60, 82}));
-  EXPECT_EQ(picture("noise.png", DType::f32, {-1, -1, 3}, {.resize = 15}).shape, (Dims{15, 20, 3}));
+  EXPECT_EQ(picture("noise.png", DType::f32, {-1, 3, -1, -1}).dims, (Dims{1, 3, 30, 41}));
+  EXPECT_EQ(picture("noise.png", DType::f32, {1, 3, 60, -1}).dims, (Dims{1, 3, 60, 82}));
+  EXPECT_EQ(picture("noise.png", DType::f32, {-1, -1, 3}, {.resize = 15}).dims, (Dims{15, 20, 3}));
 }
 
 TEST(Picture, IsCroppedUnlessStretched) {
   const auto corner = [](bool stretch) {
-    return picture("palette.png", DType::u8, {8, 2}, {.stretch = stretch}).get<double>(0);
+    return picture("palette.png", DType::u8, {8, 2}, {.stretch = stretch}).at(0);
   };
   EXPECT_EQ(corner(false), 50);
   EXPECT_LT(corner(true), 25);

@@ -24,21 +24,7 @@ inline std::string sample_path(std::string_view name) {
 
 inline std::string sample(std::string_view name) { return read_file(sample_path(name)); }
 
-inline Array array_of(DType dtype, const Dims& shape, const Numbers& numbers) {
-  Array array = Array::zeros(dtype, shape);
-  for (int64_t i = 0; i < array.size(); ++i) array.set(i, numbers.at(i));
-  return array;
-}
-
-inline Numbers numbers_of(const Array& array) {
-  Numbers numbers(array.size());
-  for (int64_t i = 0; i < array.size(); ++i) numbers[i] = array.get<double>(i);
-  return numbers;
-}
-
-inline std::string to_npy(const Array& array) {
-  return npy_header(array).append(array.bytes.begin(), array.bytes.end());
-}
+inline std::string to_npy(const Tensor& array) { return npy_header(array).append(array.chars()); }
 
 // Matches a function that throws an error with this code and these words.
 inline auto fails_with(const std::string& words, graft_code code = GRAFT_INVALID_INPUT) {

@@ -8,11 +8,11 @@ namespace {
 using namespace graft;
 using namespace graft::cli;
 
-void check_round_trip(const Array& read) {
-  require(read.size() == element_count(read.shape), "the shape does not match the elements");
-  const Array array = read.dtype == DType::bf16 ? convert(read, DType::f32) : read;
-  const Array again = parse_npy(npy_header(array).append(array.bytes.begin(), array.bytes.end()));
-  require(type_name(again) == type_name(array) && again.bytes == array.bytes, "it changed");
+void check_round_trip(const Tensor& read) {
+  require(read.size() == element_count(read.dims), "the shape does not match the elements");
+  const Tensor array = read.dtype == DType::bf16 ? convert(read, DType::f32) : read;
+  const Tensor again = parse_npy(npy_header(array).append(array.chars()));
+  require(again.type_text() == array.type_text() && again.bytes == array.bytes, "it changed");
 }
 
 }  // namespace

@@ -10,5 +10,5 @@ add_library(graft_cli_files STATIC
 target_include_directories(graft_cli_files PUBLIC .. PRIVATE ${PROJECT_SOURCE_DIR}/host)
 target_include_directories(graft_cli_files SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(graft_cli_files
-  PUBLIC Graft::sdk Boost::headers
+  PUBLIC graft_owned_tensor Boost::headers
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::file_formats)

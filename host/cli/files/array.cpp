@@ -2,47 +2,42 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 namespace graft::cli {
 namespace {
 
-bool is_negative(const Array& integers, int64_t index) {
-  return is_signed_integer(integers.dtype) && integers.get<int64_t>(index) < 0;
+bool is_negative(const Tensor& integers, int64_t index) {
+  return is_signed_integer(integers.dtype) && integers.at<int64_t>(index) < 0;
 }
 
 // Both return whether the element kept its value, apart from rounding.
-bool copy_integer(const Array& from, Array& to, int64_t index) {
-  const auto bits = from.get<uint64_t>(index);
+bool copy_integer(const Tensor& from, Tensor& to, int64_t index) {
+  const auto bits = from.at<uint64_t>(index);
   to.set(index, bits);
-  return to.get<uint64_t>(index) == bits && is_negative(to, index) == is_negative(from, index);
+  return to.at<uint64_t>(index) == bits && is_negative(to, index) == is_negative(from, index);
 }
 
-bool copy_float(const Array& from, Array& to, int64_t index) {
-  const auto value = from.get<double>(index);
+bool copy_float(const Tensor& from, Tensor& to, int64_t index) {
+  const auto value = from.at(index);
   to.set(index, value);
-  return std::isinf(to.get<double>(index)) == std::isinf(value);
+  return std::isinf(to.at(index)) == std::isinf(value);
 }
 
 }  // namespace
 
-Array Array::zeros(DType dtype, Dims shape) {
-  const int64_t byte_count = checked_byte_count(dtype, shape);
-  Array array{.dtype = dtype, .shape = std::move(shape)};
-  array.bytes.resize(byte_count);
-  return array;
+Tensor checked_zeros(DType dtype, const Dims& shape) {
+  checked_byte_count(dtype, shape);
+  return Tensor::zeros(dtype, shape);
 }
 
-std::string Array::format(int64_t index) const {
-  if (dtype == DType::boolean) return get<bool>(index) ? "true" : "false";
-  if (dtype == DType::f64) return concat(get<double>(index));
-  if (is_float(dtype)) return concat(get<float>(index));
-  return dtype == DType::u64 ? concat(get<uint64_t>(index)) : concat(get<int64_t>(index));
+std::string format_element(const Tensor& array, int64_t index) {
+  if (array.dtype == DType::boolean) return array.at<bool>(index) ? "true" : "false";
+  return array.element_text(index);
 }
 
-void Array::normalize_booleans() {
-  if (dtype != DType::boolean) return;
-  for (char& byte : bytes) byte = byte != 0 ? 1 : 0;
+void normalize_booleans(Tensor& array) {
+  if (array.dtype != DType::boolean) return;
+  for (std::byte& byte : array.bytes) byte = static_cast<std::byte>(byte != std::byte{0});
 }
 
 int64_t checked_byte_count(DType dtype, const Dims& shape) {
@@ -61,8 +56,6 @@ int64_t checked_byte_count(DType dtype, const Dims& shape) {
   return byte_width(dtype) * element_count(shape);
 }
 
-std::string type_name(const Array& array) { return concat(array.dtype, array.shape); }
-
 void check_same_kind(DType from, DType to) {
   // Such a pair is more often the wrong file, or pixels that were not normalised, than intended.
   if (is_float(from) != is_float(to)) {
@@ -71,14 +64,14 @@ void check_same_kind(DType from, DType to) {
   }
 }
 
-Array convert(const Array& array, DType dtype) {
+Tensor convert(const Tensor& array, DType dtype) {
   check_same_kind(array.dtype, dtype);
   const auto copy = is_float(dtype) ? copy_float : copy_integer;
-  Array result = Array::zeros(dtype, array.shape);
+  Tensor result = checked_zeros(dtype, array.dims);
   for (int64_t index = 0; index < array.size(); ++index) {
     if (!copy(array, result, index)) {
       throw invalid_input("its elements are ", array.dtype, ", and element ", index, " is ",
-                          array.format(index), ", which ", dtype, " cannot hold");
+                          format_element(array, index), ", which ", dtype, " cannot hold");
     }
   }
   return result;

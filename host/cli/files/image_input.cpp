@@ -249,7 +249,7 @@ void check_takes_picture(DType dtype, const Dims& shape, const ImageOptions& opt
   canvas_of(dtype, shape, options);
 }
 
-Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options) {
+Tensor image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options) {
   auto [frame, channels, channels_last, mean, deviation] = canvas_of(dtype, shape, options);
   const Size scaled = scaled_size(image, frame, options);
   if (frame.width < 0) frame.width = scaled.width;
@@ -260,7 +260,7 @@ Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOpt
   const Dims batch = channels_last ? Dims{1, frame.height, frame.width, channels}
                                    : Dims{1, channels, frame.height, frame.width};
   shape.assign(batch.end() - std::ssize(shape), batch.end());
-  Array array = Array::zeros(dtype, std::move(shape));
+  Tensor array = checked_zeros(dtype, std::move(shape));
   const int64_t top = centred_offset(scaled.height, frame.height);
   const int64_t left = centred_offset(scaled.width, frame.width);
   const int64_t area = frame.height * frame.width;

@@ -29,6 +29,6 @@ void check_takes_picture(DType dtype, const Dims& shape, const ImageOptions& opt
 
 // Negative extents of `shape` are open, and follow the picture. Floating-point elements are
 // `(pixel - mean) / deviation` for pixels from 0 to 1; `u8` elements go from 0 to 255.
-Array image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options);
+Tensor image_to_array(const Image& image, DType dtype, Dims shape, const ImageOptions& options);
 
 }  // namespace graft::cli

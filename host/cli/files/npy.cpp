@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 #include <optional>
+#include <span>
 
 namespace graft::cli {
 namespace {
@@ -158,12 +159,12 @@ Header take_header(std::string_view& file) {
 }
 
 // Fills `array` from elements that are stored with the first axis varying fastest.
-void copy_from_fortran_order(std::string_view elements, Array& array) {
+void copy_from_fortran_order(std::string_view elements, Tensor& array) {
   const int64_t width = byte_width(array.dtype);
-  const size_t rank = array.shape.size();
+  const size_t rank = array.dims.size();
   std::array<int64_t, kMaxFileRank> strides{};
   for (size_t axis = rank; axis-- > 0;) {
-    strides[axis] = axis + 1 == rank ? width : strides[axis + 1] * array.shape[axis + 1];
+    strides[axis] = axis + 1 == rank ? width : strides[axis + 1] * array.dims[axis + 1];
   }
 
   std::array<int64_t, kMaxFileRank> position{};
@@ -172,14 +173,14 @@ void copy_from_fortran_order(std::string_view elements, Array& array) {
     std::memcpy(&array.bytes[target], &elements[source], width);
     for (size_t axis = 0; axis < rank; ++axis) {
       target += strides[axis];
-      if (++position[axis] < array.shape[axis]) break;
-      target -= strides[axis] * array.shape[axis];
+      if (++position[axis] < array.dims[axis]) break;
+      target -= strides[axis] * array.dims[axis];
       position[axis] = 0;
     }
   }
 }
 
-void swap_byte_order(Array& array) {
+void swap_byte_order(Tensor& array) {
   const int width = byte_width(array.dtype);
   for (auto element = array.bytes.begin(); element != array.bytes.end(); element += width) {
     std::reverse(element, element + width);
@@ -200,7 +201,7 @@ ArrayType peek_npy(const Reader& read) {
   return {*header.dtype, *header.shape};
 }
 
-Array parse_npy(std::string_view file) {
+Tensor parse_npy(std::string_view file) {
   const Header header = take_header(file);
   const auto needed = static_cast<size_t>(checked_byte_count(*header.dtype, *header.shape));
   if (file.size() != needed) {
@@ -209,25 +210,25 @@ Array parse_npy(std::string_view file) {
         *header.dtype, *header.shape, " takes ", needed, " bytes, and ", file.size(),
         " follow the header");
   }
-  Array array = Array::zeros(*header.dtype, *header.shape);
+  Tensor array = checked_zeros(*header.dtype, *header.shape);
   if (*header.fortran_order) {
     copy_from_fortran_order(file, array);
   } else {
-    std::ranges::copy(file, array.bytes.begin());
+    std::ranges::copy(std::as_bytes(std::span(file)), array.bytes.begin());
   }
   if (header.big_endian) swap_byte_order(array);
-  array.normalize_booleans();
+  normalize_booleans(array);
   return array;
 }
 
-std::string npy_header(const Array& array) {
+std::string npy_header(const Tensor& array) {
   if (array.dtype == DType::bf16) throw internal_error(".npy cannot hold bf16");
   std::string text = concat("{'descr': '", byte_width(array.dtype) == 1 ? '|' : '<',
                             type_code(array.dtype), "', 'fortran_order': False, 'shape': (");
-  for (size_t axis = 0; axis < array.shape.size(); ++axis) {
-    text += concat(axis > 0 ? ", " : "", array.shape[axis]);
+  for (size_t axis = 0; axis < array.dims.size(); ++axis) {
+    text += concat(axis > 0 ? ", " : "", array.dims[axis]);
   }
-  text += array.shape.size() == 1 ? ",), }" : "), }";
+  text += array.dims.size() == 1 ? ",), }" : "), }";
 
   // The format has the elements start at a multiple of 64, after a newline.
   const size_t prefix_length = kMagic.size() + kVersionBytes + sizeof(uint16_t);

@@ -13,13 +13,13 @@ namespace graft::cli {
 bool is_npy(std::string_view file);
 
 // Takes versions 1 to 3, in either byte order and either axis order.
-Array parse_npy(std::string_view file);
+Tensor parse_npy(std::string_view file);
 
 // Reads only the header.
 ArrayType peek_npy(const Reader& read);
 
 // What precedes the array's bytes in its file. NumPy has no `bf16`, so convert that first.
-std::string npy_header(const Array& array);
+std::string npy_header(const Tensor& array);
 
 // Left packed, so that an archive may also hold arrays that are of no use as inputs.
 struct NpzEntry {

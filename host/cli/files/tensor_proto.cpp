@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 #include <protozero/pbf_reader.hpp>
+#include <span>
 #include <utility>
 
 namespace graft::cli {
@@ -118,30 +119,31 @@ const ElementType& element_type_of(const Fields& fields) {
   return *type;
 }
 
-Array from_raw(DType dtype, const Dims& shape, std::string_view raw) {
+Tensor from_raw(DType dtype, const Dims& shape, std::string_view raw) {
   const int64_t needed = checked_byte_count(dtype, shape);
   if (std::ssize(raw) != needed) {
     throw invalid_input(dtype, shape, " takes ", needed, " bytes, but it holds ", raw.size());
   }
-  Array array{.dtype = dtype, .shape = shape, .bytes = {raw.begin(), raw.end()}};
-  array.normalize_booleans();
+  const auto bytes = std::as_bytes(std::span(raw));
+  Tensor array{.dtype = dtype, .dims = shape, .bytes = {bytes.begin(), bytes.end()}};
+  normalize_booleans(array);
   return array;
 }
 
-Array from_numbers(DType dtype, const Dims& shape, const Dims& numbers) {
+Tensor from_numbers(DType dtype, const Dims& shape, const Dims& numbers) {
   const int width = byte_width(dtype);
   const int64_t needed = checked_byte_count(dtype, shape) / width;
   if (std::ssize(numbers) != needed) {
     throw invalid_input(dtype, shape, " has ", needed, " elements, but it holds ", numbers.size());
   }
-  Array array = Array::zeros(dtype, shape);
+  Tensor array = checked_zeros(dtype, shape);
   for (int64_t index = 0; index < needed; ++index) {
     if (is_float(dtype)) {
       std::memcpy(&array.bytes[index * width], &numbers[index], width);
       continue;
     }
     array.set(index, numbers[index]);
-    if (dtype != DType::boolean && array.get<int64_t>(index) != numbers[index]) {
+    if (dtype != DType::boolean && array.at<int64_t>(index) != numbers[index]) {
       throw invalid_input("element ", index, " is ", numbers[index], ", which is no ", dtype);
     }
   }

@@ -11,7 +11,7 @@ namespace graft::cli {
 
 struct TensorProto {
   std::string name;
-  Array array;
+  Tensor array;
 };
 
 // Protocol buffers have no signature, so this looks at which field comes first.

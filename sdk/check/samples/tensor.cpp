@@ -11,15 +11,16 @@ Tensor filled(DType dtype, const Dims& dims, const std::vector<Number>& numbers)
   Tensor tensor = Tensor::zeros(dtype, dims);
   if (std::ssize(numbers) != tensor.size())
     throw invalid_input(numbers.size(), " numbers do not fill ", tensor.type_text());
-  for (int64_t i = 0; i < tensor.size(); ++i)
-    store_element(dtype, tensor.bytes.data(), i, numbers[i]);
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, numbers[i]);
   return tensor;
 }
 
 }  // namespace
 
 Tensor Tensor::zeros(DType dtype, const Dims& dims) {
-  return {dtype, dims, std::vector<std::byte>(element_count(dims) * byte_width(dtype))};
+  Tensor tensor{.dtype = dtype, .dims = dims};
+  tensor.bytes.resize(element_count(dims) * byte_width(dtype));
+  return tensor;
 }
 
 Tensor Tensor::of(DType dtype, const Dims& dims, const std::vector<double>& numbers) {
@@ -28,12 +29,6 @@ Tensor Tensor::of(DType dtype, const Dims& dims, const std::vector<double>& numb
 
 Tensor Tensor::of_integers(DType dtype, const Dims& dims, const std::vector<int64_t>& numbers) {
   return filled(dtype, dims, numbers);
-}
-
-double Tensor::at(int64_t index) const { return load_element<double>(dtype, bytes.data(), index); }
-
-void Tensor::set(int64_t index, double number) {
-  store_element(dtype, bytes.data(), index, number);
 }
 
 std::vector<double> Tensor::numbers() const {
@@ -53,8 +48,8 @@ double Tensor::scale() const {
 std::string Tensor::type_text() const { return concat(dtype, dims); }
 
 std::string Tensor::element_text(int64_t index) const {
-  if (is_signed_integer(dtype)) return concat(load_element<int64_t>(dtype, bytes.data(), index));
-  if (!is_float(dtype)) return concat(load_element<uint64_t>(dtype, bytes.data(), index));
+  if (is_signed_integer(dtype)) return concat(at<int64_t>(index));
+  if (!is_float(dtype)) return concat(at<uint64_t>(index));
   if (std::isnan(at(index))) return "nan";
   return dtype == DType::f64 ? concat(at(index)) : concat(static_cast<float>(at(index)));
 }

@@ -1,6 +1,7 @@
 // Tensors that own their elements.
 #pragma once
 
+#include <boost/align/aligned_allocator.hpp>
 #include <cstddef>
 #include <cstdint>
 #include <ostream>
@@ -11,6 +12,7 @@
 
 namespace graft::samples {
 
+// Dense, row-major and in the machine's byte order.
 struct Tensor {
   static Tensor zeros(DType dtype, const Dims& dims);
   // Floats are rounded to the type. For an integer type they have to fit it.
@@ -20,9 +22,18 @@ struct Tensor {
 
   int64_t rank() const { return std::ssize(dims); }
   int64_t size() const { return std::ssize(bytes) / byte_width(dtype); }
-  double at(int64_t index) const;
-  void set(int64_t index, double number);
+  template <class Number = double>
+  Number at(int64_t index) const {
+    return load_element<Number>(dtype, bytes.data(), index);
+  }
+  template <class Number>
+  void set(int64_t index, Number number) {
+    store_element(dtype, bytes.data(), index, number);
+  }
   std::vector<double> numbers() const;
+  std::string_view chars() const {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
   // The largest finite magnitude, or 0.
   double scale() const;
 
@@ -36,7 +47,7 @@ struct Tensor {
 
   DType dtype = DType::f32;
   Dims dims;
-  std::vector<std::byte> bytes;
+  std::vector<std::byte, boost::alignment::aligned_allocator<std::byte, GRAFT_ALIGNMENT>> bytes;
 };
 
 using Tensors = std::vector<Tensor>;
