@@ -5,6 +5,7 @@
 #include <cstring>
 #include <string>
 
+#include "graft/cxx/error.hpp"
 #include "support/files.hpp"
 
 namespace graft::host {

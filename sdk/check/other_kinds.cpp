@@ -1,6 +1,8 @@
 // Instruments, ops, importers, devices and runners.
+#include <fstream>
 #include <map>
 #include <numeric>
+#include <sstream>
 
 #include "check/examination.hpp"
 #include "graft/device.h"
@@ -143,7 +145,9 @@ void check_importer(Examination& exam) {
 
   const std::optional<Case> model = exam.own_model();
   exam.begin("effect", "");
-  const std::string content = model ? read_file(model->name) : "";
+  std::ostringstream file;
+  if (model) file << std::ifstream(model->name, std::ios::binary).rdbuf();
+  const std::string content = std::move(file).str();
   if (!recognizes(content))
     return exam.report(Status::warning, "it read nothing", "Give --model a file in its format.");
   const auto import = [&] {
