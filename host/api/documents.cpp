@@ -129,9 +129,7 @@ Json list_hardware(const PassContext& context, const Extension& device) {
                                          {"setting", view(hardware.setting)},
                                          {"chosen", hardware.is_chosen != 0}});
   };
-  Call(context, device, {}).invoke([&](const graft_call* call) {
-    return table.list_hardware(table.data, call, add, &found);
-  });
+  Call(context, device, {}).run(table.list_hardware, table.data, add, &found);
   return found;
 }
 

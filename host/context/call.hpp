@@ -36,6 +36,19 @@ class Call : public graft_call {
     if (code != GRAFT_OK) throw failure(code);
   }
 
+  // The same for `function(self, call, arguments...)`, as the functions of a table go.
+  template <class Function, class... Arguments>
+  void run(Function function, void* self, Arguments... arguments) {
+    invoke([&](const graft_call* call) { return function(self, call, arguments...); });
+  }
+  // Likewise, and a failure names the plugin.
+  template <class... Arguments>
+  void run_or_blame(Arguments... arguments) try {
+    run(arguments...);
+  } catch (const Error& error) {
+    throw callee_.blame(error);
+  }
+
   graft_code fail(graft_code code, std::string_view message) const noexcept;
 
   const PassContext& context() const { return context_; }

@@ -7,9 +7,7 @@ Instrument::Instrument(Extension extension, const PassContext& context)
       table_(extension_.table<graft_instrument>()),
       instance_(table_.data) {
   if (!table_.enter) return;
-  Call(context, extension_, {}).invoke([&](const graft_call* call) {
-    return table_.enter(table_.data, call, &instance_);
-  });
+  Call(context, extension_, {}).run(table_.enter, table_.data, &instance_);
 }
 
 bool Instrument::allows(const graft_pass_event& event, const Occasion& occasion) {
@@ -31,9 +29,7 @@ template <class Hook, class... Arguments>
 bool Instrument::call(Hook hook, const Occasion& occasion, Arguments... arguments) {
   if (!hook) return true;
   try {
-    Call(occasion.context, extension_, occasion.cancellation).invoke([&](const graft_call* call) {
-      return hook(instance_, call, arguments...);
-    });
+    Call(occasion.context, extension_, occasion.cancellation).run(hook, instance_, arguments...);
     return true;
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;

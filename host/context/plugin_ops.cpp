@@ -14,9 +14,8 @@ std::vector<graft_value> call_expand(const PassContext& context, const Extension
   const graft_node_spec node{sizeof node,   borrow(op.name()), inputs.data(),
                              inputs.size(), attributes.data(), attributes.size()};
   std::vector<graft_value> outputs(op.provision().signature.output_count);
-  Call(context, op, {}).invoke([&](const graft_call* call) {
-    return table.expand(table.data, call, &graph, &node, outputs.data(), outputs.size());
-  });
+  Call(context, op, {})
+      .run(table.expand, table.data, &graph, &node, outputs.data(), outputs.size());
   try {
     for (const graft_value output : outputs) static_cast<void>(graph.value(output));
     verify(graph);

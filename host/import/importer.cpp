@@ -39,9 +39,7 @@ class Import : public graft_import {
   void run(const PassContext& context) {
     const auto table = source_.importer().table<graft_importer>();
     try {
-      Call(context, source_.importer(), request_.cancellation).invoke([&](const graft_call* call) {
-        return table.read(table.data, call, this);
-      });
+      Call(context, source_.importer(), request_.cancellation).run(table.read, table.data, this);
     } catch (const Error& error) {
       // A format without a signature is easily mistaken.
       const auto meaning = identify_foreign_file(as_text(source_.content()));

@@ -62,15 +62,9 @@ class Device {
   }
 
  private:
-  template <class Function, class... Arguments>
-  void call(Function function, void* self, Arguments... arguments) const {
-    try {
-      Call(context_, extension_, {}).invoke([&](const graft_call* handle) {
-        return function(self, handle, arguments...);
-      });
-    } catch (const Error& error) {
-      throw extension_.blame(error);
-    }
+  template <class... Arguments>
+  void call(Arguments... arguments) const {
+    Call(context_, extension_, {}).run_or_blame(arguments...);
   }
 
   PassContext context_;
@@ -89,10 +83,9 @@ using OpenDevices = std::map<std::string, std::shared_ptr<const Device>, std::le
 inline void probe(const PassContext& context, const Extension& runtime, const Device* device) {
   const auto table = runtime.table<graft_runtime>();
   if (!table.probe) return;
-  Call(context, runtime, {}).invoke([&](const graft_call* call) {
-    return table.probe(table.data, call, device ? &device->table() : nullptr,
-                       device ? device->instance() : nullptr);
-  });
+  Call(context, runtime, {})
+      .run(table.probe, table.data, device ? &device->table() : nullptr,
+           device ? device->instance() : nullptr);
 }
 
 }  // namespace graft::host

@@ -18,15 +18,6 @@ void record_kernel(const graft_run* handle, const graft_kernel_event* event) {
 
 }  // namespace
 
-template <class Body>
-void LoadedPartition::call(graft_cancellation cancellation, const Body& body) const {
-  try {
-    Call(context_, runtime_, cancellation).invoke(body);
-  } catch (const Error& error) {
-    throw runtime_.blame(error);
-  }
-}
-
 LoadedPartition::LoadedPartition(const PassContext& context, const Extension& runtime,
                                  const Partition& partition, const TeamSource& threads,
                                  const Device* device)
@@ -45,9 +36,7 @@ LoadedPartition::LoadedPartition(const PassContext& context, const Extension& ru
                               .thread_count = threads.count(),
                               .device = device ? &device->table() : nullptr,
                               .device_instance = device ? device->instance() : nullptr};
-  call({}, [&](const graft_call* handle) {
-    return table_.load(table_.data, handle, &payload, &handle_);
-  });
+  Call(context_, runtime_, {}).run_or_blame(table_.load, table_.data, &payload, &handle_);
 }
 
 LoadedPartition::~LoadedPartition() {
@@ -57,7 +46,7 @@ LoadedPartition::~LoadedPartition() {
 Loan LoadedPartition::create_state() const {
   if (!table_.create_state) return nullptr;
   void* state = nullptr;
-  call({}, [&](const graft_call* handle) { return table_.create_state(handle_, handle, &state); });
+  Call(context_, runtime_, {}).run_or_blame(table_.create_state, handle_, &state);
   return {state, [this](void* lent) {
             if (table_.destroy_state) table_.destroy_state(lent);
           }};
@@ -83,17 +72,17 @@ void LoadedPartition::call_with_run(decltype(graft_runtime::run) function, void*
                  options.profiler.record ? record_kernel : nullptr},
                 options.profiler,
                 backend()};
-  call(options.cancellation,
-       [&](const graft_call* handle) { return function(handle_, state, handle, &run); });
+  const auto with_state = [&](void* self, const graft_call* call) {
+    return function(self, state, call, &run);
+  };
+  Call(context_, runtime_, options.cancellation).run_or_blame(with_state, handle_);
 }
 
 double LoadedPartition::measure_peak() const {
   if (!table_.measure_peak)
     throw unsupported("the runtime '", backend(), "' cannot measure its hardware's peak");
   double gflops = 0;
-  call({}, [&](const graft_call* handle) {
-    return table_.measure_peak(handle_, handle, &threads_, &gflops);
-  });
+  Call(context_, runtime_, {}).run_or_blame(table_.measure_peak, handle_, &threads_, &gflops);
   return gflops;
 }
 

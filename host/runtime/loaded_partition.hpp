@@ -31,8 +31,6 @@ class LoadedPartition {
   double measure_peak() const;
 
  private:
-  template <class Body>
-  void call(graft_cancellation cancellation, const Body& body) const;
   void call_with_run(decltype(graft_runtime::run) function, void* state, const Arguments& arguments,
                      const graft_run_options& options) const;
 

@@ -12,15 +12,11 @@ Settings without_keys_of(Settings settings, const Extension& runner) {
   return settings;
 }
 
-template <class Body>
+template <class... Arguments>
 void call(const PassContext& context, const Extension& runner, graft_cancellation cancellation,
-          const Body& body) {
+          Arguments... arguments) {
   throw_if_requested(cancellation);
-  try {
-    Call(context, runner, cancellation).invoke(body);
-  } catch (const Error& error) {
-    throw runner.blame(error);
-  }
+  Call(context, runner, cancellation).run_or_blame(arguments...);
 }
 
 }  // namespace
@@ -71,9 +67,7 @@ Runner::Runner(const PassContext& context, const Extension& extension,
     runner.fail(job, runner.extension_.blame(
                          {is_failure ? code : GRAFT_INTERNAL, std::string(view(message))}));
   };
-  call(context_, extension_, cancellation_, [&](const graft_call* handle) {
-    return table_.create(table_.data, handle, &bench_, this, &instance_);
-  });
+  call(context_, extension_, cancellation_, table_.create, table_.data, &bench_, this, &instance_);
 }
 
 void Runner::submit(Job job, Receiver receiver) {
@@ -96,8 +90,7 @@ void Runner::submit(Job job, Receiver receiver) {
                        job.procedure.seconds};
   waiting_[lent.id] = {job.artifacts.size(), std::move(receiver)};
   try {
-    call(context_, extension_, cancellation_,
-         [&](const graft_call* handle) { return table_.submit(instance_, handle, &lent); });
+    call(context_, extension_, cancellation_, table_.submit, instance_, &lent);
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;
     fail(lent.id, error);
@@ -107,8 +100,7 @@ void Runner::submit(Job job, Receiver receiver) {
 
 void Runner::collect() {
   try {
-    call(context_, extension_, cancellation_,
-         [&](const graft_call* handle) { return table_.collect(instance_, handle); });
+    call(context_, extension_, cancellation_, table_.collect, instance_);
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;
     for (const auto& [job, waiting] : waiting_) fail(job, error);
@@ -145,8 +137,7 @@ void serve(const PassContext& context, const Extension& runner, graft_cancellati
   const auto table = runner.table<graft_runner>();
   if (!table.serve) throw usage_error("the runner '", runner.name(), "' has no far end to run");
   Bench bench(context, cancellation);
-  call(context, runner, cancellation,
-       [&](const graft_call* handle) { return table.serve(table.data, handle, &bench); });
+  call(context, runner, cancellation, table.serve, table.data, &bench);
   throw_if_requested(cancellation);
 }
 

@@ -16,7 +16,7 @@ class Strategy {
         cancellation_(cancellation),
         space_(space),
         table_(extension.table<graft_search>()) {
-    call(table_.create, table_.data, &space, seed, &instance_);
+    call().run(table_.create, table_.data, &space, seed, &instance_);
   }
   Strategy(const Strategy&) = delete;
   Strategy& operator=(const Strategy&) = delete;
@@ -26,7 +26,7 @@ class Strategy {
     const size_t width = space_.knob_count;
     Configuration all(most * width);
     uint64_t count = 0;
-    call(table_.propose, instance_, most, all.data(), &count);
+    call().run(table_.propose, instance_, most, all.data(), &count);
     if (count > most) throw internal_error("it proposed more than it was asked for");
     std::vector<Configuration> configs;
     for (const uint32_t* first = all.data(); configs.size() < count; first += width) {
@@ -40,16 +40,11 @@ class Strategy {
     std::vector<const graft_observation*> pointers;
     pointers.reserve(observations.size());
     for (const graft_observation& observation : observations) pointers.push_back(&observation);
-    if (!pointers.empty()) call(table_.observe, instance_, pointers.data(), pointers.size());
+    if (!pointers.empty()) call().run(table_.observe, instance_, pointers.data(), pointers.size());
   }
 
  private:
-  template <class Function, class... Arguments>
-  void call(Function function, void* self, Arguments... arguments) const {
-    Call(context_, extension_, cancellation_).invoke([&](const graft_call* handle) {
-      return function(self, handle, arguments...);
-    });
-  }
+  Call call() const { return {context_, extension_, cancellation_}; }
 
   const PassContext& context_;
   const Extension& extension_;
