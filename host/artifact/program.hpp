@@ -100,6 +100,14 @@ inline Program program_of(Partition partition, const std::vector<Type>& inputs,
   return program;
 }
 
+inline Program program_of(Partition partition, const Graph& graph) {
+  std::vector<Type> inputs;
+  std::vector<Type> outputs;
+  for (const graft_value input : graph.inputs()) inputs.push_back(graph.type(input));
+  for (const graft_value output : graph.outputs()) outputs.push_back(graph.type(output));
+  return program_of(std::move(partition), inputs, outputs);
+}
+
 // "f32[1, 3]", for a static type.
 inline std::string to_string(const Type& type) { return concat(type.dtype, type.shape); }
 

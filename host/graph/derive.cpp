@@ -105,7 +105,7 @@ std::vector<graft_node> younger_nodes_behind(const Graph& graph,
 
 }  // namespace
 
-Subgraph extract(const Graph& graph, std::span<const graft_node> nodes) {
+Subgraph extract(const Graph& graph, std::span<const graft_node> nodes, bool constants_are_inputs) {
   const std::unordered_set<graft_node> inside(nodes.begin(), nodes.end());
   const auto is_outside = [&](graft_node id) { return !inside.contains(id); };
   std::unordered_set<graft_value> seen;
@@ -114,7 +114,8 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes) {
   for (const graft_node id : nodes) {
     for (const graft_value input : graph.node(id).inputs) {
       const ValueData& value = graph.value(input);
-      if (!value.constant && is_outside(value.producer) && seen.insert(input).second)
+      if ((value.constant ? constants_are_inputs : is_outside(value.producer)) &&
+          seen.insert(input).second)
         inputs.push_back(input);
     }
     for (const graft_value output : graph.node(id).outputs) {

@@ -18,7 +18,8 @@ struct Subgraph {
 // `nodes`, each after those that it reads from, as a graph. Its inputs are what they read from
 // elsewhere, but for constants. Its outputs are their results that other nodes read or that are
 // graph outputs, each once. Takes time linear in the part, not in the whole.
-Subgraph extract(const Graph& graph, std::span<const graft_node> nodes);
+Subgraph extract(const Graph& graph, std::span<const graft_node> nodes,
+                 bool constants_are_inputs = false);
 
 // All that `values` need, with them as its outputs. Its inputs are the graph inputs that they
 // depend on, under the same names.

@@ -40,13 +40,6 @@ class CandidateChooser : public Chooser {
   std::string knobs_;
 };
 
-std::vector<Type> types_of(const Graph& graph, const std::vector<graft_value>& values) {
-  std::vector<Type> types;
-  types.reserve(values.size());
-  for (const graft_value value : values) types.push_back(graph.type(value));
-  return types;
-}
-
 // A device's driver compiles a kernel when it first runs, which is most of a trial, and remembers
 // it. Builders work side by side, and measuring cannot.
 void warm_driver(Compilation compilation, const Program& program) {
@@ -127,8 +120,7 @@ Service build_service() {
     if (!chooser.was_asked)
       throw internal_error(
           "given the task's nodes and setting, the codegen did not state it again");
-    const Program program = program_of(std::move(partition), types_of(graph, graph.inputs()),
-                                       types_of(graph, graph.outputs()));
+    const Program program = program_of(std::move(partition), graph);
     if (!text(5).empty()) warm_driver(compilation, program);
     return {part_of(artifact_bytes(program))};
   };

@@ -113,8 +113,7 @@ class Contestant {
     const Type& type = type_of(port);
     if (elements.bytes().size() != type.byte_size())
       throw invalid_input("the job's tensor '", port.name, "' has the wrong size");
-    return {const_cast<std::byte*>(elements.bytes().data()), GRAFT_MEMORY_HOST, 0,
-            static_cast<int32_t>(type.shape.size()),         to_c(type.dtype),  type.shape.data()};
+    return view_of(type, elements);
   }
 
   void run() {

@@ -5,7 +5,7 @@
 
 namespace graft::host {
 
-graft_tensor HostTensor::view() const {
+graft_tensor view_of(const Type& type, const Constant& elements) {
   return {const_cast<std::byte*>(elements.bytes().data()), GRAFT_MEMORY_HOST, 0,
           static_cast<int32_t>(type.shape.size()),         to_c(type.dtype),  type.shape.data()};
 }

@@ -14,9 +14,11 @@ struct HostTensor {
   double at(int64_t index) const {
     return load_element<double>(type.dtype, elements.bytes().data(), index);
   }
-  graft_tensor view() const;
 };
 using HostTensors = std::vector<HostTensor>;
+
+// Borrows from both.
+graft_tensor view_of(const Type& type, const Constant& elements);
 
 // For an output, so that an element which is never written shows.
 Constant garbage(size_t size, std::byte** elements);

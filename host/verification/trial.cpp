@@ -4,6 +4,7 @@
 #include "artifact/format.hpp"
 #include "isolation/worker.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/tensors.hpp"
 
 namespace graft::host {
 namespace {
@@ -33,9 +34,7 @@ HostTensors read_tensors(const Parts& parts, size_t first) {
 
 void* allocate_output(void* self, uint64_t index, const graft_tensor* tensor, uint64_t size) {
   std::byte* elements = nullptr;
-  static_cast<HostTensors*>(self)->at(index) = {
-      {static_cast<DType>(tensor->dtype), {tensor->shape, tensor->shape + tensor->rank}},
-      garbage(size, &elements)};
+  static_cast<HostTensors*>(self)->at(index) = {type_of(*tensor), garbage(size, &elements)};
   return elements;
 }
 
@@ -45,7 +44,7 @@ HostTensors run_here(const PassContext& context, const Program& program, const H
   std::vector<graft_tensor> views;
   for (HostTensor& copy : copies) {
     copy.elements = Constant::copy_of(copy.elements.bytes());
-    views.push_back(copy.view());
+    views.push_back(view_of(copy.type, copy.elements));
   }
   HostTensors outputs(program.outputs.size());
   Executor(context, program, thread_count_of(context))
