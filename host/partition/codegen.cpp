@@ -111,7 +111,8 @@ class LoadedCodegen : public Codegen {
                bool is_expansion) override {
     const ReadOnlyLoan loan(graph);
     Offer offer(graph, nodes, clusters, is_expansion);
-    lend(graph, [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
+    lend(LentConstants(graph),
+         [&](const graft_call* call) { return table_.claim(instance_, call, &offer); });
     return std::move(offer.claims);
   }
 
@@ -122,7 +123,7 @@ class LoadedCodegen : public Codegen {
     std::optional<TaskDesk> desk;
     if (compilation_.chooser)
       desk.emplace(*compilation_.chooser, codegen_, fingerprint(), partition);
-    lend(partition, [&](const graft_call* call) {
+    lend(LentConstants(partition), [&](const graft_call* call) {
       builder.lend_to(call, desk ? desk->lend_to(call) : nullptr, defers);
       if (library.empty()) return table_.compile(instance_, call, loan.handle(), &builder);
       std::vector<graft_str> outputs(partition.outputs().size());
@@ -142,15 +143,13 @@ class LoadedCodegen : public Codegen {
     const LentConstants constants = std::exchange(deferred_constants_, {});
     if (builders.empty()) return {};
     PayloadBuilder shared;
-    guard_constants(compilation_, codegen_, constants, [&] {
-      compilation_.call(codegen_, [&](const graft_call* call) {
-        std::vector<graft_payload_builder*> handles;
-        handles.reserve(builders.size());
-        for (PayloadBuilder& builder : builders)
-          handles.push_back(builder.lend_to(call, nullptr, false));
-        return table_.finish(instance_, call, handles.data(), handles.size(),
-                             shared.lend_to(call, nullptr, false));
-      });
+    lend(constants, [&](const graft_call* call) {
+      std::vector<graft_payload_builder*> handles;
+      handles.reserve(builders.size());
+      for (PayloadBuilder& builder : builders)
+        handles.push_back(builder.lend_to(call, nullptr, false));
+      return table_.finish(instance_, call, handles.data(), handles.size(),
+                           shared.lend_to(call, nullptr, false));
     });
     std::vector<std::vector<Section>> payloads;
     for (PayloadBuilder& builder : builders) {
@@ -164,8 +163,8 @@ class LoadedCodegen : public Codegen {
 
  private:
   template <class Body>
-  void lend(const Graph& graph, const Body& body) const {
-    guard_constants(compilation_, codegen_, graph, [&] { compilation_.call(codegen_, body); });
+  void lend(const LentConstants& constants, const Body& body) const {
+    guard_constants(compilation_, codegen_, constants, [&] { compilation_.call(codegen_, body); });
   }
 
   const Compilation& compilation_;

@@ -128,7 +128,7 @@ class PassRunner {
 
 void call_pass(const Compilation& compilation, const Extension& pass, Graph& graph) {
   const auto table = pass.table<graft_pass>();
-  guard_constants(compilation, pass, graph, [&] {
+  guard_constants(compilation, pass, LentConstants(graph), [&] {
     compilation.call(pass,
                      [&](const graft_call* call) { return table.run(table.data, call, &graph); });
   });

@@ -11,16 +11,16 @@ namespace graft::host {
 
 // The constants of some graphs, which it keeps alive.
 struct LentConstants {
+  LentConstants() = default;
+  explicit LentConstants(const Graph& graph) { add(graph); }
   void add(const Graph& graph);
 
-  std::map<std::pair<const std::byte*, size_t>, Tensor> by_place;
+  std::map<std::pair<const std::byte*, size_t>, HostTensor> by_place;
 };
 
-// Runs `call`, which lends the graph to the plugin. Constants that it changed are restored, and it
+// Runs `call`, which lends them to the plugin. Those that it changed are restored, and it
 // then counts as a `wrong_answer`. That takes a copy of them, so a bundled plugin is watched only
 // when verifying.
-void guard_constants(const Compilation& compilation, const Extension& callee, const Graph& graph,
-                     const std::function<void()>& call);
 void guard_constants(const Compilation& compilation, const Extension& callee,
                      const LentConstants& constants, const std::function<void()>& call);
 
