@@ -102,9 +102,9 @@ Json describe(const Registry& registry, const Registry::Finding& finding) {
              {"targets", Json::array()},
              {"unknown_fields", manifest.unknown_fields},
              {"text", manifest.text}};
-  Linkage linkage;
+  LibraryFacts linkage;
   if (const std::string& path = finding.plugin->path(); !path.empty())
-    linkage = inspect_linkage(InputFile(path).content(Access::read).bytes());
+    linkage = inspect_library(InputFile(path).content(Access::read).bytes());
   std::erase(linkage.exports, GRAFT_PLUGIN_ENTRY_SYMBOL);
   entry.update({{"exports", linkage.exports}, {"needs", linkage.needs}});
   for (size_t i = 0; i < manifest.provides.size(); ++i)

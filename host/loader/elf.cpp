@@ -65,15 +65,6 @@ void for_each_record(const Sections& sections, size_t index, const Visit& visit)
     visit(read_at<Record>(records, at), names);
 }
 
-std::vector<std::string_view> exports_in(const Sections& sections, size_t index) {
-  std::vector<std::string_view> exports;
-  for_each_record<Elf64_Sym>(sections, index, [&](const Elf64_Sym& symbol, Bytes names) {
-    if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
-      exports.push_back(text_at(names, symbol.st_name));
-  });
-  return exports;
-}
-
 }  // namespace
 
 std::string find_build_id(Bytes notes) {
@@ -107,29 +98,19 @@ LibraryFacts inspect_library(Bytes file) {
       facts.manifest = text_at(sections.content(index), 0);
     } else if (name == ".note.gnu.build-id") {
       facts.build_id = find_build_id(sections.content(index));
-    } else if (name == ".dynsym") {
-      facts.exports_entry =
-          std::ranges::count(exports_in(sections, index), GRAFT_PLUGIN_ENTRY_SYMBOL) > 0;
+    } else if (section.sh_type == SHT_DYNSYM) {
+      for_each_record<Elf64_Sym>(sections, index, [&](const Elf64_Sym& symbol, Bytes names) {
+        if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
+          facts.exports.emplace_back(text_at(names, symbol.st_name));
+      });
+    } else if (section.sh_type == SHT_DYNAMIC) {
+      for_each_record<Elf64_Dyn>(sections, index, [&](const Elf64_Dyn& entry, Bytes names) {
+        if (entry.d_tag == DT_NEEDED) facts.needs.emplace_back(text_at(names, entry.d_un.d_val));
+      });
     }
   }
   if (facts.build_id.empty()) facts.build_id = digest(file);
   return facts;
-}
-
-Linkage inspect_linkage(Bytes file) {
-  Linkage linkage;
-  const Sections sections(file, read_at<Elf64_Ehdr>(file, 0));
-  for (size_t index = 0; index < sections.count(); ++index) {
-    if (sections.header(index).sh_type == SHT_DYNSYM) {
-      for (const std::string_view name : exports_in(sections, index))
-        linkage.exports.emplace_back(name);
-    } else if (sections.header(index).sh_type == SHT_DYNAMIC) {
-      for_each_record<Elf64_Dyn>(sections, index, [&](const Elf64_Dyn& entry, Bytes names) {
-        if (entry.d_tag == DT_NEEDED) linkage.needs.emplace_back(text_at(names, entry.d_un.d_val));
-      });
-    }
-  }
-  return linkage;
 }
 
 }  // namespace graft::host

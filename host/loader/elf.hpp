@@ -11,8 +11,9 @@ namespace graft::host {
 
 struct LibraryFacts {
   std::optional<std::string> manifest;
-  bool exports_entry = false;
-  std::string build_id;  // The linker's, or else a hash of the file.
+  std::vector<std::string> exports;
+  std::vector<std::string> needs;  // Libraries.
+  std::string build_id;            // The linker's, or else a hash of the file.
 };
 
 // Throws `invalid_input` unless `file` is a shared object, `unsupported` if for another machine.
@@ -20,13 +21,5 @@ LibraryFacts inspect_library(Bytes file);
 
 // Empty if the notes hold none.
 std::string find_build_id(Bytes notes);
-
-struct Linkage {
-  std::vector<std::string> exports;
-  std::vector<std::string> needs;  // Libraries.
-};
-
-// Of a file that `inspect_library` takes.
-Linkage inspect_linkage(Bytes file);
 
 }  // namespace graft::host

@@ -45,7 +45,7 @@ Plugin::Plugin(const fs::path& path) : path_(fs::absolute(path).string()) {
   if (!facts.manifest)
     throw invalid_input("the library has no manifest (GRAFT_MANIFEST), so it is no Graft plugin");
   manifest_ = read_manifest(*facts.manifest);
-  if (!facts.exports_entry)
+  if (!contains(facts.exports, GRAFT_PLUGIN_ENTRY_SYMBOL))
     throw invalid_input("the library does not export the symbol " GRAFT_PLUGIN_ENTRY_SYMBOL);
   build_id_ = std::move(facts.build_id);
 }
