@@ -86,8 +86,8 @@ add_library(graft_host STATIC
   worker/channel.cpp
   worker/process.cpp)
 target_link_libraries(graft_host
-  PUBLIC graft_graph
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog SQLite::SQLite3 Threads::Threads
+  PUBLIC graft_graph nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers spdlog::spdlog SQLite::SQLite3 Threads::Threads
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_library(graft SHARED

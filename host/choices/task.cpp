@@ -1,6 +1,5 @@
 #include "choices/task.hpp"
 
-#include <cctype>
 #include <cmath>
 #include <ranges>
 #include <set>
@@ -20,10 +19,7 @@ constexpr uint64_t kMostFeatures = 4096;
 
 // Such text stands in JSON as it is.
 std::string plain_name(graft_str text) {
-  const auto is_allowed = [](unsigned char letter) {
-    return std::isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
-  };
-  if (view(text).empty() || !std::ranges::all_of(view(text), is_allowed))
+  if (!is_plain_name(view(text)))
     throw internal_error("'", view(text), "' is no valid name for a knob or a label");
   return std::string(view(text));
 }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/config_value.hpp"
+#include "support/json.hpp"
 
 namespace graft::host {
 

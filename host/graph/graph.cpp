@@ -3,14 +3,10 @@
 #include <utility>
 
 #include "graph/schema.hpp"
+#include "support/text.hpp"
 
 namespace graft::host {
 namespace {
-
-template <class... Parts>
-Error misuse(const Parts&... parts) {
-  return {GRAFT_INVALID_USAGE, concat(parts...)};
-}
 
 const std::shared_ptr<const Provenance>& no_provenance() {
   static const auto none = std::make_shared<const Provenance>();
@@ -53,19 +49,20 @@ Graph Graph::sibling_of(const Graph& other) {
 }
 
 const NodeData& Graph::node(graft_node id) const {
-  if (id == GRAFT_NONE || id >= state_.nodes.size()) throw misuse(id, " is no node of this graph");
+  if (id == GRAFT_NONE || id >= state_.nodes.size())
+    throw usage_error(id, " is no node of this graph");
   return state_.nodes[id];
 }
 
 const ValueData& Graph::value(graft_value id) const {
   if (id == GRAFT_NONE || id >= state_.values.size())
-    throw misuse(id, " is no value of this graph");
-  if (state_.values[id].is_removed) throw misuse("value ", id, " was removed from the graph");
+    throw usage_error(id, " is no value of this graph");
+  if (state_.values[id].is_removed) throw usage_error("value ", id, " was removed from the graph");
   return state_.values[id];
 }
 
 NodeData& Graph::live_node(graft_node id) {
-  if (node(id).is_removed) throw misuse(label(id), " was removed from the graph");
+  if (node(id).is_removed) throw usage_error(label(id), " was removed from the graph");
   return state_.nodes[id];
 }
 
@@ -134,7 +131,7 @@ std::string Graph::label(graft_node id) const {
 }
 
 void Graph::begin_edit() {
-  if (is_read_only()) throw misuse("the graph was lent for reading only");
+  if (is_read_only()) throw usage_error("the graph was lent for reading only");
   ++state_.edit_count;
   forget_summaries();
 }
@@ -158,7 +155,8 @@ void Graph::require(Condition condition) {
   begin_edit();
   const auto& [left, relation, right, reason, guard] = condition;
   const bool is_equality = relation == GRAFT_RELATION_EQUAL;
-  if (!is_equality && relation != GRAFT_RELATION_AT_MOST) throw misuse(relation, " is no relation");
+  if (!is_equality && relation != GRAFT_RELATION_AT_MOST)
+    throw usage_error(relation, " is no relation");
   if (guard == 0 || (is_equality ? left == right : extents().never_exceeds(left, right))) return;
   if (extents().bounds(guard).min > 0 && (extents().always_exceeds(left, right) ||
                                           (is_equality && extents().always_exceeds(right, left)))) {
@@ -224,7 +222,8 @@ void Graph::clear_outputs() {
 
 void Graph::remove_input(graft_value id) {
   begin_edit();
-  if (!value(id).is_input || value(id).is_used()) throw misuse("value ", id, " is no idle input");
+  if (!value(id).is_input || value(id).is_used())
+    throw usage_error("value ", id, " is no idle input");
   state_.input_names.erase(value(id).name);
   std::erase(state_.inputs, id);
   state_.values[id] = {.is_removed = true};
@@ -239,7 +238,7 @@ graft_value Graph::add_constant(Type type, Constant elements) {
 
 void Graph::bind_input(graft_value id, Constant elements) {
   begin_edit();
-  if (!value(id).is_input) throw misuse("value ", id, " is no input");
+  if (!value(id).is_input) throw usage_error("value ", id, " is no input");
   ValueData& input = state_.values[id];
   input.constant = checked_elements(input.type, std::move(elements));
   input.is_input = false;
@@ -338,7 +337,7 @@ void Graph::replace(graft_value old_value, graft_value new_value) {
 void Graph::set_input(graft_node id, uint32_t index, graft_value new_value) {
   begin_edit();
   const NodeData& data = live_node(id);
-  if (index >= data.inputs.size()) throw misuse(label(id), " has no input ", index);
+  if (index >= data.inputs.size()) throw usage_error(label(id), " has no input ", index);
   check_same_type(data.inputs[index], new_value);
   unlink(id, index);
   link(id, index, new_value);
@@ -347,7 +346,7 @@ void Graph::set_input(graft_node id, uint32_t index, graft_value new_value) {
 void Graph::discard(graft_node id) {
   begin_edit();
   live_node(id);
-  if (!is_unused(id)) throw misuse(label(id), " cannot be discarded, as its result is used");
+  if (!is_unused(id)) throw usage_error(label(id), " cannot be discarded, as its result is used");
   remove_if_unused(id);
 }
 

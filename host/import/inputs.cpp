@@ -29,10 +29,14 @@ Error mismatch(const Given& given, const Parts&... parts) {
   return {given.dtype ? GRAFT_INVALID_INPUT : GRAFT_INVALID_USAGE, concat(parts...)};
 }
 
-Names input_and_dimension_names(const std::vector<DeclaredInput>& declared) {
-  Names names;
-  names.reserve(declared.size());
-  for (const DeclaredInput& input : declared) names.push_back(input.name);
+Names input_names(const std::vector<DeclaredInput>& declared) {
+  Names names(declared.size());
+  std::ranges::transform(declared, names.begin(), &DeclaredInput::name);
+  return names;
+}
+
+// Adds those that are not among `names` yet.
+Names with_dimension_names(Names names, const std::vector<DeclaredInput>& declared) {
   for (const DeclaredInput& input : declared) {
     for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
       const std::string name = input.dimension_name(axis);
@@ -45,14 +49,11 @@ Names input_and_dimension_names(const std::vector<DeclaredInput>& declared) {
 class Settler {
  public:
   Settler(const std::vector<DeclaredInput>& declared, const Request& request)
-      : declared_(declared), is_cut_(!request.output_names.empty()), given_(declared.size()) {
-    for (size_t i = 0; i < declared.size(); ++i) {
-      index_of_.emplace(declared[i].name, i);
-      for (size_t axis = 0; axis < declared[i].dim_names.size(); ++axis) {
-        const std::string name = declared[i].dimension_name(axis);
-        if (!name.empty() && !contains(dim_names_, name)) dim_names_.push_back(name);
-      }
-    }
+      : declared_(declared),
+        is_cut_(!request.output_names.empty()),
+        given_(declared.size()),
+        dim_names_(with_dimension_names({}, declared)) {
+    for (size_t i = 0; i < declared.size(); ++i) index_of_.emplace(declared[i].name, i);
     for (const auto& [name, range] : request.dimensions) {
       if (contains(dim_names_, name)) {
         result_.open[name] = range.value_or(default_range(name));
@@ -114,7 +115,7 @@ class Settler {
       while (next < declared_.size() && (is_taken[next] || declared_[next].has_default)) ++next;
       if (next == declared_.size()) {
         throw usage_error("more inputs are given than the model takes",
-                          declared_.empty() ? "" : ": ", join(input_names()));
+                          declared_.empty() ? "" : ": ", join(input_names(declared_)));
       }
       accept(next++, given);
     }
@@ -128,7 +129,7 @@ class Settler {
     }
     // The cut may have removed the input.
     if (is_cut_) return;
-    if (given.dtype) throw usage_error(unknown_name("input", given.name, input_names()));
+    if (given.dtype) throw usage_error(unknown_name("input", given.name, input_names(declared_)));
     throw unknown_name_error(declared_, given.name);
   }
 
@@ -191,12 +192,6 @@ class Settler {
                       open.size() > 1 ? "s " : " ", join(open), open.size() > 1 ? " have" : " has",
                       " no value; give the input, or a shape such as --shape ", input.name, '=',
                       join(suggestion, "x"), ", or keep dimensions open with --dim");
-  }
-
-  Names input_names() const {
-    Names names;
-    for (const DeclaredInput& input : declared_) names.push_back(input.name);
-    return names;
   }
 
   const std::vector<DeclaredInput>& declared_;
@@ -267,7 +262,7 @@ SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Re
 }
 
 Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& request) {
-  const Names known = input_and_dimension_names(declared);
+  const Names known = with_dimension_names(input_names(declared), declared);
   Names unknown;
   for (const auto* all : {&request.shapes, &request.examples}) {
     for (const Given& given : *all) {
@@ -281,7 +276,7 @@ Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& r
 }
 
 Error unknown_name_error(const std::vector<DeclaredInput>& declared, const std::string& name) {
-  const Names known = input_and_dimension_names(declared);
+  const Names known = with_dimension_names(input_names(declared), declared);
   const char* kind = known.size() > declared.size() ? "input or dimension" : "input";
   return usage_error(unknown_name(kind, name, known));
 }

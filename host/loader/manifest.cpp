@@ -1,7 +1,6 @@
 #include "loader/manifest.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include "context/settings.hpp"
@@ -17,10 +16,7 @@ constexpr int64_t kTargetFormatVersion = 1;
 std::string read_name(const JsonObject& fields, std::string_view key,
                       std::optional<std::string> fallback = {}) {
   std::string name = fields.text(key, std::move(fallback));
-  const auto is_allowed = [](unsigned char letter) {
-    return std::isalnum(letter) || letter == '-' || letter == '_' || letter == '.';
-  };
-  if (name.empty() || !std::ranges::all_of(name, is_allowed))
+  if (!is_plain_name(name))
     throw invalid_input("'", name, "' is no valid ", key,
                         ": use letters, digits, '-', '_' and '.'");
   return name;

@@ -1,15 +1,21 @@
 // JSON as people write it, with errors that name the field. All are `invalid_input`.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <variant>
 
-#include "support/config_value.hpp"
 #include "support/text.hpp"
 
 namespace graft::host {
 
 using Json = nlohmann::ordered_json;
+
+// The value of a setting is one of JSON's scalars.
+using ConfigValue = std::variant<bool, int64_t, double, std::string>;
+using ConfigValues = std::map<std::string, ConfigValue, std::less<>>;
 
 // Only json.cpp and the writers include the library's large header.
 class JsonObject {

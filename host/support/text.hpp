@@ -33,6 +33,9 @@ std::string join(const Names& names, std::string_view separator = ", ");
 Names split(std::string_view text, char separator);
 bool contains(const Names& names, std::string_view name);
 
+// Not empty, and only of letters, digits, '-', '_' and '.'.
+bool is_plain_name(std::string_view text);
+
 // "1 node", "2 nodes".
 std::string counted(size_t count, std::string_view noun);
 
