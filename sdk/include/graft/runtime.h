@@ -1,5 +1,6 @@
 /* A runtime is the running half of a backend. It lives in a library apart from its codegen where
- * that keeps a compiler out of deployments. */
+ * that keeps a compiler out of deployments. Any thread may call any function, and each states what
+ * may overlap it. */
 #ifndef GRAFT_RUNTIME_H
 #define GRAFT_RUNTIME_H
 
@@ -52,7 +53,8 @@ struct graft_run {
 
   const graft_threads* threads;
 
-  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`. */
+  /* NULL unless the caller wants a profile. Call it in order, from `run` or `conclude`.
+   * Threads: only the one that made that call. */
   void (*record_kernel)(const graft_run* run, const graft_kernel_event* event);
 };
 
@@ -62,37 +64,47 @@ typedef struct graft_runtime {
 
   /* Optional. Fails unless the runtime can work on this machine, with a message that says what is
    * missing, such as a vendor's library. A compile that is meant to run here then passes over the
-   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`, and
-   * from several threads at once. The device is as in a payload. */
+   * backend, unless the code is GRAFT_INVALID_USAGE. Also called before a model's first `load`. The
+   * device is as in a payload.
+   * Threads: several at once, and beside any other function. */
   graft_code (*probe)(void* data, const graft_call* call, const graft_device* device,
                       void* device_instance);
 
   /* Makes a partition, which is immutable from then on: all runs share it, from any thread.
    * GRAFT_UNSUPPORTED if this runtime or machine cannot run the payload, GRAFT_INVALID_INPUT if it
-   * is damaged. `unload` follows the destruction of all its states, and the host finishes the
-   * device's work before either. */
+   * is damaged.
+   * Threads: several at once, and beside any call on another partition. */
   graft_code (*load)(void* data, const graft_call* call, const graft_payload* payload,
                      void** partition);
+
+  /* Follows the destruction of all its states. The host finishes the device's work before either.
+   * Threads: alone on its partition, but beside any call on another. */
   void (*unload)(void* partition);
 
   /* Optional. A state holds what one run writes, such as an arena. The host makes one for each
-   * concurrent run, possibly several at once, and reuses them, also after a failed run. */
+   * concurrent run, and reuses them, also after a failed run.
+   * Threads: several at once on one partition, and beside its runs. */
   graft_code (*create_state)(void* partition, const graft_call* call, void** state);
+
+  /* Threads: alone on its state, but beside any call with another. */
   void (*destroy_state)(void* state);
 
   /* On a device it may only enqueue. The tensors' memory and the state then stay this run's until
    * the device has finished, but `run` itself, with its arrays and shapes, lasts only for the call.
-   * GRAFT_INVALID_INPUT for an index that is out of range, from
-   * here or from `conclude`. */
+   * GRAFT_INVALID_INPUT for an index that is out of range, from here or from `conclude`.
+   * Threads: several at once on one partition, each with a state of its own or with none. A state's
+   * next run may come from another thread. */
   graft_code (*run)(void* partition, void* state, const graft_call* call, const graft_run* run);
 
   /* Optional. Follows `run`, with the same arguments, once the device has finished what that
    * enqueued. It reports what the work has found and how long it took, so that `run` never has to
-   * wait. It enqueues nothing, and may be left out when the inference fails. */
+   * wait. It enqueues nothing, and may be left out when the inference fails.
+   * Threads: the one that called that `run`, and beside other runs as that is. */
   graft_code (*conclude)(void* partition, void* state, const graft_call* call,
                          const graft_run* run);
 
-  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles. */
+  /* Optional. Measures the most fp32 GFLOP/s that the hardware reaches, for profiles.
+   * Threads: several at once on one partition, and beside its runs. */
   graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
                              double* gflops);
 } graft_runtime;
