@@ -71,11 +71,8 @@ add_library(graft_host STATIC
   tuning/cache_sweep.cpp
   tuning/confirmation.cpp
   tuning/job.cpp
-  tuning/rounds.cpp
   tuning/runner.cpp
   tuning/search.cpp
-  tuning/standings.cpp
-  tuning/transfer.cpp
   tuning/tuner.cpp
   tuning/workload.cpp
   verification/constant_guard.cpp

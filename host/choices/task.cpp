@@ -1,7 +1,5 @@
 #include "choices/task.hpp"
 
-#include <cmath>
-#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -168,31 +166,6 @@ std::optional<Configuration> Space::parse(std::string_view text) const try {
   return config;
 } catch (const Error&) {
   return std::nullopt;
-}
-
-std::optional<Configuration> Space::nearest_to(const Space& other,
-                                               const Configuration& config) const {
-  if (!std::ranges::equal(stored_, other.stored_, {}, &Stored::name, &Stored::name))
-    return std::nullopt;
-  Configuration nearest;
-  for (size_t i = 0; i < knob_count; ++i) {
-    const auto distance = [&](uint32_t index) -> double {
-      if (stored_[i].numbers.empty() || other.stored_[i].numbers.empty())
-        return value_text(i, index) == other.value_text(i, config[i]) ? 0 : 1;
-      return std::abs(static_cast<double>(stored_[i].numbers[index]) -
-                      static_cast<double>(other.stored_[i].numbers[config[i]]));
-    };
-    nearest.push_back(std::ranges::min(std::views::iota(0U, knobs_[i].value_count), {}, distance));
-  }
-  return is_valid(nearest) ? std::optional(nearest) : std::nullopt;
-}
-
-std::optional<Configuration> Space::same_as(const Space& other, const Configuration& config) const {
-  std::optional<Configuration> nearest = nearest_to(other, config);
-  for (size_t i = 0; nearest && i < knob_count; ++i) {
-    if (value_text(i, (*nearest)[i]) != other.value_text(i, config[i])) return std::nullopt;
-  }
-  return nearest;
 }
 
 TaskDesk::TaskDesk(Chooser& chooser, const Extension& codegen, std::string fingerprint,

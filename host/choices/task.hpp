@@ -28,11 +28,6 @@ class Space : public graft_space {
   std::string to_text(const Configuration& config) const;
   // Nothing unless the text names just these knobs, with values that are valid.
   std::optional<Configuration> parse(std::string_view text) const;
-  // Nothing unless this space has the same knobs, with those values.
-  std::optional<Configuration> same_as(const Space& other, const Configuration& config) const;
-  // Each knob with the value that it has in the other space, or the nearest number. Nothing unless
-  // the two have the same knobs, and that is valid.
-  std::optional<Configuration> nearest_to(const Space& other, const Configuration& config) const;
 
  private:
   struct Stored {

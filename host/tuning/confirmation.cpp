@@ -69,7 +69,6 @@ void Tuner::confirm() {
   for (auto& [study, configs] : contenders)
     configs.resize(std::min(configs.size(), kContendersInModel));
   narrow_in_model(contenders);
-  hold_rounds(contenders);
   show_progress("confirming");
   if (!contenders.empty() && is_model_faster(contenders)) {
     for (const auto& [study, configs] : contenders) study->winner = configs.front();
@@ -115,9 +114,16 @@ void Tuner::narrow_in_model(Contenders& contenders) {
     if (study->is_timed_in_model()) ranks = std::max(ranks, configs.size());
   }
   if (ranks == 0) return;
+  Parts models{incumbent_model_};
+  for (size_t rank = 0; rank < ranks; ++rank) {
+    show_progress("confirming");
+    models.push_back(model_with(contenders, rank));
+  }
+  constexpr std::string_view kSubject = "comparing the finalists in the model";
   const std::optional<Timings> timings =
-      compare_in_model(incumbent_model_, contenders, ranks, kModelTurns);
+      measure(job_for_model(std::move(models), kModelTurns, true), studies_.front(), kSubject);
   if (!timings) return contenders.clear();
+  for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
 
   for (auto& [study, configs] : contenders) {
     if (!study->is_timed_in_model()) continue;

@@ -1,7 +1,7 @@
 // The tuner's search: it spends the budget on the tasks in which the model's time goes.
 #include <limits>
 
-#include "tuning/transfer.hpp"
+#include "tuning/tuner.hpp"
 
 namespace graft::host {
 namespace {
@@ -12,10 +12,6 @@ constexpr size_t kLeastBatch = 4;
 constexpr size_t kMostOutstanding = 16;
 // A strategy that proposes this many known or invalid configurations in a row has nothing new.
 constexpr int kMostRepeats = 1000;
-// Of the time, for the rounds in the whole model. With fewer trials for each task than this, more
-// of those gain more.
-constexpr double kShareOfRounds = 0.5;
-constexpr uint64_t kTrialsBeforeRounds = 40;
 
 // Time for each trial so far, so that a task's trials grow in proportion to its time.
 double priority_of(const Study& study) {
@@ -37,11 +33,7 @@ void Tuner::search() {
   search_start_ = seconds_spent();
   for (Study& study : studies_) read_records(study);
   show_progress("searching");
-  search_while([&] { return has_time_to_search(); });
-}
-
-void Tuner::search_while(const std::function<bool()>& has_time) {
-  while ((options_.trials == 0 || proposed_ < options_.trials) && has_time()) {
+  while ((options_.trials == 0 || proposed_ < options_.trials) && has_time_to_search()) {
     throw_if_requested(compilation_.cancellation);
     Study* study = runner_.outstanding() < kMostOutstanding ? pick() : nullptr;
     if (study) {
@@ -60,11 +52,7 @@ void Tuner::search_while(const std::function<bool()>& has_time) {
 
 bool Tuner::has_time_to_search() const {
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const bool has_rounds = summary_.trials >= kTrialsBeforeRounds * studies_.size() &&
-                          std::ranges::any_of(studies_, &Study::is_timed_in_model);
-  const double wanted =
-      seconds_to_confirm(true) + (has_rounds ? kShareOfRounds * options_.seconds : 0);
-  const double reserve = std::min(wanted, (options_.seconds - search_start_) / 2);
+  const double reserve = std::min(seconds_to_confirm(true), (options_.seconds - search_start_) / 2);
   return seconds_spent() + std::max(0.0, reserve) < options_.seconds;
 }
 
@@ -98,23 +86,19 @@ void Tuner::read_records(Study& study) {
 std::vector<Configuration> Tuner::propose(Study& study, size_t most) {
   read_records(study);
   std::vector<Configuration> batch;
-  for (const Configuration& given : starting_points(study, studies_)) {
+  for (const Configuration& given : {study.task.incumbent, study.task.space->defaults()}) {
     if (batch.size() < most && !study.results.contains(given) && study.pending.insert(given).second)
       batch.push_back(given);
   }
-  if (study.is_borrowing) borrow_results(study, studies_);
-  // Until those from other tasks are measured, the strategy would start from the default again.
-  const bool is_catching_up = study.results.empty() && batch.size() > 1;
   try {
-    if (!is_catching_up) ask_strategy(study, most, batch);
+    ask_strategy(study, most, batch);
     compilation_.policy.succeeded(strategy_.plugin_name());
   } catch (const Error& error) {
-    study.is_done = study.has_failed_strategy = true;
+    study.is_done = true;
     report(strategy_, strategy_.blame(error),
            concat("the task '", study.task.name, "' keeps its best so far"));
   }
   if (study.is_done) study.strategy.reset();
-  if (study.is_done && !study.borrowed.empty()) study.restart_search();
   proposed_ += batch.size();
   return batch;
 }

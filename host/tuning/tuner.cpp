@@ -27,17 +27,11 @@ const Extension& codegen_of(const PassContext& context, const Task& task) {
 
 }  // namespace
 
-Times Study::times() const {
-  Times times;
-  for (const auto& [config, result] : results) {
-    if (result.code == GRAFT_OK) times.emplace(config, result.milliseconds);
-  }
-  return times;
-}
-
 std::vector<Configuration> Study::ranking() const {
   std::set<std::pair<double, Configuration>> by_time;
-  for (const auto& [config, time] : times()) by_time.emplace(time, config);
+  for (const auto& [config, result] : results) {
+    if (result.code == GRAFT_OK) by_time.emplace(result.milliseconds, config);
+  }
   std::vector<Configuration> configs;
   configs.reserve(by_time.size());
   for (const auto& [time, config] : by_time) configs.push_back(config);
@@ -62,21 +56,6 @@ double Study::share() const {
   if (model_ms == 0) return best_time() * static_cast<double>(task.count);
   const double incumbent = time_of(task.incumbent);
   return incumbent > 0 ? model_ms * best_time() / incumbent : model_ms;
-}
-
-void Study::restart_search() {
-  if (has_failed_strategy) return;
-  strategy.reset();
-  borrowed.clear();
-  is_borrowing = is_done = false;
-  untold.assign(results.begin(), results.end());
-  // The leader is put ahead of those that have only been fast alone.
-  constexpr double kHeadStart = 0.97;
-  const double leaders_time = kHeadStart * best_time();
-  for (auto& [config, result] : untold) {
-    const std::optional<double> share = standings ? standings->share_of(config) : std::nullopt;
-    if (share && result.code == GRAFT_OK) result.milliseconds = *share * leaders_time;
-  }
 }
 
 Tuner::Tuner(const Optimized& optimized, const graft_tune_options& options, Database& database,
@@ -210,22 +189,6 @@ std::optional<Timings> Tuner::measure(const Job& job, const Study& blamed,
     if (outcome.timings[0].code == GRAFT_OK) return std::move(outcome.timings);
   }
   return std::nullopt;
-}
-
-// The defender's timing comes first, and then that of each rank.
-std::optional<Timings> Tuner::compare_in_model(Constant defender, const Contenders& contenders,
-                                               size_t ranks, uint64_t turns) {
-  Parts models{std::move(defender)};
-  for (size_t rank = 0; rank < ranks; ++rank) {
-    show_progress("confirming");
-    models.push_back(model_with(contenders, rank));
-  }
-  constexpr std::string_view kSubject = "comparing the finalists in the model";
-  std::optional<Timings> timings =
-      measure(job_for_model(std::move(models), turns, true), studies_.front(), kSubject);
-  if (!timings) return std::nullopt;
-  for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
-  return timings;
 }
 
 void Tuner::add_trial(Study& study, const Configuration& config, const Timing& timing) {

@@ -1,5 +1,5 @@
-// A tuning run: it profiles the model, searches (search.cpp), confirms the winners
-// (confirmation.cpp), and spends what time is left on rounds in the whole model (rounds.cpp).
+// A tuning run: it profiles the model, searches (search.cpp) and confirms the winners
+// (confirmation.cpp).
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,6 @@
 #include "graft/embed/tune.h"
 #include "pipeline/compilation.hpp"
 #include "tuning/builders.hpp"
-#include "tuning/standings.hpp"
 #include "tuning/strategy.hpp"
 #include "tuning/workload.hpp"
 
@@ -29,7 +28,6 @@ struct Study {
   std::map<Configuration, Result> results;  // Those of earlier runs too.
   size_t trials = 0;                        // In this run.
   double model_ms = 0;  // Of all its occurrences with the incumbent; 0: unknown.
-  std::optional<Standings> standings;
   std::optional<Configuration> winner;
 
   std::optional<Sample> sample;
@@ -37,15 +35,10 @@ struct Study {
   std::set<Configuration> pending;
   std::optional<Strategy> strategy;
   std::vector<std::pair<Configuration, Result>> untold;
-  std::set<Configuration> borrowed;  // The strategy has other tasks' results for them.
-  bool is_borrowing = true;
-  bool has_failed_strategy = false;
   bool is_waiting = false;  // For results, before the strategy can go on.
   bool is_done = false;
 
   bool is_timed_in_model() const { return model_ms > 0; }
-  // Of those that succeeded.
-  Times times() const;
   // Those that succeeded, the fastest first.
   std::vector<Configuration> ranking() const;
   // Both are 0 if unknown.
@@ -53,10 +46,6 @@ struct Study {
   double best_time() const;
   // Its part of one inference with the best knobs so far; 0 if unknown.
   double share() const;
-
-  // With a new instance of the strategy, which gets the task's own results, corrected by the
-  // standings.
-  void restart_search();
 };
 
 struct Summary {
@@ -91,8 +80,6 @@ class Tuner {
   Job job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) const;
   Constant model_with(const Contenders& contenders, size_t rank);
   std::optional<Timings> measure(const Job& job, const Study& blamed, std::string_view subject);
-  std::optional<Timings> compare_in_model(Constant defender, const Contenders& contenders,
-                                          size_t ranks, uint64_t turns);
   void add_trial(Study& study, const Configuration& config, const Timing& timing);
   void report(const Extension& culprit, const Error& error, std::string_view recovery);
   void judge(const Study& study, std::string_view subject, const Timing& timing,
@@ -102,7 +89,6 @@ class Tuner {
 
   // search.cpp
   void search();
-  void search_while(const std::function<bool()>& has_time);
   bool has_time_to_search() const;
   Study* pick();
   void read_records(Study& study);
@@ -118,10 +104,6 @@ class Tuner {
   void narrow_in_model(Contenders& contenders);
   bool is_model_faster(const Contenders& contenders);
   void store_choices();
-
-  // rounds.cpp
-  void hold_rounds(Contenders& winners);
-  bool hold_round(const Contenders& leaders);
 
   Compilation& compilation_;
   const PassContext context_;

@@ -13,5 +13,3 @@ target_compile_definitions(tuning_test PRIVATE
   GRAFT_COMMAND="$<TARGET_FILE:graft-cli>"
   NATS_SERVER="${GRAFT_NATS_SERVER}"
   OPENSSL="${GRAFT_OPENSSL}")
-
-graft_add_test(standings_test SOURCES standings_test.cpp LIBRARIES graft_host)

@@ -72,8 +72,6 @@ struct Codegen {
       const int64_t distance = std::abs(values[0] - 5) + std::abs(values[1] - 2);
       int64_t nanoseconds =
           fault == "none" ? output.element_count() * 1000 * (1 + 4 * distance) : 1;
-      if (tuning.candidate_setting() && context.get_bool("dial.flatters"))
-        nanoseconds = 100'000 - (100 * distance);
       lines += concat(std::ranges::find(inputs, node.input(0)) - inputs.begin(), ' ', nanoseconds,
                       ' ', fault, ' ', node.sources().empty() ? "-" : node.sources()[0], '\n');
     }
@@ -186,7 +184,6 @@ GRAFT_PLUGIN(R"json({
     {"key": "dial.values", "default": 8},
     {"key": "dial.faults", "default": false},
     {"key": "dial.misleads", "default": false, "help": "Faster kernels make the model slower"},
-    {"key": "dial.flatters", "default": false, "help": "Alone, slower kernels are a little faster"},
     {"key": "dial.counter", "default": ""},
     {"key": "dial.outage_from", "default": 0},
     {"key": "dial.outage_to", "default": 0},

@@ -181,11 +181,6 @@ TEST_F(Tuner, WinnersThatSlowTheWholeModelAreNotKept) {
   EXPECT_THAT(apply(), Contains(HasSubstr("knobs=[0, 0]")));
 }
 
-TEST_F(Tuner, TimeThatIsLeftFindsTheRunnerUpThatIsFastestInTheModel) {
-  tune({.strategy = "grid", .seconds = 3600}, {{"dial.flatters", "true"}, {"dial.values", "6"}});
-  EXPECT_EQ(summary()["tasks"][0]["knobs"], kFastest);
-}
-
 TEST_F(Tuner, OpenclCandidatesAreMeasuredAndApplied) {
   constexpr std::string_view kProduct =
       "graft 1 input %a: f32[8, 8] input %b: f32[8, 32] %y = matmul(%a, %b) output y = %y";
@@ -223,47 +218,6 @@ TEST_F(Tuner, AStrategyThatFailsLeavesEachTaskItsBestSoFar) {
   tune({.strategy = "unruly", .trials = 100}, {}, kTwoTasks);
   EXPECT_THAT(those_with(log, "warning: the search 'unruly' failed"), SizeIs(2));
   for (const Json& task : Json(summary()["tasks"])) EXPECT_EQ(task["knobs"], kFastest);
-}
-
-// The first instance proposes a slow configuration, and the others only listen.
-class Listener {
- public:
-  static inline const Configuration kSlow{0, 7};
-  static inline int instances = 0;
-  static inline std::vector<double> heard;
-
-  Listener(const Space& /*space*/, uint64_t /*seed*/, const Context& /*context*/) {}
-  std::vector<Configuration> propose(size_t /*most*/) {
-    if (!is_first_ || std::exchange(has_proposed_, true)) return {};
-    return {kSlow};
-  }
-  void observe(const Observation& seen) const {
-    if (!is_first_ && seen.config == kSlow) heard.push_back(seen.milliseconds);
-  }
-
- private:
-  bool is_first_ = instances++ == 0;
-  bool has_proposed_ = false;
-};
-
-TEST_F(Tuner, TasksOfOneNameLearnFromEachOthersTrialsIfTheyTakeAboutAsLong) {
-  session.register_plugin(R"({"name": "listener", "provides": [{"kind": "search"}]})",
-                          [](graft_str interface_name, graft_str name) {
-                            return find_provided({search<Listener>("listener")}, interface_name,
-                                                 name);
-                          });
-  const auto heard_beside_120 = [&](int elements) {
-    std::filesystem::remove(database);
-    Listener::instances = 0;
-    tune({.strategy = "listener", .trials = 100}, {},
-         concat("graft 1 input %a: f32[120] input %b: f32[", elements, "] ",
-                R"(%x = neg(%a) from "x" %y = neg(%b) from "y" output x = %x output y = %y)"));
-    EXPECT_THAT(knobs_in(database), SizeIs(3)) << "an estimate is no record";
-    return std::exchange(Listener::heard, {});
-  };
-  // It took 4.92 ms for 120 elements.
-  EXPECT_THAT(heard_beside_120(100), ElementsAre(testing::DoubleNear(4.1, 1e-6)));
-  EXPECT_THAT(heard_beside_120(60), IsEmpty());
 }
 
 class Contexts : public Tuner {

@@ -32,9 +32,9 @@ typedef struct graft_search {
   graft_code (*propose)(void* instance, const graft_call* call, uint64_t most, uint32_t* configs,
                         uint64_t* count);
 
-  /* Results come in any order, and also for what it never proposed: the default, the records of
-   * earlier runs and of other tuners, and estimates from similar tasks. A proposal that is invalid
-   * or known is answered too, so a configuration may be observed more than once. */
+  /* Results come in any order, and also for what it never proposed: the default, and the records of
+   * earlier runs and of other tuners. A proposal that is invalid or known is answered too, so a
+   * configuration may be observed more than once. */
   graft_code (*observe)(void* instance, const graft_call* call,
                         const graft_observation* const* observations, uint64_t count);
 } graft_search;
