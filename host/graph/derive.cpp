@@ -92,15 +92,10 @@ std::shared_ptr<const Operation> bind_attributes(const Operation& operation, Ext
   return std::make_shared<const Operation>(operation.schema(), attributes, 0, operation.bodies());
 }
 
-// The nodes that `values` need, from the one with the handle `first` on.
-std::vector<graft_node> younger_nodes_behind(const Graph& graph,
-                                             std::span<const graft_value> values,
-                                             graft_node first) {
+std::vector<graft_node> nodes_needed_for(const Graph& graph, std::span<const graft_value> values) {
   std::vector<graft_node> roots;
   for (const graft_value id : values) roots.push_back(graph.value(id).producer);
-  std::vector<graft_node> nodes = nodes_behind(graph, roots);
-  std::erase_if(nodes, [&](graft_node id) { return id < first; });
-  return nodes;
+  return nodes_behind(graph, roots);
 }
 
 }  // namespace
@@ -128,18 +123,11 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes, bool con
 }
 
 Subgraph extract_cone(const Graph& graph, std::span<const graft_value> values) {
-  std::vector<graft_node> roots;
-  std::vector<graft_value> inputs;
-  for (const graft_value id : values) {
-    roots.push_back(graph.value(id).producer);
-    if (graph.value(id).is_input) inputs.push_back(id);
-  }
-  const std::vector<graft_node> nodes = nodes_behind(graph, roots);
-  for (const graft_node id : nodes) {
-    for (const graft_value input : graph.node(id).inputs) {
-      if (graph.value(input).is_input) inputs.push_back(input);
-    }
-  }
+  const std::vector<graft_node> nodes = nodes_needed_for(graph, values);
+  std::vector<graft_value> inputs(values.begin(), values.end());
+  for (const graft_node id : nodes)
+    inputs.insert(inputs.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
+  std::erase_if(inputs, [&](graft_value id) { return !graph.value(id).is_input; });
   std::ranges::sort(inputs);  // Into the graph's order.
   inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
   return assemble(graph, std::move(inputs), nodes, {values.begin(), values.end()});
@@ -151,7 +139,8 @@ Subgraph extract_body(const Graph& graph, const Mark& since,
   const auto measures = std::span(graph.measures()).subspan(since.measures);
   std::vector<graft_value> needed(results.begin(), results.end());
   for (const Measure& measure : measures) needed.push_back(measure.value);
-  const std::vector<graft_node> nodes = younger_nodes_behind(graph, needed, since.node);
+  std::vector<graft_node> nodes = nodes_needed_for(graph, needed);
+  std::erase_if(nodes, [&](graft_node id) { return id < since.node; });
   for (const graft_node id : nodes)
     needed.insert(needed.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
 

@@ -405,17 +405,12 @@ void Executor::run(const graft_run_options& options) {
     if (!idle_frames_.empty()) taken.splice(taken.end(), idle_frames_, idle_frames_.begin());
   }
   if (taken.empty()) taken.emplace_back(*this);
-  const auto give_back = [&] {
+  const auto give_back = [this](std::list<Frame>* frames) {
     const std::lock_guard lock(mutex_);
-    idle_frames_.splice(idle_frames_.begin(), taken);
+    idle_frames_.splice(idle_frames_.begin(), *frames);
   };
-  try {
-    taken.front().run(options);
-  } catch (...) {
-    give_back();
-    throw;
-  }
-  give_back();
+  const std::unique_ptr<std::list<Frame>, decltype(give_back)> loan(&taken, give_back);
+  taken.front().run(options);
 }
 
 void Executor::check_arguments(const graft_run_options& options) const {

@@ -21,8 +21,22 @@ class Constant {
       : owner_(std::move(owner)), bytes_(bytes) {}
 
   // Zeroed memory aligned to GRAFT_ALIGNMENT. Fill in `*elements` before anyone reads it.
-  static Constant allocate(size_t size, std::byte** elements);
-  static Constant copy_of(std::span<const std::byte> bytes);
+  static Constant allocate(size_t size, std::byte** elements) {
+    // calloc leaves a large block's pages untouched, which an aligned allocation and memset do not.
+    size_t space = size + GRAFT_ALIGNMENT;
+    void* start = std::calloc(space, 1);
+    if (start == nullptr) throw std::bad_alloc();
+    std::shared_ptr<const void> owner(start, [](void* block) { std::free(block); });
+    *elements = static_cast<std::byte*>(std::align(GRAFT_ALIGNMENT, size, start, space));
+    return {std::move(owner), {*elements, size}};
+  }
+
+  static Constant copy_of(std::span<const std::byte> bytes) {
+    std::byte* elements = nullptr;
+    Constant copy = allocate(bytes.size(), &elements);
+    std::ranges::copy(bytes, elements);
+    return copy;
+  }
 
   std::span<const std::byte> bytes() const { return bytes_; }
   const std::shared_ptr<const void>& owner() const { return owner_; }
@@ -31,22 +45,5 @@ class Constant {
   std::shared_ptr<const void> owner_;
   std::span<const std::byte> bytes_;
 };
-
-inline Constant Constant::allocate(size_t size, std::byte** elements) {
-  // calloc leaves a large block's pages untouched, which an aligned allocation and memset do not.
-  size_t space = size + GRAFT_ALIGNMENT;
-  void* start = std::calloc(space, 1);
-  if (start == nullptr) throw std::bad_alloc();
-  std::shared_ptr<const void> owner(start, [](void* block) { std::free(block); });
-  *elements = static_cast<std::byte*>(std::align(GRAFT_ALIGNMENT, size, start, space));
-  return {std::move(owner), {*elements, size}};
-}
-
-inline Constant Constant::copy_of(std::span<const std::byte> bytes) {
-  std::byte* elements = nullptr;
-  Constant copy = allocate(bytes.size(), &elements);
-  std::ranges::copy(bytes, elements);
-  return copy;
-}
 
 }  // namespace graft::host

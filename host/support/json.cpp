@@ -51,10 +51,12 @@ int64_t to_integer(std::string_view key, const Json* value) {
   throw wrong_type(key, "an integer", value);
 }
 
-const Json& elements_of(std::string_view key, const Json* value) {
-  static const Json kNone = Json::array();
+template <class Read>
+auto list_of(std::string_view key, const Json* value, const Read& read) {
   if (value && !value->is_array()) throw wrong_type(key, "a list", value);
-  return value ? *value : kNone;
+  std::vector<decltype(read(*value))> list;
+  for (size_t i = 0; value && i < value->size(); ++i) list.push_back(read((*value)[i]));
+  return list;
 }
 
 }  // namespace
@@ -124,37 +126,28 @@ ConfigValue JsonObject::scalar(std::string_view key) const {
 }
 
 Names JsonObject::texts(std::string_view key) const {
-  Names texts;
-  for (const Json& element : elements_of(key, find(key))) {
+  return list_of(key, find(key), [&](const Json& element) {
     if (!element.is_string()) throw wrong_type(key, "a list of strings", &element);
-    texts.push_back(element.get<std::string>());
-  }
-  return texts;
+    return element.get<std::string>();
+  });
 }
 
 std::vector<int64_t> JsonObject::integers(std::string_view key) const {
-  std::vector<int64_t> integers;
-  for (const Json& element : elements_of(key, find(key)))
-    integers.push_back(to_integer(key, &element));
-  return integers;
+  return list_of(key, find(key), [&](const Json& element) { return to_integer(key, &element); });
 }
 
 std::vector<double> JsonObject::numbers(std::string_view key) const {
-  std::vector<double> numbers;
-  for (const Json& element : elements_of(key, find(key))) {
+  return list_of(key, find(key), [&](const Json& element) {
     if (!element.is_number()) throw wrong_type(key, "a list of numbers", &element);
-    numbers.push_back(element.get<double>());
-  }
-  return numbers;
+    return element.get<double>();
+  });
 }
 
 std::vector<JsonObject> JsonObject::objects(std::string_view key) const {
-  std::vector<JsonObject> objects;
-  for (const Json& element : elements_of(key, find(key))) {
+  return list_of(key, find(key), [&](const Json& element) {
     if (!element.is_object()) throw wrong_type(key, "a list of objects", &element);
-    objects.push_back(JsonObject({value_, &element}));
-  }
-  return objects;
+    return JsonObject({value_, &element});
+  });
 }
 
 JsonObject JsonObject::object(std::string_view key) const {

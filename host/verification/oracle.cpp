@@ -4,6 +4,7 @@
 #include <set>
 
 #include "partition/partitioner.hpp"
+#include "runtime/tensors.hpp"
 #include "verification/trial.hpp"
 
 namespace graft::host {
@@ -26,12 +27,9 @@ HostTensors make_up_inputs(const Compilation& compilation, const Graph& graph, i
   ExtentTable& extents = graph.extents();
   const auto example_of = [&](graft_value input) -> const HostTensor* {
     const auto found = compilation.examples.find(graph.value(input).name);
-    const auto fits = [](graft_extent given, graft_extent own) { return own < 0 || own == given; };
-    const Type& type = graph.type(input);
-    return found != compilation.examples.end() && found->second.type.dtype == type.dtype &&
-                   std::ranges::equal(found->second.type.shape, type.shape, fits)
-               ? &found->second
-               : nullptr;
+    if (found == compilation.examples.end()) return nullptr;
+    const auto& [type, elements] = found->second;
+    return fits_type(view_of(type, elements), graph.type(input)) ? &found->second : nullptr;
   };
   SymbolValues values;
   for (const graft_value input : graph.inputs()) {
