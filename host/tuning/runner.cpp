@@ -67,7 +67,8 @@ Runner::Runner(const PassContext& context, const Extension& extension,
     runner.fail(job, runner.extension_.blame(
                          {is_failure ? code : GRAFT_INTERNAL, std::string(view(message))}));
   };
-  call(context_, extension_, cancellation_, table_.create, table_.data, &bench_, this, &instance_);
+  call(context_, extension_, cancellation_, table_.create, table_.data, &bench_,
+       static_cast<graft_outcomes*>(this), &instance_);
 }
 
 void Runner::submit(Job job, Receiver receiver) {
