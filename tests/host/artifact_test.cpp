@@ -23,7 +23,7 @@ class Artifact : public HostTest {
   Artifact() { compile(kScaling).save(path); }
 
   std::string refusal_of(const std::string& content) {
-    return failure_of([&] { session.open_memory(content); });
+    return failure_of([&] { session.load_memory(content); });
   }
   static void expect_scaling(const embed::Model& model) {
     EXPECT_THAT(run_model(model, {f32({2}, {1, 2})}),
@@ -36,7 +36,7 @@ class Artifact : public HostTest {
 TEST_F(Artifact, RunsFromAFileOrFromMemoryThatIsGone) {
   expect_scaling(session.open(path).compile());
   const embed::Model model =
-      session.open_memory(std::string_view(" " + read_file(path)).substr(1)).compile();
+      session.load_memory(std::string_view(" " + read_file(path)).substr(1)).compile();
   expect_scaling(model);
   EXPECT_EQ(model.outputs()[1].name, "w");
 }
@@ -218,7 +218,7 @@ TEST_F(Cache, ReplacesDamagedEntries) {
 TEST_F(Cache, OnlyCostsTimeWhenItCannotBeWritten) {
   folder.write("cache", "a file where the folder should be");
   EXPECT_FALSE(hits(kNegation));
-  EXPECT_THAT(warnings, ElementsAre(HasSubstr("is not cached")));
+  EXPECT_THAT(stages, Contains(AllOf(HasSubstr("the cache is not used"), HasSubstr("cannot make"))));
 }
 
 TEST_F(Cache, StaysWithinItsLimitByDroppingTheLeastRecentlyUsed) {
@@ -241,7 +241,7 @@ TEST_F(Cache, ServesConcurrentCompilesOfOneModel) {
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&] {
       for (int round = 0; round < 10; ++round)
-        expect_negation({{"cache", "true"}, {"error.limit", concat(round + 1)}});
+        expect_negation({{"cache", "true"}, {"cache.from_memory", "true"}, {"error.limit", concat(round + 1)}});
     });
   }
   threads.clear();
