@@ -33,5 +33,5 @@ graft_add_saboteurs(pass [=[[{"kind": "pass"}]]=] ${shared} ties-a-knot)
 graft_add_saboteurs(pass [=[[{"kind": "pass", "tolerance": 0.01}]]=] is-lossy)
 graft_add_saboteurs(backend [=[[{"kind": "codegen"}, {"kind": "runtime"}]]=] ${shared}
   overclaims overclaims-and-fails segfaults-in-run hangs-in-run needs-its-process
-  shares-its-scratch writes-its-input)
+  shares-its-scratch writes-its-input forgets-to-finish)
 graft_add_saboteurs(search [=[[{"kind": "search"}]]=] is-sound leaves-the-space dies-of-errors)

@@ -80,7 +80,12 @@ struct Codegen {
       sources.push_back(std::ranges::find(inputs, value) - inputs.begin());
     }
     payload.add_array("sources", sources);
-    payload.add_array("process", Dims{getpid()});
+    if (!payload.may_defer()) payload.add_array("process", Dims{getpid()});
+  }
+
+  static void graft_finish(std::span<PayloadBuilder> /*payloads*/, PayloadBuilder& shared,
+                           const Context& /*context*/) {
+    if (!has("forgets-to-finish")) shared.add_array("process", Dims{getpid()});
   }
 };
 
@@ -89,7 +94,7 @@ class Partition {
   Partition(const Payload& payload, const Context& /*context*/)
       : sources_(payload.array<int64_t>("sources")) {
     // As a pointer in the payload would.
-    if (has("needs-its-process") && payload.array<int64_t>("process")[0] != getpid()) segfault();
+    if (payload.array<int64_t>("process")[0] != getpid() && has("needs-its-process")) segfault();
   }
 
   void run(const Run& run, const Context& /*context*/) const {

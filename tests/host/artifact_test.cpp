@@ -218,7 +218,8 @@ TEST_F(Cache, ReplacesDamagedEntries) {
 TEST_F(Cache, OnlyCostsTimeWhenItCannotBeWritten) {
   folder.write("cache", "a file where the folder should be");
   EXPECT_FALSE(hits(kNegation));
-  EXPECT_THAT(stages, Contains(AllOf(HasSubstr("the cache is not used"), HasSubstr("cannot make"))));
+  EXPECT_THAT(stages,
+              Contains(AllOf(HasSubstr("the cache is not used"), HasSubstr("cannot make"))));
 }
 
 TEST_F(Cache, StaysWithinItsLimitByDroppingTheLeastRecentlyUsed) {
@@ -241,7 +242,8 @@ TEST_F(Cache, ServesConcurrentCompilesOfOneModel) {
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([&] {
       for (int round = 0; round < 10; ++round)
-        expect_negation({{"cache", "true"}, {"cache.from_memory", "true"}, {"error.limit", concat(round + 1)}});
+        expect_negation(
+            {{"cache", "true"}, {"cache.from_memory", "true"}, {"error.limit", concat(round + 1)}});
     });
   }
   threads.clear();

@@ -29,7 +29,7 @@ class PoolingCodegen {
   }
 
   void compile(const Graph& graph, PayloadBuilder& builder, const Context& /*context*/) {
-    const Value addend = graph.nodes().front().input(1);
+    const Value addend = (*graph.nodes().begin()).input(1);
     if (!addend.is_constant()) throw unsupported("the addend is no constant");
     pooling.calls.emplace_back(builder.may_defer() ? "defer" : "compile");
     builder.add_array("start", std::vector{pool_size_});
