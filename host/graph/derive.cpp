@@ -92,10 +92,11 @@ std::shared_ptr<const Operation> bind_attributes(const Operation& operation, Ext
   return std::make_shared<const Operation>(operation.schema(), attributes, 0, operation.bodies());
 }
 
-std::vector<graft_node> nodes_needed_for(const Graph& graph, std::span<const graft_value> values) {
+std::vector<graft_node> nodes_needed_for(const Graph& graph, std::span<const graft_value> values,
+                                         graft_node first) {
   std::vector<graft_node> roots;
   for (const graft_value id : values) roots.push_back(graph.value(id).producer);
-  return nodes_behind(graph, roots);
+  return nodes_behind(graph, roots, first);
 }
 
 }  // namespace
@@ -123,7 +124,7 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes, bool con
 }
 
 Subgraph extract_cone(const Graph& graph, std::span<const graft_value> values) {
-  const std::vector<graft_node> nodes = nodes_needed_for(graph, values);
+  const std::vector<graft_node> nodes = nodes_needed_for(graph, values, GRAFT_NONE);
   std::vector<graft_value> inputs(values.begin(), values.end());
   for (const graft_node id : nodes)
     inputs.insert(inputs.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
@@ -139,8 +140,7 @@ Subgraph extract_body(const Graph& graph, const Mark& since,
   const auto measures = std::span(graph.measures()).subspan(since.measures);
   std::vector<graft_value> needed(results.begin(), results.end());
   for (const Measure& measure : measures) needed.push_back(measure.value);
-  std::vector<graft_node> nodes = nodes_needed_for(graph, needed);
-  std::erase_if(nodes, [&](graft_node id) { return id < since.node; });
+  const std::vector<graft_node> nodes = nodes_needed_for(graph, needed, since.node);
   for (const graft_node id : nodes)
     needed.insert(needed.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
 

@@ -242,8 +242,10 @@ class ReadOnlyLoan {
   const Graph& graph_;
 };
 
-// The nodes that `roots` need, roots included, each after those that it reads from.
-std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_node> roots);
+// The nodes that `roots` need, roots included, each after those that it reads from. The walk ends
+// at nodes that are older than `first`.
+std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_node> roots,
+                                     graft_node first = GRAFT_NONE);
 
 // Throws `invalid_input` on a cycle, or a node whose types do not follow from its inputs.
 void verify(const Graph& graph);

@@ -27,7 +27,8 @@ void verify_booleans(const ValueData& value) {
 
 }  // namespace
 
-std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_node> roots) {
+std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_node> roots,
+                                     graft_node first) {
   struct Visit {
     graft_node node;
     size_t next_input;
@@ -37,7 +38,7 @@ std::vector<graft_node> nodes_behind(const Graph& graph, std::span<const graft_n
   // A map and no table, so that a small part of a large graph is cheap.
   std::unordered_map<graft_node, bool> is_finished(roots.size());
   const auto enter = [&](graft_node id) {
-    if (id == GRAFT_NONE) return;
+    if (id == GRAFT_NONE || id < first) return;
     const auto [state, is_new] = is_finished.try_emplace(id, false);
     if (is_new) {
       path.push_back({id, 0});

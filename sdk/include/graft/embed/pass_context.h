@@ -1,7 +1,7 @@
 /* The settings under which models are compiled. Each thread has a stack of contexts for each
  * session, and a context inherits from those below it whatever it does not set.
  *
- * docs/architecture.md lists the host's own config keys, such as "target" and "threads". Plugins
+ * docs/configuration.md lists the host's own config keys, such as "target" and "threads". Plugins
  * may read them too. */
 #ifndef GRAFT_EMBED_PASS_CONTEXT_H
 #define GRAFT_EMBED_PASS_CONTEXT_H
