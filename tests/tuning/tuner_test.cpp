@@ -282,6 +282,8 @@ TEST_F(Database, AStaleRecordIsSkippedWithANotice) {
 
 TEST_F(Database, TheCacheFollowsItsChoices) {
   const auto ms = [&] {
+    embed::PassContext context(session);
+    const embed::Scope scope(context.set_bool("cache.from_memory", true));
     uint64_t nanoseconds = 0;
     const embed::Model model = session.open_memory(kOneTask).compile({.database = database});
     run_model(model, random_inputs(model),
