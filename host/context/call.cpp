@@ -1,10 +1,9 @@
 #include "context/call.hpp"
 
 #include "context/shelves.hpp"
-#include "support/machine.hpp"
-
 #include "graft/context.h"
 #include "graph/api.hpp"
+#include "support/machine.hpp"
 
 namespace graft::host {
 namespace {

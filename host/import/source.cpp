@@ -82,8 +82,7 @@ void Source::recognize(const PassContext& context, Wanted wanted, bool is_named_
     if (wanted == Wanted::model && !is_named_as_artifact) {
       throw invalid_input(
           "it is a Graft artifact, which holds native code, and not a model. If you trust it, give "
-          "it "
-          "a name that ends in .graft, or pass it to graft.load or graft_source_load_*");
+          "it a name that ends in .graft, or pass it to graft.load or graft_source_load_*");
     }
     format_ = Format::artifact;
     program_ = std::make_shared<const Program>(read_artifact(content_));

@@ -80,10 +80,4 @@ std::string identity_of_code(const void* address) {
   return digest(bytes_of(identity));
 }
 
-const std::string& host_identity() {
-  static const std::string kIdentity =
-      identity_of_code(reinterpret_cast<const void*>(&host_identity));
-  return kIdentity;
-}
-
 }  // namespace graft::host

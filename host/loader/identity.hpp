@@ -9,6 +9,4 @@ namespace graft::host {
 // stands, so ask right after loading it.
 std::string identity_of_code(const void* address);
 
-const std::string& host_identity();
-
 }  // namespace graft::host

@@ -15,7 +15,8 @@ bool shapes_programs(const Provision& provision) {
 
 // The files as they are now. `key_of` adds the code that has been loaded from them.
 void add_software(RecordWriter& key, const Registry& registry) {
-  key.add_text(host_identity());
+  static const std::string kHost = identity_of_code(reinterpret_cast<const void*>(&add_software));
+  key.add_text(kHost);
   Names build_ids;
   for (const Registry::Finding& finding : registry.findings()) {
     const Manifest& manifest = finding.plugin->manifest();

@@ -6,12 +6,6 @@
 namespace graft::host {
 namespace {
 
-// The runner's own keys say how to reach other machines, which is no business of those.
-Settings without_keys_of(Settings settings, const Extension& runner) {
-  for (const ConfigKey& key : runner.plugin().manifest().config) settings.config.erase(key.key);
-  return settings;
-}
-
 template <class... Arguments>
 void call(const PassContext& context, const Extension& runner, graft_cancellation cancellation,
           Arguments... arguments) {
@@ -72,7 +66,10 @@ Runner::Runner(const PassContext& context, const Extension& extension,
 }
 
 void Runner::submit(Job job, Receiver receiver) {
-  job.procedure.settings = without_keys_of(context_.settings, extension_);
+  job.procedure.settings = context_.settings;
+  // The runner's own keys say how to reach other machines, which is no business of those.
+  for (const ConfigKey& key : extension_.plugin().manifest().config)
+    job.procedure.settings.config.erase(key.key);
   // Thousands of candidates would push the user's models out, and storing one can cost a compile.
   job.procedure.settings.config["cache"] = false;
   job.procedure.is_default_context = context_.is_default;
