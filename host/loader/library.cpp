@@ -4,6 +4,9 @@
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <mutex>
+#include <vector>
+
+#include "graft/cxx/error.hpp"
 
 namespace graft::host {
 namespace {
