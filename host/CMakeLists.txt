@@ -11,6 +11,8 @@ add_subdirectory(graph)
 add_library(graft_host STATIC
   artifact/cache.cpp
   artifact/format.cpp
+  choices/database.cpp
+  choices/task.cpp
   context/call.cpp
   context/config.cpp
   context/instruments.cpp
@@ -68,14 +70,9 @@ add_library(graft_host STATIC
   tuning/builders.cpp
   tuning/cache_sweep.cpp
   tuning/confirmation.cpp
-  tuning/database.cpp
   tuning/job.cpp
-  tuning/rounds.cpp
   tuning/runner.cpp
   tuning/search.cpp
-  tuning/standings.cpp
-  tuning/task.cpp
-  tuning/transfer.cpp
   tuning/tuner.cpp
   tuning/workload.cpp
   verification/constant_guard.cpp
@@ -86,8 +83,8 @@ add_library(graft_host STATIC
   worker/channel.cpp
   worker/process.cpp)
 target_link_libraries(graft_host
-  PUBLIC graft_graph
-  PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog SQLite::SQLite3 Threads::Threads
+  PUBLIC graft_graph nlohmann_json::nlohmann_json
+  PRIVATE Boost::headers spdlog::spdlog SQLite::SQLite3 Threads::Threads
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_library(graft SHARED

@@ -102,9 +102,9 @@ Json describe(const Registry& registry, const Registry::Finding& finding) {
              {"targets", Json::array()},
              {"unknown_fields", manifest.unknown_fields},
              {"text", manifest.text}};
-  Linkage linkage;
+  LibraryFacts linkage;
   if (const std::string& path = finding.plugin->path(); !path.empty())
-    linkage = inspect_linkage(InputFile(path).content(Access::read).bytes());
+    linkage = inspect_library(InputFile(path).content(Access::read).bytes());
   std::erase(linkage.exports, GRAFT_PLUGIN_ENTRY_SYMBOL);
   entry.update({{"exports", linkage.exports}, {"needs", linkage.needs}});
   for (size_t i = 0; i < manifest.provides.size(); ++i)
@@ -129,9 +129,7 @@ Json list_hardware(const PassContext& context, const Extension& device) {
                                          {"setting", view(hardware.setting)},
                                          {"chosen", hardware.is_chosen != 0}});
   };
-  Call(context, device, {}).invoke([&](const graft_call* call) {
-    return table.list_hardware(table.data, call, add, &found);
-  });
+  Call(context, device, {}).run(table.list_hardware, table.data, add, &found);
   return found;
 }
 

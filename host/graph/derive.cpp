@@ -92,20 +92,16 @@ std::shared_ptr<const Operation> bind_attributes(const Operation& operation, Ext
   return std::make_shared<const Operation>(operation.schema(), attributes, 0, operation.bodies());
 }
 
-// The nodes that `values` need, from the one with the handle `first` on.
-std::vector<graft_node> younger_nodes_behind(const Graph& graph,
-                                             std::span<const graft_value> values,
-                                             graft_node first) {
+std::vector<graft_node> nodes_needed_for(const Graph& graph, std::span<const graft_value> values,
+                                         graft_node first) {
   std::vector<graft_node> roots;
   for (const graft_value id : values) roots.push_back(graph.value(id).producer);
-  std::vector<graft_node> nodes = nodes_behind(graph, roots);
-  std::erase_if(nodes, [&](graft_node id) { return id < first; });
-  return nodes;
+  return nodes_behind(graph, roots, first);
 }
 
 }  // namespace
 
-Subgraph extract(const Graph& graph, std::span<const graft_node> nodes) {
+Subgraph extract(const Graph& graph, std::span<const graft_node> nodes, bool constants_are_inputs) {
   const std::unordered_set<graft_node> inside(nodes.begin(), nodes.end());
   const auto is_outside = [&](graft_node id) { return !inside.contains(id); };
   std::unordered_set<graft_value> seen;
@@ -114,7 +110,8 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes) {
   for (const graft_node id : nodes) {
     for (const graft_value input : graph.node(id).inputs) {
       const ValueData& value = graph.value(input);
-      if (!value.constant && is_outside(value.producer) && seen.insert(input).second)
+      if ((value.constant ? constants_are_inputs : is_outside(value.producer)) &&
+          seen.insert(input).second)
         inputs.push_back(input);
     }
     for (const graft_value output : graph.node(id).outputs) {
@@ -127,18 +124,11 @@ Subgraph extract(const Graph& graph, std::span<const graft_node> nodes) {
 }
 
 Subgraph extract_cone(const Graph& graph, std::span<const graft_value> values) {
-  std::vector<graft_node> roots;
-  std::vector<graft_value> inputs;
-  for (const graft_value id : values) {
-    roots.push_back(graph.value(id).producer);
-    if (graph.value(id).is_input) inputs.push_back(id);
-  }
-  const std::vector<graft_node> nodes = nodes_behind(graph, roots);
-  for (const graft_node id : nodes) {
-    for (const graft_value input : graph.node(id).inputs) {
-      if (graph.value(input).is_input) inputs.push_back(input);
-    }
-  }
+  const std::vector<graft_node> nodes = nodes_needed_for(graph, values, GRAFT_NONE);
+  std::vector<graft_value> inputs(values.begin(), values.end());
+  for (const graft_node id : nodes)
+    inputs.insert(inputs.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
+  std::erase_if(inputs, [&](graft_value id) { return !graph.value(id).is_input; });
   std::ranges::sort(inputs);  // Into the graph's order.
   inputs.erase(std::unique(inputs.begin(), inputs.end()), inputs.end());
   return assemble(graph, std::move(inputs), nodes, {values.begin(), values.end()});
@@ -150,7 +140,7 @@ Subgraph extract_body(const Graph& graph, const Mark& since,
   const auto measures = std::span(graph.measures()).subspan(since.measures);
   std::vector<graft_value> needed(results.begin(), results.end());
   for (const Measure& measure : measures) needed.push_back(measure.value);
-  const std::vector<graft_node> nodes = younger_nodes_behind(graph, needed, since.node);
+  const std::vector<graft_node> nodes = nodes_needed_for(graph, needed, since.node);
   for (const graft_node id : nodes)
     needed.insert(needed.end(), graph.node(id).inputs.begin(), graph.node(id).inputs.end());
 

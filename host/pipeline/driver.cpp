@@ -6,6 +6,7 @@
 
 #include <utility>
 
+#include "choices/database.hpp"
 #include "graph/text.hpp"
 #include "partition/partitioner.hpp"
 #include "pipeline/cached.hpp"
@@ -14,7 +15,6 @@
 #include "pipeline/passes.hpp"
 #include "pipeline/picture.hpp"
 #include "pipeline/target.hpp"
-#include "tuning/database.hpp"
 
 namespace graft::host {
 namespace {
@@ -64,6 +64,7 @@ class Driver {
     const size_t earlier_failures = compilation_.policy.failures().size();
     ImportedModel model = import(request, &inputs, cached ? &*cached : nullptr);
     transform(schedule, model);
+    compilation_.may_defer = !compilation_.verifies && !compilation_.isolates;
     Program program = build_program(compilation_, backends, std::move(model));
     program.target = compilation_.target.name;
     if (records_) records_->announce(compilation_.context.log);

@@ -6,21 +6,11 @@
 namespace graft::host {
 namespace {
 
-// The runner's own keys say how to reach other machines, which is no business of those.
-Settings without_keys_of(Settings settings, const Extension& runner) {
-  for (const ConfigKey& key : runner.plugin().manifest().config) settings.config.erase(key.key);
-  return settings;
-}
-
-template <class Body>
+template <class... Arguments>
 void call(const PassContext& context, const Extension& runner, graft_cancellation cancellation,
-          const Body& body) {
+          Arguments... arguments) {
   throw_if_requested(cancellation);
-  try {
-    Call(context, runner, cancellation).invoke(body);
-  } catch (const Error& error) {
-    throw runner.blame(error);
-  }
+  Call(context, runner, cancellation).run_or_blame(arguments...);
 }
 
 }  // namespace
@@ -71,13 +61,15 @@ Runner::Runner(const PassContext& context, const Extension& extension,
     runner.fail(job, runner.extension_.blame(
                          {is_failure ? code : GRAFT_INTERNAL, std::string(view(message))}));
   };
-  call(context_, extension_, cancellation_, [&](const graft_call* handle) {
-    return table_.create(table_.data, handle, &bench_, this, &instance_);
-  });
+  call(context_, extension_, cancellation_, table_.create, table_.data, &bench_,
+       static_cast<graft_outcomes*>(this), &instance_);
 }
 
 void Runner::submit(Job job, Receiver receiver) {
-  job.procedure.settings = without_keys_of(context_.settings, extension_);
+  job.procedure.settings = context_.settings;
+  // The runner's own keys say how to reach other machines, which is no business of those.
+  for (const ConfigKey& key : extension_.plugin().manifest().config)
+    job.procedure.settings.config.erase(key.key);
   // Thousands of candidates would push the user's models out, and storing one can cost a compile.
   job.procedure.settings.config["cache"] = false;
   job.procedure.is_default_context = context_.is_default;
@@ -96,8 +88,7 @@ void Runner::submit(Job job, Receiver receiver) {
                        job.procedure.seconds};
   waiting_[lent.id] = {job.artifacts.size(), std::move(receiver)};
   try {
-    call(context_, extension_, cancellation_,
-         [&](const graft_call* handle) { return table_.submit(instance_, handle, &lent); });
+    call(context_, extension_, cancellation_, table_.submit, instance_, &lent);
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;
     fail(lent.id, error);
@@ -107,8 +98,7 @@ void Runner::submit(Job job, Receiver receiver) {
 
 void Runner::collect() {
   try {
-    call(context_, extension_, cancellation_,
-         [&](const graft_call* handle) { return table_.collect(instance_, handle); });
+    call(context_, extension_, cancellation_, table_.collect, instance_);
   } catch (const Error& error) {
     if (error.code() == GRAFT_CANCELLED) throw;
     for (const auto& [job, waiting] : waiting_) fail(job, error);
@@ -145,8 +135,7 @@ void serve(const PassContext& context, const Extension& runner, graft_cancellati
   const auto table = runner.table<graft_runner>();
   if (!table.serve) throw usage_error("the runner '", runner.name(), "' has no far end to run");
   Bench bench(context, cancellation);
-  call(context, runner, cancellation,
-       [&](const graft_call* handle) { return table.serve(table.data, handle, &bench); });
+  call(context, runner, cancellation, table.serve, table.data, &bench);
   throw_if_requested(cancellation);
 }
 

@@ -3,9 +3,9 @@ target_compile_options(graft-plugin-toy PRIVATE -O0)
 
 find_package(nlohmann_json 3.11 REQUIRED)
 graft_add_test(host_test
-  SOURCES artifact_test.cpp containment_test.cpp context_test.cpp errors_test.cpp fixture.cpp
-          import_test.cpp loader_test.cpp partition_test.cpp pipeline_test.cpp plugin_op_test.cpp
-          runtime_test.cpp shapes_test.cpp toys/backends.cpp
+  SOURCES artifact_test.cpp containment_test.cpp context_test.cpp errors_test.cpp finish_test.cpp
+          fixture.cpp import_test.cpp loader_test.cpp partition_test.cpp pipeline_test.cpp
+          plugin_op_test.cpp runtime_test.cpp shapes_test.cpp toys/backends.cpp
   LIBRARIES graft_test_support nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(host_test graft-worker-process)
 target_compile_definitions(host_test PRIVATE
@@ -26,3 +26,7 @@ target_compile_definitions(deployment_test PRIVATE GRAFT_COMMAND="$<TARGET_FILE:
 if(GRAFT_SANITIZE)
   target_compile_definitions(deployment_test PRIVATE GRAFT_SANITIZED)
 endif()
+
+add_test(NAME host_structure_test COMMAND ${CMAKE_COMMAND}
+  -D HOST=${PROJECT_SOURCE_DIR}/host -D SCRATCH=${CMAKE_CURRENT_BINARY_DIR}/structure
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/structure_test.cmake)

@@ -18,7 +18,7 @@
 #include "graft/pass.h"
 #include "graft/runtime.h"
 
-namespace graft::cli::check {
+namespace graft::check {
 namespace {
 
 size_t page_size() { return sysconf(_SC_PAGESIZE); }
@@ -119,8 +119,8 @@ const void* find_wrapped(graft_str interface, graft_str name) {
       {GRAFT_PASS_INTERFACE, wrap<graft_pass, &graft_pass::run>},
       {GRAFT_OP_INTERFACE, wrap<graft_op, &graft_op::expand>},
       {GRAFT_IMPORTER_INTERFACE, wrap<graft_importer, &graft_importer::read>},
-      {GRAFT_CODEGEN_INTERFACE,
-       wrap<Codegen, &Codegen::create, &Codegen::fingerprint, &Codegen::claim, &Codegen::compile>},
+      {GRAFT_CODEGEN_INTERFACE, wrap<Codegen, &Codegen::create, &Codegen::fingerprint,
+                                     &Codegen::claim, &Codegen::compile, &Codegen::finish>},
       {GRAFT_RUNTIME_INTERFACE, wrap<Runtime, &Runtime::probe, &Runtime::load,
                                      &Runtime::create_state, &Runtime::run, &Runtime::conclude>},
       {GRAFT_INSTRUMENT_INTERFACE,
@@ -153,4 +153,4 @@ graft_plugin_entry_fn resizing_entry(graft_plugin_entry_fn entry, graft_str name
   return find_wrapped;
 }
 
-}  // namespace graft::cli::check
+}  // namespace graft::check
