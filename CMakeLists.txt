@@ -26,6 +26,10 @@ set(GRAFT_PLUGIN_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/graft/plugins)
 
 # Designated initializers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
+if(CMAKE_UNITY_BUILD)
+  # GCC takes each source file for a header then.
+  add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict) # GCC 12 reports it inside std::string (bug 105329).
 endif()

@@ -1,5 +1,7 @@
 add_subdirectory(reference)
 add_subdirectory(kernelgen)
+add_subdirectory(launch)
+add_subdirectory(llvm)
 add_subdirectory(cpu)
 add_subdirectory(descriptions)
 add_subdirectory(opencl)

@@ -5,7 +5,7 @@
 set(graft_may_use_sdk "sdk")
 set(graft_may_use_host "sdk|host")
 set(graft_may_use_plugins "sdk|plugins")
-set(graft_may_use_targets "sdk|targets/kernelgen|targets/opencl/api|@")
+set(graft_may_use_targets "sdk|targets/kernelgen|targets/launch|targets/llvm|targets/opencl/api|@")
 
 # Libraries from outside that a folder may not use.
 set(graft_may_not_link_sdk ".")

@@ -1,30 +1,16 @@
 #include "cpu/plan.hpp"
 
-#include <nlohmann/json.hpp>
-
-#include "graft/cxx/error.hpp"
-
-namespace graft {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Formula, kind, left, right)
-}  // namespace graft
+#include "launch/encoding.hpp"
 
 namespace graft::cpu {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, tensor, offset)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, tasks, flops, bytes,
-                                   sizes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, architecture, features, arena_bytes, scratch_bytes, steps,
-                                   formulas)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, arenas, steps, formulas, architecture, features,
+                                   scratch_bytes)
 
 std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
 
-Plan decode_plan(std::span<const std::byte> bytes) {
-  const auto* first = reinterpret_cast<const uint8_t*>(bytes.data());
-  try {
-    return nlohmann::json::from_cbor(first, first + bytes.size()).get<Plan>();
-  } catch (const nlohmann::json::exception& error) {
-    throw invalid_input("the cpu partition's plan is damaged: ", error.what());
-  }
+Plan decode_plan(const Payload& payload) {
+  return launch::decode<Plan>(payload, "cpu", kPayloadVersion);
 }
 
 }  // namespace graft::cpu

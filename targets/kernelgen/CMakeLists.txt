@@ -1,34 +1,54 @@
 add_library(graft_kernelgen STATIC
+  fusion/clusters.cpp
   fusion/elementwise.cpp
   fusion/epilogue.cpp
   fusion/grouping.cpp
   fusion/vector_math.cpp
   ir/builder.cpp
   ir/expr.cpp
+  ir/printer.cpp
   ir/size.cpp
-  lower.cpp
-  lowering/convolutions.cpp
-  lowering/epilogues.cpp
-  lowering/movement.cpp
-  lowering/products.cpp
-  lowering/storage.cpp
-  lowering/tasks.cpp
+  ir/tiling.cpp
+  ir/verifier.cpp
+  module.cpp
+  plan/candidates.cpp
+  plan/contractions.cpp
+  plan/convolutions.cpp
+  plan/copies.cpp
+  plan/cost_model.cpp
+  plan/epilogues.cpp
+  plan/gpu_knobs.cpp
+  plan/kernel_plan.cpp
+  plan/knobs.cpp
+  plan/movement.cpp
+  plan/multiplier.cpp
+  plan/planner.cpp
+  plan/printer.cpp
+  plan/products.cpp
+  plan/reductions.cpp
+  plan/storage.cpp
+  plan/tasks.cpp
+  plan/windows.cpp
+  plan/winograd.cpp
+  plan/winograd_transform.cpp
+  program/buffers.cpp
+  program/kernel_table.cpp
   program/kernel_writer.cpp
   program/program.cpp
   program/tensor.cpp
-  schedules/attention.cpp
-  schedules/contraction.cpp
-  schedules/cost_model.cpp
-  schedules/gpu/contraction.cpp
-  schedules/gpu/knobs.cpp
-  schedules/knobs.cpp
-  schedules/map.cpp
-  schedules/reduce.cpp
-  schedules/reduction.cpp
-  schedules/sequential.cpp
-  schedules/tile.cpp
-  schedules/window.cpp
-  schedules/winograd.cpp
-  schedules/winograd_transform.cpp)
+  schedules/common/map.cpp
+  schedules/common/product.cpp
+  schedules/common/reduce.cpp
+  schedules/common/reduction.cpp
+  schedules/common/sequential.cpp
+  schedules/common/tile.cpp
+  schedules/common/window.cpp
+  schedules/cpu/attention.cpp
+  schedules/cpu/product.cpp
+  schedules/cpu/window.cpp
+  schedules/cpu/winograd.cpp
+  schedules/gpu/product.cpp
+  schedules/gpu/window.cpp
+  schedules/schedules.cpp)
 target_include_directories(graft_kernelgen PUBLIC ..)
 target_link_libraries(graft_kernelgen PUBLIC Graft::sdk)

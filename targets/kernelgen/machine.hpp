@@ -16,6 +16,18 @@ enum class Style : uint8_t {
   desktop_gpu,  // The same, in groups that share fast memory.
 };
 
+// What the planner and the schedules that all machines share need to know of a kind of machine.
+struct Family {
+  bool has_thread_per_item;  // Otherwise a task is many items, and a thread runs many tasks.
+  bool has_own_caches;       // A thread can keep blocks of a tensor near, and prefetch the next.
+  int64_t most_map_vectors;  // In one item of an elementwise kernel.
+  int64_t sum_chains;        // Independent sums, which hide the latency of an addition.
+  int64_t left_run;          // Elements of a product's left row that are loaded as fast as one.
+};
+
+inline constexpr Family kProcessors{false, true, 128, 4, 1};
+inline constexpr Family kGpus{true, false, 1, 1, 4};
+
 struct Machine {
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
@@ -32,9 +44,13 @@ struct Machine {
   int64_t most_workers = 1;       // That can share a task.
   int64_t shared_bytes = 0;       // For the workers of one task.
   int64_t most_image_pixels = 0;  // Of four floats each.
+  bool has_lane_masks = false;    // A load or a store can leave some lanes out.
+  bool has_dot = false;           // Pairs of i16 are multiplied and added in one instruction.
+  bool converts_f16 = true;       // A vector at a time, in hardware.
   bool stores_halves = false;     // Large f32 tensors are kept as f16.
 
   bool is_gpu() const { return style != Style::cpu; }
+  const Family& family() const { return is_gpu() ? kGpus : kProcessors; }
   int64_t lanes(DType dtype) const {
     return std::clamp<int64_t>(vector_bytes / byte_width(dtype), 1, most_lanes);
   }

@@ -8,10 +8,8 @@ graft_add_plugin(opencl-device
   SOURCES device/device.cpp device/programs.cpp
   LIBRARIES graft_opencl_selection)
 
-find_package(nlohmann_json 3.11 REQUIRED)
 add_library(graft_opencl_plan STATIC plan.cpp)
-target_include_directories(graft_opencl_plan PUBLIC ..)
-target_link_libraries(graft_opencl_plan PUBLIC Graft::sdk PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(graft_opencl_plan PUBLIC graft_launch)
 
 graft_add_plugin(opencl-runtime
   SOURCES runtime/peak.cpp runtime/runtime.cpp
@@ -27,4 +25,4 @@ graft_add_plugin(opencl-codegen
     codegen/payload.cpp
     codegen/printer.cpp
     codegen/ranges.cpp
-  LIBRARIES graft_kernelgen graft_opencl_plan graft_opencl_selection)
+  LIBRARIES graft_launch_builder graft_opencl_plan graft_opencl_selection)

@@ -12,7 +12,8 @@ struct Case {
   const char* name;
   int64_t least;  // Of the symbols h and w; n starts at 0.
   const char* graph;
-  const char* kernel_on_cpu = "";  // How a name starts, where the case is about one schedule.
+  // How the names of kernels start that run at one shape or another.
+  std::vector<std::string> kernels_on_cpu;
 };
 
 const std::vector<Case> kCases{
@@ -41,14 +42,27 @@ input %v: f32[n, 2, w, 9]
 input %mask: f32[n, 1, h, w]
 %y = attention(%q, %k, %v, %mask) {scale = 0.7}
 output y = %y)",
-     "attention"},
+     {"attention"}},
     {"winograd", 1, R"(
 input %x: f32[n, 32, h, w]
 weights %u: 32 32 3 3
 %c = conv(%x, %u) {pads_before = [1, 1], pads_after = [1, 1]}
 %y = add(%c, %x)
 output y = %y)",
-     "winograd"},
+     {"winograd", "conv 3x3"}},
+    {"inverted_residual_with_squeeze_and_excite", 1, R"(
+input %x: f32[n, 8, h, w]
+weights %u: 40 8 1 1
+weights %d: 40 1 5 5
+weights %v: 8 40 1 1
+%c = conv(%x, %u)
+%r = hard_swish(%c)
+%e = conv(%r, %d) {groups = 40, strides = [2, 2], pads_before = [2, 2], pads_after = [2, 2]}
+%m = reduce(%e) {kind = "mean", axes = [2, 3]}
+%g = sigmoid(%m)
+%s = mul(%e, %g)
+%y = conv(%s, %v)
+output y = %y)"},
     {"strided_convolution_and_pools", 1, R"(
 input %x: f32[n, 3, h, w]
 weights %u: 18 3 3 3
@@ -137,6 +151,7 @@ TEST_P(OpenShapes, MatchReference) {
   const embed::Model reference = compile_graph(graph);
   const embed::Model model = compile_graph(graph, kBackends.at(backend));
   const int64_t least = example.least;
+  std::vector<std::string> kernels;
   for (const auto& [n, h, w] : std::vector<std::array<int64_t, 3>>{{2, 3, 5},
                                                                    {1, 1, 1},
                                                                    {1, 2, 67},
@@ -144,16 +159,16 @@ TEST_P(OpenShapes, MatchReference) {
                                                                    {0, 4, 4},
                                                                    {1, least, 9},
                                                                    {3, 2, least},
-                                                                   {1, 8, 16}}) {
+                                                                   {1, 8, 16}, {1, 12, 24}}) {
     SCOPED_TRACE(concat("n = ", n, ", h = ", h, ", w = ", w));
     const Tensors inputs =
         inputs_at(model, {{"n", n}, {"h", std::max(h, least)}, {"w", std::max(w, least)}});
     const Profiled actual = run_profiled(model, inputs);
     EXPECT_TRUE(is_close(actual.outputs, run_model(reference, inputs)));
-    if (n == 2 && h == 3 && backend.starts_with("cpu")) {
-      EXPECT_THAT(actual.kernels, testing::Contains(testing::StartsWith(example.kernel_on_cpu)));
-    }
+    kernels.insert(kernels.end(), actual.kernels.begin(), actual.kernels.end());
   }
+  if (!backend.starts_with("cpu")) return;
+  for (const std::string& name : example.kernels_on_cpu) EXPECT_THAT(kernels, testing::Contains(testing::StartsWith(name)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, OpenShapes,

@@ -4,23 +4,27 @@
 #include <atomic>
 #include <functional>
 #include <future>
+#include <utility>
 
 #include "cpu/codegen/llvm_printer.hpp"
-#include "cpu/codegen/toolchain.hpp"
 #include "cpu/export/library.hpp"
 #include "cpu/plan.hpp"
-#include "kernelgen/lower.hpp"
+#include "kernelgen/module.hpp"
+#include "kernelgen/plan/planner.hpp"
+#include "launch/builder.hpp"
+#include "llvm/toolchain.hpp"
 
 namespace graft::cpu {
 namespace {
 
-using kernelgen::Program;
+using kernelgen::Kernel;
+using kernelgen::Module;
 using kernelgen::SizeWriter;
-using kernelgen::Space;
+using llvmgen::Output;
 using Job = std::function<void()>;
 
-// Modules are compiled in parallel. Each has a fixed cost, so small kernels share one.
-constexpr size_t kInstructionsPerModule = 6000;
+// Objects are compiled in parallel. Each has a fixed cost, so small kernels share one.
+constexpr size_t kInstructionsPerObject = 6000;
 
 void run_in_parallel(const std::vector<Job>& jobs, const Context& context) {
   std::atomic<size_t> next = 0;
@@ -42,46 +46,33 @@ void run_in_parallel(const std::vector<Job>& jobs, const Context& context) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-std::vector<std::span<const kernelgen::Kernel* const>> split_into_modules(
-    const std::vector<const kernelgen::Kernel*>& kernels) {
-  std::vector<std::span<const kernelgen::Kernel* const>> modules;
+std::vector<std::span<const Kernel>> split_into_objects(std::span<const Kernel> kernels) {
+  std::vector<std::span<const Kernel>> objects;
   for (auto first = kernels.begin(), end = first; first != kernels.end(); first = end) {
-    for (size_t size = 0; end != kernels.end() && size < kInstructionsPerModule; ++end)
-      size += (*end)->body.size();
-    modules.emplace_back(first, end);
+    for (size_t size = 0; end != kernels.end() && size < kInstructionsPerObject; ++end)
+      size += end->body.size();
+    objects.emplace_back(first, end);
   }
-  return modules;
+  return objects;
 }
 
-Address address_of(const Program& program, const kernelgen::Argument& argument, SizeWriter& sizes) {
-  const kernelgen::Buffer& buffer = program.buffers()[argument.buffer];
-  if (buffer.space == Space::input || buffer.space == Space::output) {
-    return {buffer.space == Space::input ? Address::Space::input : Address::Space::output,
-            buffer.place.number(), sizes.add(argument.byte_offset)};
-  }
-  return {buffer.space == Space::arena ? Address::Space::arena : Address::Space::weights, 0,
-          sizes.add(buffer.place + argument.byte_offset)};
-}
-
-Plan plan_of(const Program& program, const Processor& processor, const Shape& symbols = {}) {
-  SizeWriter sizes(symbols);
-  Plan plan{processor.architecture, processor.features, sizes.add(program.arena_bytes()),
+Plan plan_of(const kernelgen::Program& program, const Processor& processor, SizeWriter sizes) {
+  Plan plan{{{sizes.add(program.arena_bytes())}},
+            processor.architecture,
+            processor.features,
             sizes.add(program.scratch_bytes())};
-  for (const kernelgen::Launch& launch : program.launches()) {
-    Step& step = plan.steps.emplace_back(Step{launch.name,
-                                              launch.sources,
-                                              launch.kernel,
-                                              {},
-                                              sizes.add(launch.tasks),
-                                              sizes.add(launch.flops),
-                                              sizes.add(launch.bytes),
-                                              sizes.add(launch.sizes)});
-    for (const kernelgen::Argument& argument : launch.arguments)
-      step.arguments.push_back(address_of(program, argument, sizes));
-  }
+  const std::vector<launch::Location> buffers = launch::locate_buffers(program);
+  for (const kernelgen::Launch& each : program.launches())
+    plan.steps.push_back(launch::step_of(each, buffers, sizes));
   plan.formulas = sizes.formulas();
   return plan;
 }
+
+// Partitions that are planned, and whose kernels are yet to be written.
+struct Planned {
+  std::vector<kernelgen::Plan> plans;
+  std::vector<SizeWriter> symbols;
+};
 
 class Codegen {
  public:
@@ -90,8 +81,8 @@ class Codegen {
   explicit Codegen(const Context& context) : processor_(select_processor(context)) {}
 
   std::string fingerprint(const Context& /*context*/) const {
-    return concat("LLVM ", llvm_version(), " ", processor_.triple, " ", processor_.name, " ",
-                  processor_.features, " l2=", processor_.machine.l2_bytes,
+    return concat("LLVM ", llvmgen::llvm_version(), " ", processor_.triple, " ", processor_.name,
+                  " ", processor_.features, " l2=", processor_.machine.l2_bytes,
                   " threads=", processor_.machine.threads);
   }
 
@@ -99,71 +90,94 @@ class Codegen {
     kernelgen::claim_nodes(offer, processor_.machine, context.opt_level());
   }
 
-  void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
-    Program program(processor_.machine, context.opt_level() >= 3);
+  void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) {
     const Tuning tuning(payload.tuning());
-    kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
+    kernelgen::Plan plan =
+        kernelgen::plan_partition(partition, processor_.machine, tuning, context);
     if (!tuning.needs_payload()) return;
-    std::byte* weights = payload.allocate_section("weights", program.weight_bytes()).data();
-    payload.add_section("code",
-                        link_shared_object(generate(program, "", weights, context), processor_));
-    const std::vector<uint8_t> plan = encode(plan_of(program, processor_, partition.symbols()));
-    payload.add_section("plan", std::as_bytes(std::span(plan)));
+    Planned alone;
+    Planned& planned = payload.may_defer() ? deferred_ : alone;
+    planned.symbols.emplace_back(partition.symbols());
+    planned.plans.push_back(std::move(plan));
+    if (!payload.may_defer()) write_payloads(alone, std::span(&payload, 1), payload, context);
+  }
+
+  void graft_finish(std::span<PayloadBuilder> payloads, PayloadBuilder& shared,
+                    const Context& context) {
+    write_payloads(std::exchange(deferred_, {}), payloads, shared, context);
   }
 
   void export_library(const Export& model, PayloadBuilder& files, const Context& context) const {
-    Program program(processor_.machine, context.opt_level() >= 3);
-    kernelgen::lower(model.graph, program, Tuning(files.tuning()));
-    std::vector<std::byte> weights(program.weight_bytes());
+    const kernelgen::Plan plan =
+        kernelgen::plan_partition(model.graph, processor_.machine, Tuning(files.tuning()), context);
+    const Module module(std::span(&plan, 1));
+    dump(std::span(&plan, 1), module, context);
+    std::vector<std::byte> weights(module.weight_bytes());
     std::vector<std::string> kernels =
-        generate(program, symbol_prefix(model), weights.data(), context);
-    write_library(model, plan_of(program, processor_), std::move(kernels), weights, processor_,
-                  files);
+        generate(module, symbol_prefix(model), weights.data(), context);
+    write_library(model, plan_of(module.programs()[0], processor_, SizeWriter({})),
+                  std::move(kernels), weights, processor_, files);
   }
 
  private:
+  void write_payloads(const Planned& planned, std::span<PayloadBuilder> payloads,
+                      PayloadBuilder& shared, const Context& context) const {
+    if (payloads.size() != planned.plans.size())
+      throw internal_error(planned.plans.size(), " partitions were planned, and ", payloads.size(),
+                           " are to be finished");
+    const Module module(planned.plans);
+    dump(planned.plans, module, context);
+    std::byte* weights = shared.allocate_section("weights", module.weight_bytes()).data();
+    shared.add_section("code", llvmgen::link_shared_object(generate(module, "", weights, context),
+                                                           processor_.triple));
+    for (size_t i = 0; i < payloads.size(); ++i) {
+      const std::vector<uint8_t> plan =
+          encode(plan_of(module.programs()[i], processor_, planned.symbols[i]));
+      payloads[i].add_section("plan", std::as_bytes(std::span(plan)));
+    }
+  }
+
   // Fills in the weights, and returns the kernels' objects.
-  std::vector<std::string> generate(const Program& program, const std::string& symbol_prefix,
+  std::vector<std::string> generate(const Module& module, const std::string& symbol_prefix,
                                     std::byte* weights, const Context& context) const {
-    dump(program, context);
-    const auto modules = split_into_modules(program.kernels());
-    std::vector<std::string> objects(modules.size());
+    const auto shares = split_into_objects(module.kernels());
+    std::vector<std::string> objects(shares.size());
     std::vector<Job> jobs;
-    jobs.reserve(modules.size());
-    for (size_t i = 0; i < modules.size(); ++i) {
+    jobs.reserve(shares.size() + module.weights().size());
+    for (size_t i = 0; i < shares.size(); ++i) {
       jobs.emplace_back([&, i] {
-        const std::string module = print_module(
-            modules[i], modules[i].data() - program.kernels().data(), processor_, symbol_prefix);
-        objects[i] = compile_module(module, processor_, Output::object);
+        const std::string text = print_module(shares[i], shares[i].data() - module.kernels().data(),
+                                              processor_, symbol_prefix);
+        objects[i] = llvmgen::compile_module(text, processor_.triple, Output::object);
       });
     }
-    for (const kernelgen::Buffer& buffer : program.buffers()) {
-      if (buffer.is_used && buffer.space == Space::weights)
-        jobs.emplace_back([&] { buffer.fill(weights + buffer.place.number()); });
-    }
+    for (const kernelgen::Buffer* buffer : module.weights())
+      jobs.emplace_back([=] { buffer->recipe.fill(weights + buffer->place.number()); });
     run_in_parallel(jobs, context);
     return objects;
   }
 
-  void dump(const Program& program, const Context& context) const {
+  void dump(std::span<const kernelgen::Plan> plans, const Module& module,
+            const Context& context) const {
     const std::string stage = context.get_string("cpu.dump");
     if (stage.empty()) return;
-    if (stage != "plan" && stage != "llvm" && stage != "asm")
+    std::string text;
+    if (stage == "plan") {
+      for (const kernelgen::Plan& plan : plans) text += print_plan(plan);
+    } else if (stage == "ir") {
+      text = module.print_kernels();
+    } else if (stage == "llvm" || stage == "asm") {
+      text = print_module(module.kernels(), 0, processor_);
+      if (stage == "asm") text = llvmgen::compile_module(text, processor_.triple, Output::assembly);
+    } else {
       throw Error(GRAFT_INVALID_USAGE,
-                  concat("cpu.dump is '", stage, "', but has to be plan, llvm or asm"));
-    std::string text = concat("; arena ", program.arena_bytes(), " bytes, weights ",
-                              program.weight_bytes(), " bytes\n");
-    for (const kernelgen::Launch& launch : program.launches())
-      text += concat("; ", kernel_symbol(launch.kernel), ": ", launch.name, ", ", launch.tasks,
-                     " tasks\n");
-    if (stage != "plan") {
-      const std::string module = print_module(program.kernels(), 0, processor_);
-      text += stage == "llvm" ? module : compile_module(module, processor_, Output::assembly);
+                  concat("cpu.dump is '", stage, "', but has to be plan, ir, llvm or asm"));
     }
-    context.log(GRAFT_LOG_OUTPUT, text);
+    context.log(GRAFT_LOG_OUTPUT, module.print_launches() + text);
   }
 
   Processor processor_;
+  Planned deferred_;
 };
 
 }  // namespace
@@ -181,7 +195,7 @@ GRAFT_PLUGIN(R"json({
     {"key": "cpu.lanes", "type": "int", "default": 0,
      "help": "f32 lanes in a vector, whatever the processor has: 4, 8 or 16; 0 for its own"},
     {"key": "cpu.dump", "type": "string", "default": "",
-     "help": "Print the kernels: plan, llvm or asm"},
+     "help": "Print the kernels: plan, ir, llvm or asm"},
     {"key": "kernelgen.poor_knobs", "type": "bool", "default": false,
      "help": "Start from each knob's lowest value instead of the cost model's, to try the tuner"}
   ]

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
-#include "cpu/codegen/llvm_text.hpp"
 #include "cpu/plan.hpp"
+#include "llvm/text.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -15,6 +15,10 @@ using kernelgen::Kernel;
 using kernelgen::kNoRef;
 using kernelgen::Memory;
 using kernelgen::Op;
+using kernelgen::Type;
+using llvmgen::llvm_type;
+using llvmgen::LlvmBody;
+using llvmgen::LlvmValue;
 
 constexpr std::array<std::string_view, 6> kIntrinsics{"fabs", "sqrt", "floor",
                                                       "ceil", "rint", "copysign"};
@@ -23,8 +27,9 @@ DType stored_as(DType dtype) { return dtype == DType::boolean ? DType::u8 : dtyp
 
 class KernelPrinter {
  public:
-  KernelPrinter(const Kernel& kernel, std::set<std::string>& declarations)
-      : kernel_(kernel), body_(declarations) {}
+  KernelPrinter(const Kernel& kernel, const Processor& processor,
+                std::set<std::string>& declarations)
+      : kernel_(kernel), processor_(processor), body_(declarations) {}
 
   // The code is a function of its own whose parameters are the memories, since that is the simplest
   // way to tell LLVM that they do not overlap.
@@ -94,7 +99,8 @@ class KernelPrinter {
       case Op::splat: return body_.splat(in[0], at.type.lanes);
       case Op::shuffle: return body_.shuffle(in[0], in[1], at.lanes);
       case Op::load: return load(at);
-      case Op::store: store(at, in.back()); return {};
+      case Op::dot: return body_.arithmetic(Op::add, sums_of_pairs(in[0], in[1]), in[2]);
+      case Op::store: store(at, values_[at.operands[1]]); return {};
       case Op::prefetch:
         // To the second level: the first is too small to hold a panel that is not yet in use.
         body_.line("call void @llvm.prefetch.p0(ptr ", address(at, 0), ", i32 0, i32 2, i32 1)");
@@ -122,6 +128,30 @@ class KernelPrinter {
     throw internal_error("a kernel for a processor has workers that share a task");
   }
 
+  // LLVM does not reliably find x86's instruction in the arithmetic that it stands for.
+  LlvmValue sums_of_pairs(const LlvmValue& a, const LlvmValue& b) {
+    struct Intrinsic {
+      int64_t lanes;
+      std::string_view feature;
+      const char* name;
+    };
+    const int64_t lanes = a.type.lanes / 2;
+    for (const auto& [width, feature, name] : {Intrinsic{4, "sse3", "llvm.x86.sse2.pmadd.wd"},
+                                               {8, "avx2", "llvm.x86.avx2.pmadd.wd"},
+                                               {16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512"}}) {
+      if (width == lanes && std::ranges::count(processor_.features, feature) > 0)
+        return body_.call({DType::i32, lanes}, name, std::array{a, b});
+    }
+    const LlvmValue products =
+        body_.arithmetic(Op::mul, body_.convert(a, DType::i32), body_.convert(b, DType::i32));
+    const auto every_other = [&](int32_t first) {
+      std::vector<int32_t> picked(lanes);
+      for (int32_t lane = 0; lane < lanes; ++lane) picked[lane] = first + 2 * lane;
+      return body_.shuffle(products, products, picked);
+    };
+    return body_.arithmetic(Op::add, every_other(0), every_other(1));
+  }
+
   std::string declare(Type type, const std::string& name = {}) {
     const std::string slot = "%" + (name.empty() ? body_.new_name() : name);
     stack_ += concat("  ", slot, " = alloca ", llvm_type(type), "\n");
@@ -145,6 +175,14 @@ class KernelPrinter {
   }
 
   LlvmValue load(const Instruction& at) {
+    const LlvmValue loaded = at.operands[2] == kNoRef
+                                 ? load_all(at)
+                                 : body_.load_first({stored_as(at.type.dtype), at.type.lanes},
+                                                    address(at, 0), values_[at.operands[2]]);
+    return at.type.dtype == DType::boolean ? body_.convert(loaded, DType::boolean) : loaded;
+  }
+
+  LlvmValue load_all(const Instruction& at) {
     const Type piece{stored_as(at.type.dtype), at.stride == 1 ? at.type.lanes : 1};
     std::vector<LlvmValue> pieces;
     for (int64_t lane = 0; lane < at.type.lanes; lane += piece.lanes) {
@@ -158,12 +196,13 @@ class KernelPrinter {
       pieces.push_back(body_.value(piece, "load ", llvm_type(piece), ", ptr ", pointer, ", align ",
                                    byte_width(piece.dtype)));
     }
-    const LlvmValue loaded = body_.assemble(pieces);
-    return at.type.dtype == DType::boolean ? body_.convert(loaded, DType::boolean) : loaded;
+    return body_.assemble(pieces);
   }
 
   void store(const Instruction& at, LlvmValue value) {
     if (at.type.dtype == DType::boolean) value = body_.convert(value, DType::u8);
+    if (at.operands[2] != kNoRef)
+      return body_.store_first(value, address(at, 0), values_[at.operands[2]]);
     for (int64_t lane = 0; lane < (at.stride == 1 ? 1 : at.type.lanes); ++lane) {
       const LlvmValue piece = at.stride == 1 ? value : body_.extract(value, lane);
       const std::string pointer = address(at, lane);
@@ -200,6 +239,7 @@ class KernelPrinter {
   }
 
   const Kernel& kernel_;
+  const Processor& processor_;
   LlvmBody body_;
   std::string stack_;
   std::vector<LlvmValue> values_;
@@ -221,7 +261,7 @@ std::string function_attributes(const Processor& processor) {
 
 }  // namespace
 
-std::string print_module(std::span<const Kernel* const> kernels, int64_t first_number,
+std::string print_module(std::span<const Kernel> kernels, int64_t first_number,
                          const Processor& processor, const std::string& symbol_prefix) {
   std::set<std::string> declarations{"declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"};
   // Not a constant: LLVM would turn a choice between addresses into one between loads, with a
@@ -229,9 +269,9 @@ std::string print_module(std::span<const Kernel* const> kernels, int64_t first_n
   std::string module =
       concat("target triple = \"", processor.triple,
              "\"\n\n@zeros = internal global [256 x i8] zeroinitializer, align 64\n\n");
-  for (const Kernel* kernel : kernels)
-    module +=
-        KernelPrinter(*kernel, declarations).print(symbol_prefix + kernel_symbol(first_number++));
+  for (const Kernel& kernel : kernels)
+    module += KernelPrinter(kernel, processor, declarations)
+                  .print(symbol_prefix + kernel_symbol(first_number++));
   for (const std::string& declaration : declarations) module += declaration + "\n";
   return concat(module, "\nattributes #0 = { ", function_attributes(processor), " }\n");
 }

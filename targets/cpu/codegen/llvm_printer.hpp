@@ -10,7 +10,7 @@
 namespace graft::cpu {
 
 // A module with a KernelFunction for each kernel, numbered from `first_number`.
-std::string print_module(std::span<const kernelgen::Kernel* const> kernels, int64_t first_number,
+std::string print_module(std::span<const kernelgen::Kernel> kernels, int64_t first_number,
                          const Processor& processor, const std::string& symbol_prefix = {});
 
 }  // namespace graft::cpu

@@ -47,6 +47,9 @@ void describe_x86(Processor& processor, bool is_host) {
   } else if (present.lookup("avx")) {
     machine.vector_bytes = 32;
   }
+  machine.has_lane_masks = present.lookup("avx2");
+  machine.has_dot = true;
+  machine.converts_f16 = present.lookup("f16c");
 }
 
 void describe_aarch64(Processor& processor) {
@@ -64,11 +67,14 @@ kernelgen::Machine machine_with_lanes(int64_t lanes) {
     throw Error(GRAFT_INVALID_USAGE, concat("cpu.lanes is ", lanes, ", but has to be 4, 8 or 16"));
   // Typical machines with NEON, AVX2 and AVX-512, so that the schedules are the same everywhere.
   if (lanes == 4) return {.vector_bytes = 16, .vector_registers = 32};
-  if (lanes == 8) return {.vector_bytes = 32, .vector_registers = 16};
+  if (lanes == 8)
+    return {.vector_bytes = 32, .vector_registers = 16, .has_lane_masks = true, .has_dot = true};
   return {.vector_bytes = 64,
           .vector_registers = 32,
           .multiply_adds_per_cycle = 1,
-          .l2_bytes = 1 << 20};
+          .l2_bytes = 1 << 20,
+          .has_lane_masks = true,
+          .has_dot = true};
 }
 
 // That of the first core, whichever this thread runs on: a processor's cores may differ.

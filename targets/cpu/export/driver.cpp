@@ -260,7 +260,7 @@ int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit
 
 int64_t count_addresses(const Plan& plan) {
   int64_t count = 0;
-  for (const Step& step : plan.steps) count += std::ssize(step.arguments);
+  for (const Step& step : plan.steps) count += std::ssize(step.arguments) + std::ssize(step.sizes);
   return count;
 }
 
@@ -268,20 +268,21 @@ void add_element(std::string& list, const std::string& element) {
   list += concat(list.empty() ? "\n  " : ",\n  ", element);
 }
 
-// The bases of a run are the arena, the weights, the inputs and the outputs.
+// The bases of a run are null, which sizes count from, the arena, the weights, the inputs and the
+// outputs.
 int64_t base_of(const Address& address, int64_t input_count) {
   switch (address.space) {
-    case Address::Space::arena: return 0;
-    case Address::Space::weights: return 1;
-    case Address::Space::input: return 2 + address.tensor;
-    default: return 2 + input_count + address.tensor;
+    case Address::Space::arena: return 1;
+    case Address::Space::weights: return 2;
+    case Address::Space::input: return 3 + address.index;
+    default: return 3 + input_count + address.index;
   }
 }
 
 }  // namespace
 
 Workspace::Workspace(const Plan& plan)
-    : arguments(round_up(plan.arena_bytes, kNoFalseSharing)),
+    : arguments(round_up(plan.arenas.at(0), kNoFalseSharing)),
       status(round_up(arguments + count_addresses(plan) * kWord, kNoFalseSharing)),
       done(status + kWord),
       shared_bytes(round_up(done + std::ssize(plan.steps) * kWord, kPage)),
@@ -301,17 +302,19 @@ std::string print_driver(const Export& model, const Plan& plan, const Processor&
     symbols[step.kernel] = symbol_prefix(model) + kernel_symbol(step.kernel);
     add_element(steps, concat("%Step {ptr @", symbols[step.kernel], ", i64 ", step.tasks, ", i64 ",
                               address_count, '}'));
-    for (const Address& address : step.arguments) {
-      add_element(addresses, concat("%Address {i64 ", base_of(address, input_count), ", i64 ",
-                                    address.offset, '}'));
+    const auto add_address = [&](int64_t base, int64_t offset) {
+      add_element(addresses, concat("%Address {i64 ", base, ", i64 ", offset, '}'));
       ++address_count;
-    }
+    };
+    for (const Address& address : step.arguments)
+      add_address(base_of(address, input_count), address.offset);
+    for (const int64_t size : step.sizes) add_address(0, size);
   }
   std::string kernels;
   for (const auto& [number, symbol] : symbols)
     kernels += concat("declare hidden i32 @", symbol, "(ptr, i64, ptr)\n");
 
-  std::vector<std::string> bases{"%base", "@" + weights_symbol(model)};
+  std::vector<std::string> bases{"null", "%base", "@" + weights_symbol(model)};
   std::string tensors;
   for (size_t i = 0; i < input_count + model.output_names.size(); ++i)
     tensors += concat("ptr ", bases.emplace_back(concat("%tensor", i)), ", ");

@@ -2,8 +2,8 @@
 
 #include <cctype>
 
-#include "cpu/codegen/toolchain.hpp"
 #include "cpu/export/driver.hpp"
+#include "llvm/toolchain.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -181,13 +181,14 @@ void write_library(const Export& model, const Plan& plan, std::vector<std::strin
                       " MiB, and a library holds up to ", kMostWeightBytes >> 20);
   }
   std::vector<std::string> objects = std::move(kernels);
-  objects.push_back(
-      compile_module(print_driver(model, plan, processor), processor, Output::object));
-  objects.push_back(compile_data(weights_symbol(model), weights, processor));
+  objects.push_back(llvmgen::compile_module(print_driver(model, plan, processor), processor.triple,
+                                            llvmgen::Output::object));
+  objects.push_back(llvmgen::compile_data(weights_symbol(model), weights, processor.triple));
 
   const std::string library = concat("lib", model.name);
-  files.add_section(library + ".a", make_archive(objects, model.name));
-  files.add_section(library + ".so", link_shared_object(objects, processor, library + ".so"));
+  files.add_section(library + ".a", llvmgen::make_archive(objects, model.name));
+  files.add_section(library + ".so",
+                    llvmgen::link_shared_object(objects, processor.triple, library + ".so"));
   write_sources(model, plan, processor, files);
 }
 

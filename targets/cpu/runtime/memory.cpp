@@ -4,11 +4,16 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "cpu/memory_file.hpp"
+#include <map>
+#include <mutex>
+
 #include "graft/cxx/error.hpp"
+#include "launch/memory_file.hpp"
 
 namespace graft::cpu {
 namespace {
+
+using launch::MemoryFile;
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
@@ -27,6 +32,17 @@ std::string unique_path(const MemoryFile& file) {
 }
 
 }  // namespace
+
+// An image outlives the partitions that have it, so its address means no other while they live.
+std::shared_ptr<const Code> Code::shared(std::span<const std::byte> image) {
+  static std::mutex mutex;
+  static std::map<const std::byte*, std::weak_ptr<const Code>> loaded;
+  const std::lock_guard lock(mutex);
+  std::erase_if(loaded, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<const Code> code = loaded[image.data()].lock();
+  if (!code) loaded[image.data()] = code = std::make_shared<const Code>(image);
+  return code;
+}
 
 Code::Code(std::span<const std::byte> image) {
   const MemoryFile file(image, kFailure);

@@ -11,6 +11,9 @@ namespace graft::cpu {
 // A shared object that is loaded from memory.
 class Code {
  public:
+  // Partitions that have the image at one address get one library.
+  static std::shared_ptr<const Code> shared(std::span<const std::byte> image);
+
   explicit Code(std::span<const std::byte> image);
   Code(const Code&) = delete;
   Code& operator=(const Code&) = delete;

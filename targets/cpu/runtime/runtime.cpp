@@ -11,7 +11,7 @@
 #include "cpu/runtime/host_processor.hpp"
 #include "cpu/runtime/memory.hpp"
 #include "cpu/runtime/task_shares.hpp"
-#include "kernelgen/program/size_values.hpp"
+#include "launch/size_values.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -28,39 +28,39 @@ uint64_t now_ns() {
 }
 
 Plan read_plan(const Payload& payload) {
-  if (payload.version() != kPayloadVersion) {
-    throw unsupported("the cpu partition has payload version ", payload.version(),
-                      ", and this runtime reads version ", kPayloadVersion, "; update Graft");
-  }
-  Plan plan = decode_plan(payload.section("plan"));
+  Plan plan = decode_plan(payload);
   require_processor_for(plan);
   return plan;
 }
 
 class Partition {
  public:
+  struct Work {
+    size_t step;
+    int64_t tasks;
+  };
+
   struct State {
     TaskShares shares;
-    kernelgen::SizeValues sizes;
+    launch::SizeValues sizes;
     std::optional<Pages> memory;  // The arena, then each thread's scratch space. It only grows.
     size_t capacity = 0;
     std::vector<std::byte*> arguments;   // Of all steps.
-    std::vector<int64_t> tasks;          // Of each step.
-    std::vector<uint64_t> finish_times;  // For each thread, of each step.
+    std::vector<Work> work;              // The steps that have tasks at these sizes.
+    std::vector<uint64_t> finish_times;  // For each thread, of each of those.
   };
 
   Partition(const Payload& payload, const Context& /*context*/)
       : plan_(read_plan(payload)),
-        code_(payload.section("code")),
+        code_(Code::shared(payload.section("code"))),
         weights_(payload.section("weights").data()),
         threads_(payload.thread_count()) {
     size_t slot = 0;
     for (const Step& step : plan_.steps) {
       calls_.push_back(
-          {reinterpret_cast<KernelFunction>(code_.find(kernel_symbol(step.kernel))), slot});
+          {reinterpret_cast<KernelFunction>(code_->find(kernel_symbol(step.kernel))), slot});
       for (const Address& address : step.arguments) {
-        if (address.space == Address::Space::input || address.space == Address::Space::output)
-          bound_each_run_.emplace_back(slot, address);
+        if (address.is_callers()) bound_each_run_.emplace_back(slot, address);
         ++slot;
       }
       slot += step.sizes.size();
@@ -73,13 +73,13 @@ class Partition {
     state.sizes.update(plan_.formulas, run.symbols(), [&] { lay_out(state); });
     for (const auto& [slot, address] : bound_each_run_) {
       const auto tensors = address.space == Address::Space::input ? run.inputs() : run.outputs();
-      state.arguments[slot] = host_address(tensors[address.tensor]) + state.sizes(address.offset);
+      state.arguments[slot] = host_address(tensors[address.index]) + state.sizes(address.offset);
     }
     state.shares.reset();
-    if (run.is_profiled()) state.finish_times.assign(threads_ * calls_.size(), 0);
+    if (run.is_profiled()) state.finish_times.assign(threads_ * state.work.size(), 0);
     const uint64_t start = run.is_profiled() ? now_ns() : 0;
     Progress progress{run.is_profiled()};
-    if (std::ranges::any_of(state.tasks, [](int64_t tasks) { return tasks > 1; })) {
+    if (std::ranges::any_of(state.work, [](const Work& work) { return work.tasks > 1; })) {
       run.threads().run_region(
           [&](const Team& team) { run_steps(state, team, progress, context); });
     } else {
@@ -88,11 +88,8 @@ class Partition {
     }
 
     if (progress.cancelled_after != kNever) throw Error(GRAFT_CANCELLED, "cancelled");
-    if (const size_t failed = progress.failed_step; failed != kNever) {
-      const std::string& sources = plan_.steps[failed].sources;
-      throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
-                          "an index is out of range");
-    }
+    if (progress.failed_step != kNever)
+      throw plan_.steps[progress.failed_step].index_out_of_range();
     if (run.is_profiled()) report(state, run, start);
   }
 
@@ -112,7 +109,7 @@ class Partition {
   };
 
   size_t scratch_offset(const State& state, size_t thread) const {
-    return whole_pages(state.sizes(plan_.arena_bytes)) +
+    return whole_pages(state.sizes(plan_.arenas.at(0))) +
            thread * whole_pages(state.sizes(plan_.scratch_bytes));
   }
 
@@ -126,8 +123,9 @@ class Partition {
       state.memory.emplace(state.capacity);
     }
     state.arguments.clear();
-    state.tasks.clear();
-    for (const Step& step : plan_.steps) {
+    state.work.clear();
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      const Step& step = plan_.steps[i];
       for (const Address& address : step.arguments) {
         // Kernels never write their weights; they only share one type of argument.
         std::byte* base = address.space == Address::Space::weights
@@ -137,7 +135,8 @@ class Partition {
       }
       for (const int64_t size : step.sizes)
         state.arguments.push_back(std::bit_cast<std::byte*>(state.sizes(size)));
-      state.tasks.push_back(state.sizes(step.tasks));
+      if (const int64_t tasks = state.sizes(step.tasks); tasks > 0)
+        state.work.push_back({i, tasks});
     }
   }
 
@@ -145,9 +144,10 @@ class Partition {
     std::byte* scratch = state.memory->data() + scratch_offset(state, team.index());
     const bool leads = team.index() == 0;
     size_t round = 0;
-    for (size_t step = 0; step < calls_.size(); ++step) {
+    for (size_t i = 0; i < state.work.size(); ++i) {
+      const size_t step = state.work[i].step;
+      const int64_t tasks = state.work[i].tasks;
       const Call& call = calls_[step];
-      const int64_t tasks = state.tasks[step];
       const auto run_task = [&](int64_t task) {
         if (call.function(state.arguments.data() + call.first_argument, task, scratch) == 0) return;
         size_t none = kNever;
@@ -160,9 +160,9 @@ class Partition {
         for (int64_t task = 0; task < tasks; ++task) run_task(task);
       }
       if (progress.is_timed && (leads || tasks > 1))
-        state.finish_times[team.index() * calls_.size() + step] = now_ns();
+        state.finish_times[team.index() * state.work.size() + i] = now_ns();
       // Steps of one task all run on the leader, and need nothing between them.
-      if (tasks <= 1 && step + 1 < calls_.size() && state.tasks[step + 1] <= 1) continue;
+      if (tasks == 1 && i + 1 < state.work.size() && state.work[i + 1].tasks == 1) continue;
       if (leads && context.is_cancelled()) progress.cancelled_after = step;
       team.barrier();
       if (progress.cancelled_after <= step) return;
@@ -171,11 +171,11 @@ class Partition {
 
   // A step lasts from when the last thread finished the one before until the last finished it.
   void report(const State& state, const Run& run, uint64_t start) const {
-    for (size_t i = 0; i < plan_.steps.size(); ++i) {
-      const Step& step = plan_.steps[i];
+    for (size_t i = 0; i < state.work.size(); ++i) {
+      const Step& step = plan_.steps[state.work[i].step];
       uint64_t end = start;
       for (size_t thread = 0; thread < threads_; ++thread)
-        end = std::max(end, state.finish_times[thread * calls_.size() + i]);
+        end = std::max(end, state.finish_times[thread * state.work.size() + i]);
       run.record_kernel({.name = borrow(step.name),
                          .sources = borrow(step.sources),
                          .start_ns = start,
@@ -187,7 +187,7 @@ class Partition {
   }
 
   Plan plan_;
-  Code code_;
+  std::shared_ptr<const Code> code_;
   const std::byte* weights_;
   size_t threads_;
   std::vector<Call> calls_;

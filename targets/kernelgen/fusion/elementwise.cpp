@@ -11,10 +11,29 @@ namespace {
 
 using Operands = const std::vector<Expr>&;
 
+// What the rules need of a node, which is gone by the time that its kernel is written.
+struct Facts {
+  explicit Facts(Node node) : op(node.op()), result(node.output().dtype()) {
+    if (node.is("clip")) numbers = {node.get_float("min"), node.get_float("max")};
+    if (node.is("leaky_relu")) numbers = {node.get_float("alpha")};
+    if (node.is("hard_sigmoid")) numbers = {node.get_float("alpha"), node.get_float("beta")};
+    if (node.is("pow") && node.input(1).is_constant() && node.input(1).element_count() == 1)
+      numbers = node.input(1).to_vector<double>();
+    if (node.is("wrap_index")) extent = Size::of(node.get_extents("extent")[0]);
+    uses_tanh = node.is("gelu") && node.get_string("approximation") == "tanh";
+  }
+
+  std::string op;
+  DType result;
+  std::vector<double> numbers;
+  Size extent;
+  bool uses_tanh;
+};
+
 // The operands are promoted, and the result is rounded to the node's type afterwards.
 struct Site {
   Operands in;
-  Node node;
+  const Facts& node;
   VectorMath math;
   const Expr& x = in[0];
   const Expr& y = in[in.size() > 1 ? 1 : 0];
@@ -61,9 +80,7 @@ Expr integer_power(const Expr& x, const Expr& y) {
 
 Expr power(const Site& s) {
   if (!is_real(s.x)) return integer_power(s.x, s.y);
-  const Value exponent = s.node.input(1);
-  if (exponent.is_constant() && exponent.element_count() == 1) {
-    const double n = exponent.to_vector<double>()[0];
+  for (const double n : s.node.numbers) {
     if (n == 2) return s.x * s.x;
     if (n == 3 && s.math.approximate) return s.x * s.x * s.x;
   }
@@ -77,7 +94,7 @@ Expr shifted(const Site& s, Combine shift) {
 
 Expr clamp(const Expr& x, double low, double high) { return at_most(at_least(x, low), high); }
 
-Expr library_call(const Site& s) { return call(s.node.op(), s.x); }
+Expr library_call(const Site& s) { return call(s.node.op, s.x); }
 
 const std::map<std::string, Rule, std::less<>>& rules() {
   static const auto kRules = [] {
@@ -113,35 +130,26 @@ const std::map<std::string, Rule, std::less<>>& rules() {
         {"less_equal", {1, [](const Site& s) { return s.x <= s.y; }}},
         {"select", {1, [](const Site& s) { return select(s.x, s.y, s.in[2]); }}},
         {"cast", {8, [](const Site& s) { return s.x; }}},
-        {"bitcast", {1, [](const Site& s) { return bitcast(s.x, s.node.output().dtype()); }}},
-        {"wrap_index",
-         {12,
-          [](const Site& s) {
-            return wrap_index(s.x, Size::of(s.node.get_extents("extent")[0]));
-          }}},
+        {"bitcast", {1, [](const Site& s) { return bitcast(s.x, s.node.result); }}},
+        {"wrap_index", {12, [](const Site& s) { return wrap_index(s.x, s.node.extent); }}},
         {"relu", {1, [](const Site& s) { return at_least(s.x, 0); }}},
         {"clip",
-         {2,
-          [](const Site& s) {
-            return clamp(s.x, s.node.get_float("min"), s.node.get_float("max"));
-          }}},
+         {2, [](const Site& s) { return clamp(s.x, s.node.numbers[0], s.node.numbers[1]); }}},
         {"leaky_relu",
-         {3, [](const Site& s) { return select(s.x < 0, s.x * s.node.get_float("alpha"), s.x); }}},
+         {3, [](const Site& s) { return select(s.x < 0, s.x * s.node.numbers[0], s.x); }}},
         {"sigmoid", {18, [](const Site& s) { return s.math.times_sigmoid(1, s.x); }}},
         {"silu", {18, [](const Site& s) { return s.math.times_sigmoid(s.x, s.x); }}},
         {"hard_sigmoid",
          {3,
           [](const Site& s) {
-            return clamp(multiply_add(s.x, s.node.get_float("alpha"), s.node.get_float("beta")), 0,
-                         1);
+            return clamp(multiply_add(s.x, s.node.numbers[0], s.node.numbers[1]), 0, 1);
           }}},
         {"hard_swish",
          {4, [](const Site& s) { return s.x * clamp(multiply_add(s.x, 1.0 / 6, 0.5), 0, 1); }}},
         {"gelu",
          {24,
           [](const Site& s) {
-            return s.node.get_string("approximation") == "tanh" ? s.math.gelu_by_tanh(s.x)
-                                                                : s.math.gelu(s.x);
+            return s.node.uses_tanh ? s.math.gelu_by_tanh(s.x) : s.math.gelu(s.x);
           }}},
     };
     for (const char* op :
@@ -160,11 +168,12 @@ bool is_elementwise(Node node) { return rules().contains(node.op()); }
 ElementFunction element_function(Node node, VectorMath math) {
   const Rule rule = rules().at(node.op());
   const bool keeps_bits = node.is("bitcast") || node.is("select");
+  const Facts facts(node);
   const auto apply = [=](std::vector<Expr> operands) {
     if (!keeps_bits) {
       for (Expr& operand : operands) operand = promote(operand);
     }
-    return cast(rule.apply({operands, node, math}), node.output().dtype());
+    return cast(rule.apply({operands, facts, math}), facts.result);
   };
   return {apply, rule.cost};
 }

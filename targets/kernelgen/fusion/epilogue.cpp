@@ -1,5 +1,7 @@
 #include "kernelgen/fusion/epilogue.hpp"
 
+#include "kernelgen/program/kernel_writer.hpp"
+
 namespace graft::kernelgen {
 
 Pointer Place::in(KernelWriter& k, const Tensor& tensor) const {
@@ -78,8 +80,11 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
     const Size stride = place.lane_stride(table);
     if (index.lanes() == 1) return (first + offset).load(place.lanes, stride);
     const Pointer found = k.local(table.dtype, place.lanes);
-    for (int64_t lane = 0; lane < place.lanes; ++lane)
-      (found + lane).store((first + take_lanes(offset, lane, 1) + lane * stride).load());
+    const Expr* active = k.active_of(place.lanes);
+    for (int64_t lane = 0; lane < place.lanes; ++lane) {
+      const Expr cell = active ? at_most(*active - 1, lane) : Expr(lane);
+      (found + lane).store((first + take_lanes(offset, lane, 1) + cell * stride).load());
+    }
     return found.load(place.lanes);
   };
   if (entry.axis.extent.lowest() > 0) return fetch();
@@ -90,7 +95,7 @@ Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, 
 }
 
 void Epilogue::prefetch(KernelWriter& k, const Place& place) const {
-  if (k.machine().is_gpu()) return;
+  if (!k.machine().family().has_own_caches) return;
   for (const Tensor& tensor : tensors()) {
     if (place.lane_stride(tensor) != 1 ||
         tensor.bytes().typical() <= k.machine().threads * k.machine().l1_bytes)

@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "kernelgen/fusion/elementwise.hpp"
-#include "kernelgen/program/kernel_writer.hpp"
+#include "kernelgen/ir/builder.hpp"
+#include "kernelgen/program/tensor.hpp"
 
 namespace graft::kernelgen {
+
+class KernelWriter;
 
 // A run of elements along one axis. It has the same meaning in all tensors of one shape.
 struct Place {

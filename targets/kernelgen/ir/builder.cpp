@@ -34,8 +34,27 @@ Instruction Pointer::access(Op op, int64_t lanes, int64_t stride) const {
           .stride = lanes == 1 ? 1 : stride};
 }
 
+const Expr* Pointer::active_of(int64_t lanes) const {
+  const bool is_local = builder_->kernel_.memories[memory_].kind == Memory::Kind::local;
+  return is_local ? nullptr : builder_->active_of(lanes);
+}
+
+Expr Pointer::load_first(const Expr& active, int64_t lanes, const Size& stride) const {
+  if (stride == 1 && builder_->has_lane_masks_) {
+    Instruction load = access(Op::load, lanes, 1);
+    load.operands[2] = builder_->materialize(active, {});
+    return builder_->emit(std::move(load));
+  }
+  const Pointer gathered = builder_->local(dtype_, lanes);
+  gathered.store(builder_->constant({dtype_, lanes}, 0));
+  builder_->loop(
+      active, [&](const Expr& lane) { (gathered + lane).store((*this + lane * stride).load()); });
+  return gathered.load(lanes);
+}
+
 Expr Pointer::load(int64_t lanes, const Size& stride) const {
   if (stride == 0) return splat(load(), lanes);
+  if (const Expr* active = active_of(lanes)) return load_first(*active, lanes, stride);
   if (lanes == 1 || stride.is_fixed())
     return builder_->emit(access(Op::load, lanes, lanes == 1 ? 1 : stride.number()));
   const Pointer gathered = builder_->local(dtype_, lanes);
@@ -46,12 +65,21 @@ Expr Pointer::load(int64_t lanes, const Size& stride) const {
 
 Expr Pointer::load_if(const Expr& condition, int64_t lanes) const {
   if (condition.is(0)) return builder_->constant({dtype_, lanes}, 0);
+  if (const Expr* active = active_of(lanes))
+    return load_first(select(condition, *active, 0), lanes, 1);
   Instruction load = access(Op::load, lanes, 1);
   load.operands[1] = condition.ref();
   return builder_->emit(std::move(load));
 }
 
 void Pointer::store(const Expr& value, const Size& stride) const {
+  const Expr* active = active_of(value.lanes());
+  if (active && !(stride == 1 && builder_->has_lane_masks_)) {
+    const Pointer staged = builder_->local(dtype_, value.lanes());
+    staged.store(value);
+    return builder_->loop(
+        *active, [&](const Expr& lane) { (*this + lane * stride).store((staged + lane).load()); });
+  }
   if (!stride.is_fixed()) {
     for (int64_t lane = 0; lane < value.lanes(); ++lane)
       (*this + Expr(stride) * lane).store(take_lanes(value, lane, 1));
@@ -59,6 +87,7 @@ void Pointer::store(const Expr& value, const Size& stride) const {
   }
   Instruction store = access(Op::store, value.lanes(), stride.number());
   store.operands[1] = builder_->materialize(cast(value, dtype_), store.type);
+  if (active) store.operands[2] = builder_->materialize(*active, {});
   builder_->emit(std::move(store));
 }
 
@@ -78,7 +107,8 @@ void Variable::set(const Expr& value) const {
                 .operands = {declaration_.ref(), builder.materialize(value, type), kNoRef}});
 }
 
-Builder::Builder() : outer_(std::exchange(current_builder, this)) {}
+Builder::Builder(bool has_lane_masks)
+    : has_lane_masks_(has_lane_masks), outer_(std::exchange(current_builder, this)) {}
 Builder::~Builder() { current_builder = outer_; }
 
 Builder& Builder::current() {
@@ -147,8 +177,22 @@ void Builder::when(const Expr& condition, const std::function<void()>& body) {
 }
 
 void Builder::fail_if(const Expr& condition) {
-  const Expr any = fold_lanes(condition, [](const Expr& a, const Expr& b) { return a | b; });
-  when(any, [&] { emit({.op = Op::fail}); });
+  const Expr* active = active_of(condition.lanes());
+  const Expr counted = active ? condition & lanes_below(*active, condition.lanes()) : condition;
+  when(fold_lanes(counted, operator|), [&] { emit({.op = Op::fail}); });
+}
+
+void Builder::masked(int64_t lanes, const Expr& active, const std::function<void()>& body) {
+  if (mask_) throw internal_error("a kernel has one lane mask inside another");
+  mask_ = {lanes, active};
+  body();
+  mask_.reset();
+}
+
+Expr Builder::lanes_below(const Expr& count, int64_t lanes) {
+  const Pointer numbers = local(DType::i32, lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane) (numbers + lane).store(lane);
+  return numbers.load(lanes) < cast(count, DType::i32);
 }
 
 Expr Builder::emit(Instruction instruction) {
@@ -159,7 +203,10 @@ Expr Builder::emit(Instruction instruction) {
 
 Ref Builder::materialize(const Expr& value, Type type) {
   if (value.is_literal())
-    return emit({.op = Op::constant, .type = type, .number = literal_bits(value, type.dtype)})
+    return emit({.op = Op::constant,
+                 .type = type,
+                 .number = literal_bits(value, type.dtype),
+                 .is_datum = is_float(type.dtype)})
         .ref();
   if (value.dtype() != type.dtype)
     throw internal_error("a kernel uses ", value.dtype(), " as ", type.dtype);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "kernelgen/ir/expr.hpp"
 
@@ -24,6 +25,8 @@ class Pointer {
 
  private:
   Instruction access(Op op, int64_t lanes, int64_t stride) const;
+  const Expr* active_of(int64_t lanes) const;
+  Expr load_first(const Expr& active, int64_t lanes, const Size& stride) const;
 
   Builder* builder_ = nullptr;
   int32_t memory_ = 0;
@@ -46,7 +49,7 @@ class Builder {
  public:
   using LoopBody = std::function<void(const Expr&)>;
 
-  Builder();
+  explicit Builder(bool has_lane_masks);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
   ~Builder();
@@ -63,7 +66,7 @@ class Builder {
 
   Expr constant(Type type, const Expr& literal) { return {this, materialize(literal, type), type}; }
   Expr constant_bits(DType dtype, int64_t bits) {
-    return emit({.op = Op::constant, .type = {dtype, 1}, .number = bits});
+    return emit({.op = Op::constant, .type = {dtype, 1}, .number = bits, .is_datum = true});
   }
   Variable variable(Type type, const Expr& initial);
   Variable variable(const Expr& initial) { return variable(initial.type(), initial); }
@@ -78,6 +81,16 @@ class Builder {
   void when(const Expr& condition, const std::function<void()>& body);
   void fail_if(const Expr& condition);
 
+  // Within `body`, vectors of `lanes` have only their first `active` lanes, which is at least one.
+  // The others touch no memory but locals, and fail nothing.
+  void masked(int64_t lanes, const Expr& active, const std::function<void()>& body);
+  // Null outside a mask, and for vectors of another length.
+  const Expr* active_of(int64_t lanes) const {
+    return mask_ && mask_->lanes == lanes ? &mask_->active : nullptr;
+  }
+  // Whether each lane is below `count`.
+  Expr lanes_below(const Expr& count, int64_t lanes);
+
   Expr emit(Instruction instruction);
   // The instruction that holds `value` as `type`.
   Ref materialize(const Expr& value, Type type);
@@ -89,16 +102,19 @@ class Builder {
   const Size& scratch_bytes() const { return scratch_bytes_; }
 
  private:
+  friend class Pointer;
+
+  struct Mask {
+    int64_t lanes;
+    Expr active;
+  };
+
+  bool has_lane_masks_;
+  std::optional<Mask> mask_;
   Builder* outer_;
   Kernel kernel_;
   Sizes sizes_;
   Size scratch_bytes_;
 };
-
-// Where block number `block` of `size` elements starts. The last one steps back to end at `extent`:
-// computing a few elements twice saves a second copy of the code for the remainder.
-inline Expr overlapped_start(const Expr& block, int64_t size, const Size& extent) {
-  return extent % size == 0 ? block * size : at_most(block * size, extent - size);
-}
 
 }  // namespace graft::kernelgen

@@ -142,6 +142,11 @@ Expr multiply_add(const Expr& a, const Expr& b, const Expr& c) {
   return is_float(common({a, b, c}).type.dtype) ? apply(Op::multiply_add, {a, b, c}) : a * b + c;
 }
 
+Expr dot(const Expr& a, const Expr& b, const Expr& sums) {
+  return sums.builder()->emit(
+      {.op = Op::dot, .type = sums.type(), .operands = {a.ref(), b.ref(), sums.ref()}});
+}
+
 Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   if (condition.is_known()) return condition.is(0) ? b : a;
   Builder& builder = *condition.builder();

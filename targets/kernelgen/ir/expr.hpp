@@ -72,6 +72,7 @@ inline Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
 Expr equal(const Expr& a, const Expr& b);
 
 Expr multiply_add(const Expr& a, const Expr& b, const Expr& c);
+Expr dot(const Expr& a, const Expr& b, const Expr& sums);
 Expr select(const Expr& condition, const Expr& a, const Expr& b);
 Expr cast(const Expr& value, DType to);
 Expr bitcast(const Expr& value, DType to);

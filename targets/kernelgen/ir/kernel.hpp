@@ -50,9 +50,11 @@ enum class Op : uint8_t {
   call,  // The C maths function `name`.
 
   splat,
+  dot,      // The i32 c, plus the products of the i16 a and b, two neighbours for each lane.
   shuffle,  // The lanes of a and b, joined, that `lanes` lists.
 
   // Memory `memory`, at element a + `number`, with `stride` elements from lane to lane.
+  // With an index c, and a stride of 1, only the lanes below c are accessed. The others load as 0.
   load,      // Zeros, and no access, if there is a condition b and it is false.
   store,     // Of the value b.
   prefetch,  // Any address is allowed.
@@ -68,6 +70,11 @@ enum class Op : uint8_t {
   barrier,  // All workers get here, and then see what the others stored in shared memory.
 };
 
+constexpr bool has_result(Op op) {
+  return op != Op::store && op != Op::prefetch && op != Op::write && op != Op::when &&
+         op != Op::end && op != Op::fail && op != Op::barrier;
+}
+
 // An instruction's index in its kernel, which stands for its result.
 using Ref = int32_t;
 inline constexpr Ref kNoRef = -1;
@@ -81,6 +88,7 @@ struct Instruction {
   int64_t stride = 1;
   std::vector<int32_t> lanes;
   std::string name;
+  bool is_datum = false;  // Of a constant: kernels that differ only in such may become one.
   auto operator<=>(const Instruction&) const = default;
 };
 

@@ -177,6 +177,25 @@ int64_t Size::number() const {
 int64_t Size::lowest() const { return terms_ ? saturated(terms_->estimate().lowest) : number_; }
 int64_t Size::highest() const { return terms_ ? saturated(terms_->estimate().highest) : number_; }
 
+int64_t Size::at_scale(int64_t scale) const {
+  const auto value_of = [&](const Atom& atom) {
+    if (atom.kind == GRAFT_EXTENT_SYMBOL)
+      return std::clamp(static_cast<double>(scale), atom.estimate.lowest, atom.estimate.highest);
+    const auto left = static_cast<double>(atom.left.at_scale(scale));
+    const auto right = static_cast<double>(atom.right.at_scale(scale));
+    if (atom.kind == GRAFT_EXTENT_FLOOR_DIV) return std::floor(left / std::max(right, 1.0));
+    return atom.kind == GRAFT_EXTENT_MIN ? std::min(left, right) : std::max(left, right);
+  };
+  if (!terms_) return number_;
+  double sum = 0;
+  for (const auto& [monomial, coefficient] : terms_->coefficients) {
+    auto term = static_cast<double>(coefficient);
+    for (const Terms::Factor& factor : monomial) term *= value_of(*factor.atom);
+    sum += term;
+  }
+  return saturated(sum);
+}
+
 int64_t Size::typical() const {
   if (!terms_) return number_;
   // Small enough for products of a few. Never an empty extent, nor a negative one as n - 12 may be.

@@ -32,6 +32,8 @@ class Size {
   int64_t multiple() const;
   // For choices that are about speed alone.
   int64_t typical() const;
+  // Its value if each symbol is as near to `scale` as its range allows.
+  int64_t at_scale(int64_t scale) const;
 
   friend bool operator==(const Size& a, const Size& b);
   friend Size operator+(const Size& a, const Size& b);
@@ -75,6 +77,8 @@ inline Size ceil_div(const Size& a, const Size& b) {
   return (a + divisor - 1) / divisor;
 }
 inline Size round_up(const Size& a, int64_t b) { return ceil_div(a, b) * b; }
+// 1 or 0.
+inline Size is_less(const Size& a, const Size& b) { return smaller(larger(b - a, 0), 1); }
 
 using Sizes = std::vector<Size>;
 

@@ -30,7 +30,7 @@ Pointer KernelWriter::pointer(const Tensor& tensor) {
 }
 
 void KernelWriter::parallel(const Size& items, const Size& item_cost, const LoopBody& body) {
-  if (machine().is_gpu()) {
+  if (machine().family().has_thread_per_item) {
     launch_.tasks = items;
     if (items != 0) body(items == 1 ? Expr(0) : task());
     return;
@@ -54,16 +54,29 @@ void KernelWriter::vector_at(const Expr& number, const Size& extent, int64_t lan
                              const VectorBody& body) {
   if (extent.is_fixed()) lanes = std::clamp<int64_t>(extent.number(), 1, lanes);
   if (extent.is_fixed() || extent % lanes == 0)
-    return body(overlapped_start(number, lanes, extent), lanes);
+    return body(Tiling(extent, lanes)[number].first, lanes);
   const Expr first = number * lanes;
-  const Expr is_whole = first + lanes <= extent;
-  when(is_whole, [&] { body(first, lanes); });
-  when(!is_whole, [&] { loop(first, extent, [&](const Expr& i) { body(i, 1); }); });
+  const Expr left = Expr(extent) - first;
+  when(left >= lanes, [&] { body(first, lanes); });
+  when(left < lanes, [&] { masked(lanes, left, [&] { body(first, lanes); }); });
 }
 
 void KernelWriter::vector_loop(const Size& extent, int64_t lanes, const VectorBody& body) {
   shared_loop(ceil_div(extent, lanes),
               [&](const Expr& number) { vector_at(number, extent, lanes, body); });
+}
+
+Expr KernelWriter::partial_vector(const Size& count, Type type, const Expr& fill,
+                                  const std::function<Expr(int64_t lanes)>& term) {
+  const auto lanes_of = [&](int64_t lanes) { return splat(cast(term(lanes), type.dtype), lanes); };
+  if (count == 0) return constant(type, fill);
+  if (count.is_fixed()) return widen(lanes_of(count.number()), type.lanes, fill);
+  const Variable vector = variable(type, fill);
+  when(count > 0, [&] {
+    masked(type.lanes, count,
+           [&] { vector.set(select(lanes_below(count, type.lanes), lanes_of(type.lanes), fill)); });
+  });
+  return vector.get();
 }
 
 void KernelWriter::launch(std::string name, const Size& flops) {
@@ -73,12 +86,6 @@ void KernelWriter::launch(std::string name, const Size& flops) {
   launch_.scratch_bytes = scratch_bytes();
   launch_.flops = flops;
   program_.add_launch(take_kernel(), std::move(launch_));
-}
-
-std::string shape_name(const Sizes& dims) {
-  std::string name;
-  for (const Size& extent : dims) name += concat(name.empty() ? "" : "x", extent);
-  return name.empty() ? "scalar" : name;
 }
 
 }  // namespace graft::kernelgen

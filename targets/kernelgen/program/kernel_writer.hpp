@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernelgen/ir/builder.hpp"
+#include "kernelgen/ir/tiling.hpp"
 #include "kernelgen/program/program.hpp"
 
 namespace graft::kernelgen {
@@ -13,7 +13,8 @@ class KernelWriter : public Builder {
  public:
   using VectorBody = std::function<void(const Expr& first, int64_t lanes)>;
 
-  explicit KernelWriter(Program& program) : program_(program) {}
+  explicit KernelWriter(Program& program)
+      : Builder(program.machine().has_lane_masks), program_(program) {}
 
   const Machine& machine() const { return program_.machine(); }
   bool may_approximate() const { return program_.may_approximate(); }
@@ -29,10 +30,13 @@ class KernelWriter : public Builder {
   void shared_loop(const Size& count, const LoopBody& body);
 
   // Covers vector `number` of the `ceil_div(extent, lanes)` along a line. The last one overlaps the
-  // one before if the extent is fixed, and goes element by element if it is open.
+  // one before if the extent is fixed, and is masked if it is open.
   void vector_at(const Expr& number, const Size& extent, int64_t lanes, const VectorBody& body);
   // A shared loop over all of them.
   void vector_loop(const Size& extent, int64_t lanes, const VectorBody& body);
+  // A vector of `lanes`: the `count` lanes that `term` gives, which are fewer, and then `fill`.
+  Expr partial_vector(const Size& count, Type type, const Expr& fill,
+                      const std::function<Expr(int64_t lanes)>& term);
 
   void launch(std::string name, const Size& flops = 0);
 
@@ -41,8 +45,5 @@ class KernelWriter : public Builder {
   Launch launch_;
   std::vector<Pointer> pointers_;  // One for each argument.
 };
-
-// "1x3x224x224", for kernels' names.
-std::string shape_name(const Sizes& dims);
 
 }  // namespace graft::kernelgen

@@ -26,6 +26,12 @@ Sizes pick(const Sizes& values, const Axes& axes) {
   return picked;
 }
 
+std::string shape_name(const Sizes& dims) {
+  std::string name;
+  for (const Size& extent : dims) name += concat(name.empty() ? "" : "x", extent);
+  return name.empty() ? "scalar" : name;
+}
+
 Walk simplified(const Walk& walk) {
   Walk joined;
   for (const Step& step : walk) {
@@ -93,6 +99,13 @@ Size Tensor::bytes() const {
   Size total = byte_width(dtype);
   for (int64_t axis = 0; axis < rank(); ++axis) total *= strides[axis] == 0 ? 1 : dims[axis];
   return total;
+}
+
+Axes Tensor::layout_of(const Axes& axes, bool are_among) const {
+  Axes order = layout();
+  std::erase_if(order,
+                [&](int64_t axis) { return (std::ranges::count(axes, axis) > 0) != are_among; });
+  return order;
 }
 
 Axes Tensor::layout() const {

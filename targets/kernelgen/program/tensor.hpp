@@ -19,6 +19,9 @@ Axes channels_last(int64_t rank);
 Axes with_innermost(Axes layout, int64_t axis);
 Sizes pick(const Sizes& values, const Axes& axes);
 
+// "1x3x224x224", for kernels' names.
+std::string shape_name(const Sizes& dims);
+
 // One level of a walk through memory.
 struct Step {
   Size extent;
@@ -51,6 +54,8 @@ struct Tensor {
   bool is_contiguous_along(int64_t axis) const { return dims[axis] == 1 || strides[axis] == 1; }
   // By falling stride. Axes that do not move through memory come first.
   Axes layout() const;
+  // The same order, of the axes that are among `axes`, or of the others.
+  Axes layout_of(const Axes& axes, bool are_among) const;
   Walk walk(const Axes& axes) const;
 
   Tensor transposed(const Axes& perm) const;

@@ -1,7 +1,7 @@
 // The opencl codegen: kernelgen's kernels as OpenCL C, which the device's driver builds at load.
 #include "graft/codegen.hpp"
 
-#include "kernelgen/lower.hpp"
+#include "kernelgen/plan/planner.hpp"
 #include "opencl/codegen/group_probe.hpp"
 #include "opencl/codegen/limits.hpp"
 #include "opencl/codegen/payload.hpp"
@@ -30,20 +30,21 @@ class Codegen {
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) const {
     const Tuning tuning(payload.tuning());
     for (Hardware hardware = hardware_;;) {
-      kernelgen::Program program(hardware.machine, context.opt_level() >= 3);
-      kernelgen::lower(partition, program, tuning, context.get_bool("kernelgen.poor_knobs"));
-      require_fit(program, partition.symbols(), hardware);
+      const kernelgen::Plan plan =
+          kernelgen::plan_partition(partition, hardware.machine, tuning, context);
+      const kernelgen::Module module(std::span(&plan, 1));
+      require_fit(module, partition.symbols(), hardware);
       if (!tuning.needs_payload()) return;
       // A candidate has to keep its knobs, and fails when it is loaded.
       const std::optional<int64_t> limit =
-          tuning.candidate_setting() ? std::nullopt : probe_.find_exceeded_limit(program, hardware);
+          tuning.candidate_setting() ? std::nullopt : probe_.find_exceeded_limit(module, hardware);
       if (limit) {
         hardware = hardware.with_largest_group(*limit);
         continue;
       }
       if (context.get_bool("opencl.dump"))
-        context.log(GRAFT_LOG_OUTPUT, print_source(program, hardware));
-      return write_payload(program, partition.symbols(), hardware, payload, context);
+        context.log(GRAFT_LOG_OUTPUT, print_source(module, hardware));
+      return write_payload(module, partition.symbols(), hardware, payload, context);
     }
   }
 

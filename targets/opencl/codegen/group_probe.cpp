@@ -6,15 +6,15 @@
 
 namespace graft::opencl {
 
-std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Program& program,
+std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Module& module,
                                                        const Hardware& hardware) try {
-  const auto& kernels = program.kernels();
-  const auto has_group = [](const kernelgen::Kernel* kernel) { return kernel->workers > 1; };
+  const auto& kernels = module.kernels();
+  const auto has_group = [](const kernelgen::Kernel& kernel) { return kernel.workers > 1; };
   if (!hardware.device || std::ranges::none_of(kernels, has_group)) return std::nullopt;
   refuse_inherited_driver();
 
   // The runtime builds the same text with the same options, so a driver's own cache serves it.
-  const std::string source = print_source(program, hardware);
+  const std::string source = print_source(module, hardware);
   const char* text = source.c_str();
   cl_int status = CL_SUCCESS;
   const OwnedProgram built(
@@ -29,7 +29,7 @@ std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Program&
     if (!has_group(kernels[i])) continue;
     const OwnedKernel kernel = create_kernel(built.get(), kernel_name(i));
     const auto limit = std::max<int64_t>(1, largest_group_of(kernel.get(), hardware.device));
-    if (limit < kernels[i]->workers) lowest = std::min(limit, lowest.value_or(limit));
+    if (limit < kernels[i].workers) lowest = std::min(limit, lowest.value_or(limit));
   }
   return lowest;
 } catch (const Error& error) {

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "kernelgen/program/program.hpp"
+#include "kernelgen/module.hpp"
 #include "opencl/api/opencl.hpp"
 #include "opencl/codegen/hardware.hpp"
 
@@ -14,9 +14,9 @@ namespace graft::opencl {
 // Safe to use from several threads.
 class GroupProbe {
  public:
-  // The lowest limit that one of the program's work-groups exceeds. Nothing if all fit, or if there
+  // The lowest limit that one of the module's work-groups exceeds. Nothing if all fit, or if there
   // is no device to ask.
-  std::optional<int64_t> find_exceeded_limit(const kernelgen::Program& program,
+  std::optional<int64_t> find_exceeded_limit(const kernelgen::Module& module,
                                              const Hardware& hardware);
 
  private:

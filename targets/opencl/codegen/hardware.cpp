@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kernelgen/schedules/gpu/knobs.hpp"
+#include "kernelgen/plan/gpu_knobs.hpp"
 #include "opencl/plan.hpp"
 #include "opencl/selection.hpp"
 

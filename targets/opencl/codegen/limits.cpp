@@ -47,8 +47,8 @@ std::optional<std::string> find_oversized_tensor(Node node, const Hardware& hard
                 " bytes");
 }
 
-void require_fit(const kernelgen::Program& program, const Shape& symbols,
-                 const Hardware& hardware) {
+void require_fit(const kernelgen::Module& module, const Shape& symbols, const Hardware& hardware) {
+  const kernelgen::Program& program = module.programs().front();
   const bool is_bounded = hardware.covers_ranges && std::ranges::all_of(symbols, has_stated_range);
   const auto most = [&](const kernelgen::Size& size) {
     return is_bounded ? size.highest() : std::max<int64_t>(0, size.lowest());
@@ -59,9 +59,9 @@ void require_fit(const kernelgen::Program& program, const Shape& symbols,
   }
   for (const kernelgen::Launch& launch : program.launches())
     require_within(most(launch.scratch_bytes), hardware.largest_buffer, "of scratch space");
-  for (const kernelgen::Kernel* kernel : program.kernels())
-    require_within(local_bytes_of(*kernel), hardware.local_bytes, "of local memory");
-  require_within(program.weight_bytes() + program.arena_bytes().lowest(), hardware.memory_bytes,
+  for (const kernelgen::Kernel& kernel : module.kernels())
+    require_within(local_bytes_of(kernel), hardware.local_bytes, "of local memory");
+  require_within(module.weight_bytes() + program.arena_bytes().lowest(), hardware.memory_bytes,
                  "of memory");
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "graft/codegen.hpp"
-#include "kernelgen/program/program.hpp"
+#include "kernelgen/module.hpp"
 #include "opencl/codegen/hardware.hpp"
 
 namespace graft::opencl {
@@ -14,6 +14,6 @@ namespace graft::opencl {
 std::optional<std::string> find_oversized_tensor(Node node, const Hardware& hardware);
 
 // Throws `unsupported` if what the schedules have added, such as a padded copy, does not fit.
-void require_fit(const kernelgen::Program& program, const Shape& symbols, const Hardware& hardware);
+void require_fit(const kernelgen::Module& module, const Shape& symbols, const Hardware& hardware);
 
 }  // namespace graft::opencl

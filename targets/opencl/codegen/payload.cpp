@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernelgen/program/arena.hpp"
+#include "launch/builder.hpp"
 #include "opencl/api/devices.hpp"
 #include "opencl/codegen/printer.hpp"
 #include "opencl/codegen/ranges.hpp"
@@ -18,11 +19,13 @@ namespace {
 using kernelgen::Buffer;
 using kernelgen::Kernel;
 using kernelgen::Launch;
+using kernelgen::Module;
 using kernelgen::Program;
 using kernelgen::round_up;
 using kernelgen::Size;
 using kernelgen::SizeWriter;
 using kernelgen::Space;
+using launch::Location;
 
 constexpr int64_t kGroupSize = 64;
 constexpr int64_t kScratchBudget = 64 << 20;
@@ -34,12 +37,6 @@ Block::Kind kind_of(const Buffer& buffer) {
   return buffer.holds_halves ? Block::Kind::half_image : Block::Kind::float_image;
 }
 
-struct Location {
-  Address::Space space;
-  int64_t index;
-  Size offset;
-};
-
 // Where each of the program's buffers lies.
 struct Layout {
   kernelgen::Sizes arenas;
@@ -49,18 +46,13 @@ struct Layout {
 
   Layout(const Program& program, int64_t largest_buffer)
       : arenas{program.arena_bytes()},
+        addresses(launch::locate_buffers(program)),
         block_bytes_(std::min(kPortableBufferBytes, largest_buffer)) {
     size_t open_block = SIZE_MAX;
-    for (const Buffer& buffer : program.buffers()) {
-      if (is_weights(buffer)) {
-        addresses.push_back(buffer.is_image ? add_image(buffer) : add_weights(buffer, open_block));
-      } else if (buffer.space == Space::arena) {
-        addresses.push_back({Address::Space::arena, 0, buffer.place});
-      } else {
-        const bool is_input = buffer.space == Space::input;
-        addresses.push_back({is_input ? Address::Space::input : Address::Space::output,
-                             buffer.space == Space::weights ? 0 : buffer.place.number()});
-      }
+    for (size_t i = 0; i < addresses.size(); ++i) {
+      const Buffer& buffer = program.buffers()[i];
+      if (is_weights(buffer))
+        addresses[i] = buffer.is_image ? add_image(buffer) : add_weights(buffer, open_block);
     }
     for (Block& block : blocks)
       block.offset = std::exchange(weight_bytes, weight_bytes + block.bytes);
@@ -113,8 +105,9 @@ struct Layout {
   int64_t block_bytes_;
 };
 
-std::vector<KernelUse> uses_of(const Program& program) {
-  std::vector<KernelUse> uses(program.kernels().size());
+std::vector<KernelUse> uses_of(const Module& module) {
+  const Program& program = module.programs().front();
+  std::vector<KernelUse> uses(module.kernels().size());
   for (const Launch& launch : program.launches()) {
     KernelUse& use = uses[launch.kernel];
     use.most_tasks = std::max(use.most_tasks, launch.tasks.highest());
@@ -150,29 +143,16 @@ void size_grid(Step& step, const Launch& launch, const Kernel& kernel, const Har
   step.scratch_bytes = sizes.add(launch.scratch_bytes);
 }
 
-bool needs_f64(const Program& program) {
-  return std::ranges::any_of(program.kernels(),
-                             [](const Kernel* kernel) { return uses_f64(*kernel); });
-}
+bool needs_f64(const Module& module) { return std::ranges::any_of(module.kernels(), uses_f64); }
 
-Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardware,
+Plan plan_of(const Module& module, const Layout& layout, const Hardware& hardware,
              SizeWriter sizes) {
-  Plan plan{needs_f64(program), sizes.add(layout.arenas), layout.blocks};
-  for (const Launch& launch : program.launches()) {
-    const Kernel& kernel = *program.kernels()[launch.kernel];
-    Step& step = plan.steps.emplace_back(Step{.name = launch.name,
-                                              .sources = launch.sources,
-                                              .kernel = launch.kernel,
-                                              .sizes = sizes.add(launch.sizes),
-                                              .tasks = sizes.add(launch.tasks),
-                                              .may_fail = may_fail(kernel),
-                                              .flops = sizes.add(launch.flops),
-                                              .bytes = sizes.add(launch.bytes)});
-    size_grid(step, launch, kernel, hardware, sizes);
-    for (const auto& [buffer, offset] : launch.arguments) {
-      const Location& at = layout.addresses[buffer];
-      step.arguments.push_back({at.space, at.index, sizes.add(at.offset + offset)});
-    }
+  Plan plan{{sizes.add(layout.arenas)}, needs_f64(module), layout.blocks};
+  for (const Launch& each : module.programs().front().launches()) {
+    const Kernel& kernel = module.kernels()[each.kernel];
+    Step& step = plan.steps.emplace_back(Step{launch::step_of(each, layout.addresses, sizes)});
+    step.may_fail = may_fail(kernel);
+    size_grid(step, each, kernel, hardware, sizes);
   }
   plan.formulas = sizes.formulas();
   return plan;
@@ -180,30 +160,32 @@ Plan plan_of(const Program& program, const Layout& layout, const Hardware& hardw
 
 }  // namespace
 
-std::string print_source(const Program& program, const Hardware& hardware) {
-  const std::vector<KernelUse> uses = uses_of(program);
+std::string print_source(const Module& module, const Hardware& hardware) {
+  const std::vector<KernelUse> uses = uses_of(module);
   std::vector<std::string_view> titles(uses.size());
-  for (const Launch& launch : program.launches()) titles[launch.kernel] = launch.name;
-  std::string source = print_preamble(needs_f64(program));
+  for (const Launch& launch : module.programs().front().launches())
+    titles[launch.kernel] = launch.name;
+  std::string source = print_preamble(needs_f64(module));
   for (int64_t i = 0; i < std::ssize(uses); ++i)
     source += concat("\n// ", titles[i], "\n",
-                     print_kernel(*program.kernels()[i], kernel_name(i), uses[i], hardware));
+                     print_kernel(module.kernels()[i], kernel_name(i), uses[i], hardware));
   return source;
 }
 
-void write_payload(const Program& program, const Shape& symbols, const Hardware& hardware,
+void write_payload(const Module& module, const Shape& symbols, const Hardware& hardware,
                    PayloadBuilder& payload, const Context& context) {
+  const Program& program = module.programs().front();
   const Layout layout(program, hardware.largest_buffer);
   std::byte* weights = payload.allocate_section("weights", layout.weight_bytes).data();
   for (size_t i = 0; i < program.buffers().size(); ++i) {
     if (!is_weights(program.buffers()[i])) continue;
     context.throw_if_cancelled();
     const Location& address = layout.addresses[i];
-    program.buffers()[i].fill(weights + layout.blocks[address.index].offset +
-                              address.offset.number());
+    program.buffers()[i].recipe.fill(weights + layout.blocks[address.index].offset +
+                                     address.offset.number());
   }
-  payload.add_section("source", print_source(program, hardware));
-  const std::vector<uint8_t> plan = encode(plan_of(program, layout, hardware, SizeWriter(symbols)));
+  payload.add_section("source", print_source(module, hardware));
+  const std::vector<uint8_t> plan = encode(plan_of(module, layout, hardware, SizeWriter(symbols)));
   payload.add_section("plan", std::as_bytes(std::span(plan)));
 }
 

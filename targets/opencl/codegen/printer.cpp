@@ -232,12 +232,22 @@ class KernelPrinter {
           return convert_half(in[0], at.type);
         return convert(in[0], at.type.dtype);
       case Op::bitcast: return bitcast(in[0], at.type.dtype);
-      case Op::call:
-        return {at.type, concat(at.name, "(", in[0], in.size() > 1 ? ", " + in[1].text : "", ")")};
+      case Op::call: return call(at.name, in);
       case Op::splat: return splat(in[0], at.type.lanes);
       case Op::shuffle: return opencl::shuffle(in[0], in[1], at.lanes);
       default: return arithmetic(at.op, in[0], in[1]);
     }
+  }
+
+  CValue call(const std::string& name, const std::vector<CValue>& in) const {
+    const Type type = in[0].type;
+    // PoCL 3.1 gets small angles wrong in a vector that also has a large one.
+    if (is_gpu_ || type.lanes == 1 || (name != "sin" && name != "cos" && name != "tan"))
+      return {type, concat(name, "(", in[0], in.size() > 1 ? ", " + in[1].text : "", ")")};
+    std::vector<CValue> lanes;
+    lanes.reserve(type.lanes);
+    for (int64_t lane = 0; lane < type.lanes; ++lane) lanes.push_back(call(name, {take_lanes(in[0], lane, 1)}));
+    return assemble(lanes);
   }
 
   // Without an extension, only loads and stores know of half.

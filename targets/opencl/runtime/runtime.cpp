@@ -4,13 +4,15 @@
 #include <algorithm>
 #include <chrono>
 
-#include "kernelgen/program/size_values.hpp"
+#include "launch/size_values.hpp"
 #include "opencl/api/opencl.hpp"
 #include "opencl/plan.hpp"
 #include "opencl/runtime/peak.hpp"
 
 namespace graft::opencl {
 namespace {
+
+using launch::SizeValues;
 
 constexpr cl_int kNoFailure = INT32_MAX;
 
@@ -19,11 +21,7 @@ uint64_t now_ns() {
 }
 
 Plan read_plan(const Payload& payload, cl_device_id device) {
-  if (payload.version() < 1 || payload.version() > kPayloadVersion) {
-    throw unsupported("the opencl partition has payload version ", payload.version(),
-                      ", and this runtime reads versions 1 to ", kPayloadVersion, "; update Graft");
-  }
-  Plan plan = decode_plan(payload.section("plan"), payload.version());
+  Plan plan = decode_plan(payload);
   const auto lacks = [&](std::string_view what) {
     return unsupported("the model was compiled for a device with ", what, ", which ",
                        device_info<std::string>(device, CL_DEVICE_NAME),
@@ -78,7 +76,7 @@ class Partition {
   };
 
   struct State {
-    kernelgen::SizeValues sizes;
+    SizeValues sizes;
     std::vector<GrowingBuffer> arenas;
     GrowingBuffer scratch;
     OwnedMemory status;
@@ -138,11 +136,8 @@ class Partition {
   }
 
   void conclude(State& state, const Run& run, const Context& /*context*/) const {
-    if (*state.failed_step != kNoFailure) {
-      const std::string& sources = plan_.steps.at(*state.failed_step).sources;
-      throw invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
-                          "an index is out of range");
-    }
+    if (*state.failed_step != kNoFailure)
+      throw plan_.steps.at(*state.failed_step).index_out_of_range();
     if (run.is_profiled()) report(state, run);
   }
 
@@ -222,14 +217,13 @@ class Partition {
     return size;
   }
 
-  void enqueue(const Step& step, Launch& launch, const kernelgen::SizeValues& sizes,
-               const Run& run) const {
+  void enqueue(const Step& step, Launch& launch, const SizeValues& sizes, const Run& run) const {
     launch.event.reset();
     const size_t work_items = sizes(step.work_items);
     if (work_items == 0) return;
     for (size_t i = 0; i < step.arguments.size(); ++i) {
+      if (!step.arguments[i].is_callers()) continue;
       const auto [space, index, offset] = step.arguments[i];
-      if (space != Address::Space::input && space != Address::Space::output) continue;
       const graft_tensor& tensor =
           (space == Address::Space::input ? run.inputs() : run.outputs())[index];
       bind(launch.kernel.get(), i, static_cast<cl_mem>(tensor.data),

@@ -3,12 +3,18 @@
 
 #include <random>
 
+#include "kernelgen/ir/printer.hpp"
+#include "kernelgen/ir/verifier.hpp"
+#include "kernelgen/module.hpp"
+#include "kernelgen/plan/copies.hpp"
+#include "kernelgen/plan/cost_model.hpp"
 #include "kernelgen/program/arena.hpp"
-#include "kernelgen/schedules/cost_model.hpp"
-#include "kernelgen/schedules/map.hpp"
 
 namespace graft::kernelgen {
 namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
 
 Dims offsets_of(const Tensor& tensor) {
   return all_offsets(tensor.walk(axis_range(0, tensor.rank())));
@@ -41,18 +47,74 @@ TEST(Arena, LiveRangesNeverOverlapAndFreedOnesAreUsedAgain) {
   EXPECT_LE(arena.bytes(), 2 * 8 * 100);
 }
 
-TEST(Program, KeepsEqualKernelsOnceAndReusesDeadTemporaries) {
-  Program program({}, false);
-  Tensor from = program.add_input(0, DType::f32, {256});
-  for (int i = 0; i < 10; ++i) {
-    const Tensor to = program.add_temporary(DType::f32, {256});
-    emit_copy(program, from, to);
+Plan chain_of_copies(int count) {
+  Plan plan({}, false);
+  Tensor from = plan.buffers.add_input(0, DType::f32, {256});
+  for (int i = 0; i < count; ++i) {
+    const Tensor to = plan.buffers.add_temporary(DType::f32, {256});
+    add_copy(plan, from, to);
     from = to;
   }
-  program.plan_memory();
-  EXPECT_EQ(program.launches().size(), 10);
-  EXPECT_EQ(program.kernels().size(), 1);
-  EXPECT_EQ(program.arena_bytes(), 2 * 256 * 4);
+  return plan;
+}
+
+TEST(Module, KeepsEqualKernelsOnceAndReusesDeadTemporaries) {
+  const std::array plans{chain_of_copies(10), chain_of_copies(3)};
+  const Module module(plans);
+  EXPECT_EQ(module.kernels().size(), 1);
+  EXPECT_EQ(module.programs()[0].launches().size(), 10);
+  EXPECT_EQ(module.programs()[1].launches().size(), 3);
+  EXPECT_EQ(module.programs()[0].arena_bytes(), 2 * 256 * 4);
+}
+
+TEST(Plan, PrintsALineForEachKernelWithoutWritingAny) {
+  const std::string text = print_plan(chain_of_copies(3));
+  EXPECT_EQ(std::ranges::count(text, '\n'), 3) << text;
+  EXPECT_THAT(text, HasSubstr("copy"));
+}
+
+// for i in 0..4: m0[i] = m0[i] + 1
+Kernel increment() {
+  constexpr Type kFloat{DType::f32, 1};
+  return {.body = {{.op = Op::constant, .number = 0},
+                   {.op = Op::constant, .number = 4},
+                   {.op = Op::loop, .operands = {0, 1, kNoRef}},
+                   {.op = Op::load, .type = kFloat, .operands = {2, kNoRef, kNoRef}},
+                   {.op = Op::constant, .type = kFloat, .number = 0x3f800000},
+                   {.op = Op::add, .type = kFloat, .operands = {3, 4, kNoRef}},
+                   {.op = Op::store, .type = kFloat, .operands = {2, 5, kNoRef}},
+                   {.op = Op::end}},
+          .memories = {{Memory::Kind::argument, 0}}};
+}
+
+TEST(LoopIr, Prints) {
+  EXPECT_EQ(print_kernel(increment()), R"(  m0 = argument 0
+  %0: i64 = constant 0
+  %1: i64 = constant 4
+  %2: i64 = loop %0 %1
+    %3: f32 = load m0[%2]
+    %4: f32 = constant 1
+    %5: f32 = add %3 %4
+    store m0[%2] = %5
+  end
+)");
+}
+
+TEST(Verifier, QuotesTheInstructionAtFault) {
+  EXPECT_NO_THROW(verify(increment()));
+  const std::vector<std::pair<std::string, void (*)(Kernel&)>> faults{
+      {"add", [](Kernel& k) { k.body[4].type.lanes = 4; }},
+      {"add", [](Kernel& k) { k.body[5].operands[1] = 6; }},
+      {"load", [](Kernel& k) { k.body[3].memory = 1; }},
+      {"neg", [](Kernel& k) { k.body.push_back({Op::neg, k.body[5].type, {5, kNoRef, kNoRef}}); }},
+      {"size", [](Kernel& k) { k.body[1].op = Op::size; }},
+      {"end", [](Kernel& k) { k.body.push_back({Op::end}); }},
+      {"end", [](Kernel& k) { k.body.pop_back(); }}};
+  for (const auto& [word, spoil] : faults) {
+    Kernel kernel = increment();
+    spoil(kernel);
+    EXPECT_THAT([&] { verify(kernel); }, ThrowsMessage<Error>(HasSubstr(word)));
+  }
 }
 
 TEST(CostModel, TilesFitTheRegistersAndTheProduct) {
@@ -78,8 +140,8 @@ TEST(CostModel, LargeWeightsArePrefetchedOnlyIfSeveralTilesReadThem) {
 }
 
 TEST(CostModel, ThreadsSplitWinogradsFiltersOnlyIfTheWeightsFarOutweighThePatches) {
-  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 28, 28, 128, 128}).value().filter_parts, 1);
-  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 14, 14, 256, 256}).value().filter_parts, 2);
+  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 28, 28, 128, 128}, 4, 4).filter_parts, 1);
+  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 14, 14, 256, 256}, 4, 4).filter_parts, 2);
 }
 
 }  // namespace

@@ -69,5 +69,11 @@ TEST_P(Op, OtherFunctionsAreAsInC) {
   verify();
 }
 
+TEST_P(Op, AnAngleIsUnaffectedByItsNeighbours) {
+  for (const auto& [op, function] : {std::pair<const char*, Function>{"sin", sinl}, {"cos", cosl}, {"tan", tanl}})
+    expect(over(whole_range(), DType::f32, op, function));
+  verify();
+}
+
 }  // namespace
 }  // namespace graft::test::ops

@@ -1,0 +1,86 @@
+#include "kernelgen/fusion/clusters.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace graft::kernelgen {
+namespace {
+
+// Where the weights are smaller than the image they are scaled instead, which rounds in another
+// place.
+Size scaling_weights_pays(const Group& group) {
+  if (group.leader || group.elementwise.size() != 1) return 0;
+  const Value image = group.result();
+  const Node user = image.sole_user();
+  if (image.dtype() != DType::f32 || !user.is("conv") || user.input(0) != image ||
+      is_depthwise(user) || is_exact(user) || !channel_scale_of(group.elementwise[0]))
+    return 0;
+  // Padding would meet the scale, and an infinite one turn it into NaN.
+  const Dims none(image.rank() - 2, 0);
+  const Value weights = user.input(1);
+  const bool is_pointwise = weights.element_count() == weights.dim(0) * image.dim(1) &&
+                            user.get_int("groups") == 1 && user.get_ints("pads_before") == none &&
+                            user.get_ints("pads_after") == none;
+  const Sizes dims = sizes_of(image);
+  return is_pointwise ? is_less(weights.element_count(), product({dims.begin() + 1, dims.end()}))
+                      : 0;
+}
+
+// It pays if the image would not stay in the cache, and the weights, read for each line, do.
+Size feeding_window_pays(const Group& group, const Machine& machine) {
+  if (!group.leader.is("conv") || group.leader.get_int("groups") != 1 ||
+      !machine.family().has_own_caches)
+    return 0;
+  const Value image = group.result();
+  const Node user = image.sole_user();
+  if (!(user.is("pool") || is_depthwise(user)) || user.input(0) != image || image.rank() != 4 ||
+      image.dtype() != DType::f32 ||
+      group.leader.input(1).element_count() * 4 > machine.l2_bytes / 4)
+    return 0;
+  return is_less(machine.l2_bytes / 2, count_of(image) * 4 / machine.threads);
+}
+
+}  // namespace
+
+bool is_depthwise(Node node) {
+  if (!node.is("conv")) return false;
+  const int64_t groups = node.get_int("groups");
+  return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1);
+}
+
+bool is_exact(Node conv) { return !conv.metadata("exact").empty(); }
+
+std::optional<size_t> channel_scale_of(Node mul) {
+  if (!mul.is("mul")) return std::nullopt;
+  const Shape shape = mul.output().shape();
+  Shape per_channel(shape.size(), 1);
+  std::copy_n(shape.begin(), 2, per_channel.begin());
+  const size_t scale = mul.input(0).shape() == per_channel ? 0 : 1;
+  const bool fits =
+      mul.input(scale).shape() == per_channel && mul.input(1 - scale).shape() == shape;
+  return fits ? std::optional(scale) : std::nullopt;
+}
+
+std::vector<Cluster> form_clusters(std::vector<Group> groups, const Machine& machine,
+                                   bool may_approximate) {
+  std::vector<Cluster> clusters;
+  std::unordered_map<Node, Cluster> waiting;  // By the leader of the group that completes each.
+  for (Group& group : groups) {
+    if (auto begun = waiting.extract(group.leader)) {
+      clusters.emplace_back(std::move(begun.mapped())).last = std::move(group);
+      continue;
+    }
+    const Size pays = group.leader      ? feeding_window_pays(group, machine)
+                      : may_approximate ? scaling_weights_pays(group)
+                                        : 0;
+    const Node user = group.result().sole_user();
+    if (pays == 0 || count_of(user.output()) == 0) {
+      clusters.push_back({std::move(group)});
+    } else {
+      waiting[user] = {{}, std::move(group), pays};
+    }
+  }
+  return clusters;
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,264 @@
+#include "kernelgen/plan/contractions.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernelgen/plan/copies.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Splits `axis` into [groups, the rest].
+Tensor split_groups(const Tensor& tensor, int64_t axis, int64_t groups) {
+  Tensor split = tensor.unsqueezed(axis);
+  split.dims[axis] = groups;
+  split.dims[axis + 1] = tensor.dims[axis] / groups;
+  split.strides[axis] = split.dims[axis + 1] * tensor.strides[axis];
+  return split;
+}
+
+// [images, channels, spatial...] as [groups, images, spatial..., channels of the group].
+Tensor by_group(const Tensor& tensor, int64_t groups) {
+  Axes order = with_innermost(axis_range(0, tensor.rank() + 1), 2);
+  std::swap(order[0], order[1]);
+  return split_groups(tensor, 1, groups).transposed(order);
+}
+
+// Pads the spatial axes. Few channels keep their layout: a product reads them one by one anyway.
+Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after,
+                    const Packing& packing) {
+  before.insert(before.begin(), 2, 0);
+  after.insert(after.begin(), 2, 0);
+  const bool has_few_channels =
+      packing.depth_group == 1 && x.dims[1].number() < plan.machine().lanes(DType::f32);
+  Axes layout = has_few_channels ? x.layout() : channels_last(x.rank());
+  if (x.rank() > 3) {
+    // With rows outside of channels, each thread copies the rows that it is about to read.
+    std::erase_if(layout, [](int64_t axis) { return axis == 0 || axis == 2; });
+    layout.insert(layout.begin(), {0, 2});
+  }
+  const Tensor padded = zero_padded(plan, x, before, after, layout, packing.stored);
+  if (!has_few_channels) return contiguous_along(plan, padded, 1, packing.stored);
+  return padded.dtype == packing.stored ? padded
+                                        : with_layout(plan, padded, layout, packing.stored);
+}
+
+// `window.pads_before` are not positive here: all that is read lies inside `x`. The weights are
+// [groups, channels of the group, taps..., filters of the group].
+Contraction product_of_windows(const Tensor& x, const Window& window, const Tensor& weights,
+                               const std::optional<Tensor>& bias, const Epilogue& epilogue,
+                               const Multiplier& multiplier) {
+  const int64_t groups = weights.dims[0].number();
+  Tensor windows = by_group(x, groups);
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const Size stride = x.strides[2 + i];
+    windows.offset += -window.pads_before[i] * stride;
+    windows.dims[2 + i] = epilogue.output().dims[2 + i];
+    windows.strides[2 + i] = window.strides[i] * stride;
+    windows.dims.push_back(window.taps[i]);
+    windows.strides.push_back(window.dilations[i] * stride);
+  }
+  return {
+      .name = concat("conv ", shape_name(sizes_of(window.taps))),
+      .batch_rank = 1,
+      .left = windows,
+      .right = weights,
+      .bias = bias ? std::optional(split_groups(*bias, 0, groups)) : std::nullopt,
+      .epilogue = epilogue.viewed([&](const Tensor& tensor) { return by_group(tensor, groups); }),
+      .multiplier = multiplier};
+}
+
+// Along one axis of a transposed convolution, the output cells `first`, `first` + stride, ... all
+// use the same taps, and are a plain convolution of the input with those.
+struct Phase {
+  int64_t first;
+  Size cells;
+  int64_t first_tap;
+  int64_t tap_step;
+  int64_t taps;
+  int64_t first_source;  // The input cell under the first tap for the first cell.
+  int64_t source_step;   // From tap to tap; negative.
+};
+
+// Only those that a tap reaches, which are no more than the taps however long the stride is.
+std::vector<Phase> phases_along(const Window& window, size_t axis, const Size& extent) {
+  const int64_t stride = window.strides[axis];
+  const int64_t dilation = window.dilations[axis];
+  const int64_t common = std::gcd(stride, dilation);
+  const int64_t tap_step = stride / common;
+  std::vector<Phase> phases;
+  for (int64_t tap = 0; tap < std::min(tap_step, window.taps[axis]); ++tap) {
+    const int64_t cell = (tap * dilation) - window.pads_before[axis];
+    const int64_t first = ((cell % stride) + stride) % stride;
+    if (first >= extent.highest()) continue;
+    phases.push_back({first, ceil_div(larger(extent - first, 0), stride), tap, tap_step,
+                      ceil_div(window.taps[axis] - tap, tap_step), (first - cell) / stride,
+                      -dilation / common});
+  }
+  return phases;
+}
+
+// Empty if all taps are to be taken. A padded one is zero only while its weight is finite.
+std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& convolution) {
+  // With fewer, the loops over the taps are unrolled.
+  constexpr int64_t kLeastChannels = 32;
+  if (!plan.machine().family().has_own_caches ||
+      convolution.weights.dims[1].number() < kLeastChannels)
+    return {};
+  const std::vector<Range> ranges =
+      live_taps(convolution.window, convolution.input.dims, convolution.epilogue.output().dims);
+  const bool are_all_live = std::ranges::equal(ranges, convolution.window.taps, {}, &Range::count,
+                                               [](int64_t taps) { return Size(taps); });
+  const auto is_finite = [](double weight) { return std::isfinite(weight); };
+  return are_all_live || !plan.buffers.all_elements(convolution.weights, is_finite)
+             ? std::vector<Range>()
+             : ranges;
+}
+
+}  // namespace
+
+void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
+                 const Epilogue& epilogue, bool is_short) {
+  const Multiplier multiplier = choose_multiplier(
+      plan.machine(), {a.dtype, narrowest_weights(plan, b), is_short, a.dims.back()});
+  const Tensor left = multiplier.left.stored == a.dtype
+                          ? a
+                          : contiguous_along(plan, a, a.rank() - 1, multiplier.left.stored);
+  const Sizes& dims = epilogue.output().dims;
+  const int64_t row_axis = std::ssize(dims) - 2;
+  const auto with_batch = [&](const Tensor& matrix) {
+    Sizes full = dims;
+    std::copy_n(matrix.dims.end() - 2, 2, full.end() - 2);
+    return matrix.broadcast(full);
+  };
+  const Tensor right = with_batch(b);
+  // Leading axes along which the right matrix stays the same are just more rows.
+  Axes right_order;
+  Axes rows;
+  for (int64_t axis = 0; axis < row_axis; ++axis)
+    (right.strides[axis] != 0 ? right_order : rows).push_back(axis);
+  Axes order = right_order;
+  order.insert(order.end(), rows.begin(), rows.end());
+  order.insert(order.end(), {row_axis, row_axis + 1});
+  const auto batch_rank = std::ssize(right_order);
+  Sizes bias_dims = pick(dims, right_order);
+  bias_dims.push_back(dims.back());
+  right_order.insert(right_order.end(), {row_axis, row_axis + 1});
+
+  const Contraction product{
+      .name = "matmul",
+      .batch_rank = batch_rank,
+      .left = with_batch(left).transposed(order),
+      .right = right.transposed(right_order),
+      .bias = bias ? std::optional(bias->broadcast(bias_dims)) : std::nullopt,
+      .epilogue = epilogue.viewed([&](const Tensor& tensor) { return tensor.transposed(order); }),
+      .multiplier = multiplier};
+  plan.add(plan_product(plan, product));
+}
+
+std::vector<Range> live_taps(const Window& window, const Sizes& input, const Sizes& output) {
+  std::vector<Range> ranges;
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const int64_t before = window.pads_before[i];
+    const Size short_of_image =
+        larger(before - (larger(output[2 + i], 1) - 1) * window.strides[i], 0);
+    const Size first = smaller(ceil_div(short_of_image, window.dilations[i]), window.taps[i]);
+    const Size end = smaller(ceil_div(input[2 + i] + before, window.dilations[i]), window.taps[i]);
+    const bool is_padded = before > 0 || window.pads_after[i] > 0;
+    ranges.push_back(is_padded ? Range{first, larger(end - first, 0)} : Range{0, window.taps[i]});
+  }
+  return ranges;
+}
+
+Contraction direct_convolution(Plan& plan, const Convolution& convolution,
+                               const std::optional<Tensor>& input_scale) {
+  Window window = convolution.window;
+  Sizes after;
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const Size reach = (convolution.epilogue.output().dims[2 + i] - 1) * window.strides[i] +
+                       (window.taps[i] - 1) * window.dilations[i] + 1;
+    const Size beyond = reach - window.pads_before[i] - convolution.input.dims[2 + i];
+    after.emplace_back(beyond.is_fixed() ? std::max<int64_t>(0, beyond.number())
+                                         : window.pads_after[i]);
+  }
+  // Scaled weights are no longer narrow.
+  const Multiplier multiplier = choose_multiplier(
+      plan.machine(), {convolution.input.dtype,
+                       input_scale ? DType::f32 : narrowest_weights(plan, convolution.weights),
+                       convolution.is_short, convolution.weights.dims[1]});
+  const Tensor x =
+      padded_input(plan, convolution.input, sizes_of(window.pads_before), after, multiplier.left);
+  window.pads_before.assign(window.taps.size(), 0);
+  const Tensor weights = split_groups(convolution.weights, 0, convolution.groups)
+                             .transposed(with_innermost(axis_range(0, x.rank() + 1), 1));
+  Contraction product =
+      product_of_windows(x, window, weights, convolution.bias, convolution.epilogue, multiplier);
+  product.live_taps = taps_worth_skipping(plan, convolution);
+  if (input_scale) {
+    // Each image has weights of its own now, so images become part of the batch.
+    product = product.with_longer_batch();
+    Axes groups_first = axis_range(0, x.rank() + 1);
+    std::swap(groups_first[0], groups_first[1]);
+    product.depth_scale =
+        split_groups(*input_scale, 1, convolution.groups).transposed(groups_first);
+  }
+  return product;
+}
+
+void plan_transposed_convolution(Plan& plan, const Convolution& convolution) {
+  const Window& window = convolution.window;
+  const size_t axes = window.taps.size();
+  std::vector<std::vector<Phase>> phases;
+  Dims before(axes);
+  Sizes after(axes);
+  int64_t combinations = 1;
+  bool has_gaps = false;
+  for (size_t i = 0; i < axes; ++i) {
+    phases.push_back(phases_along(window, i, convolution.epilogue.output().dims[2 + i]));
+    combinations *= std::ssize(phases[i]);
+    has_gaps |= std::ssize(phases[i]) <
+                std::min(window.strides[i], convolution.epilogue.output().dims[2 + i].highest());
+    for (const Phase& phase : phases[i]) {
+      before[i] = std::max(before[i], -(phase.first_source + (phase.taps - 1) * phase.source_step));
+      after[i] = larger(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
+    }
+  }
+  const Multiplier multiplier = choose_multiplier(
+      plan.machine(), {convolution.input.dtype, narrowest_weights(plan, convolution.weights)});
+  const Tensor x = padded_input(plan, convolution.input, sizes_of(before), after, multiplier.left);
+  const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
+                                 .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));
+
+  if (has_gaps) {
+    // Cells that no tap reaches get the bias alone. The others are written again below.
+    const Window empty{Dims(axes, 0), Dims(axes, 1), Dims(axes, 1), Dims(axes, 0)};
+    Tensor none = all_weights;
+    for (size_t i = 0; i < axes; ++i) none = none.sliced(static_cast<int64_t>(2 + i), 0, 0);
+    plan.add(plan_product(plan, product_of_windows(x, empty, none, convolution.bias,
+                                                   convolution.epilogue, multiplier)));
+  }
+  for (int64_t combination = 0; combination < combinations; ++combination) {
+    Window part;
+    Tensor weights = all_weights;
+    Epilogue epilogue = convolution.epilogue;
+    int64_t rest = combination;
+    for (size_t i = 0; i < axes; ++i) {
+      const Phase& phase = phases[i][rest % phases[i].size()];
+      rest /= std::ssize(phases[i]);
+      const auto axis = static_cast<int64_t>(2 + i);
+      part.taps.push_back(phase.taps);
+      part.strides.push_back(1);
+      part.dilations.push_back(phase.source_step);
+      part.pads_before.push_back(-(before[i] + phase.first_source));
+      weights = weights.sliced(axis, phase.first_tap, phase.taps, phase.tap_step);
+      epilogue = epilogue.viewed([&](const Tensor& tensor) {
+        return tensor.sliced(axis, phase.first, phase.cells, window.strides[i]);
+      });
+    }
+    plan.add(plan_product(
+        plan, product_of_windows(x, part, weights, convolution.bias, epilogue, multiplier)));
+  }
+}
+
+}  // namespace graft::kernelgen

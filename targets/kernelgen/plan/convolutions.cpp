@@ -1,0 +1,140 @@
+#include "kernelgen/plan/convolutions.hpp"
+
+#include <algorithm>
+
+#include "kernelgen/plan/candidates.hpp"
+#include "kernelgen/plan/epilogues.hpp"
+#include "kernelgen/plan/tasks.hpp"
+#include "kernelgen/plan/windows.hpp"
+#include "kernelgen/plan/winograd.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+Window window_of(Node node) {
+  const Dims weights = node.is("pool") ? Dims() : node.input(1).dims();
+  return {node.is("pool") ? node.get_ints("window") : Dims(weights.begin() + 2, weights.end()),
+          node.get_ints("strides"), node.get_ints("dilations"), node.get_ints("pads_before"),
+          node.get_ints("pads_after")};
+}
+
+// An upper bound on the magnitude of a tensor of integers.
+int64_t magnitude_of(Value value, int depth = 0) {
+  constexpr int kDeepest = 8;
+  constexpr int64_t kUnknown = INT32_MAX;
+  if (!is_integer(value.dtype())) return kUnknown;
+  if (bit_width(value.dtype()) == 8) return UINT8_MAX;
+  if (value.is_constant()) {
+    double most = 0;
+    for (int64_t i = 0; i < value.element_count() && most <= INT16_MAX; ++i)
+      most = std::max(most, std::abs(load_element<double>(value.dtype(), value.bytes().data(), i)));
+    return static_cast<int64_t>(std::min<double>(most, kUnknown));
+  }
+  const Node node = value.producer();
+  if (!node || depth == kDeepest || value.dtype() != DType::i32) return kUnknown;
+  const auto of_input = [&](size_t index) { return magnitude_of(node.input(index), depth + 1); };
+  if (node.is("cast") || node.is("reshape") || node.is("transpose") || node.is("broadcast"))
+    return of_input(0);
+  return node.is("sub") || node.is("pad") ? of_input(0) + of_input(1) : kUnknown;
+}
+
+Convolution describe(Plan& plan, Storage& storage, const Group& group, const Tensor& input) {
+  const Node node = group.leader;
+  return {input,
+          storage.of(node.input(1)),
+          storage.of_optional(node.input(2)),
+          window_of(node),
+          node.get_int("groups"),
+          build_epilogue(plan, storage, group, channels_last(input.rank())),
+          has_short_operands(node)};
+}
+
+std::vector<ConvolutionCandidate> candidates_for(const Plan& plan, Storage& storage, Node conv) {
+  const Window window = window_of(conv);
+  if (is_exact(conv) || count_of(conv.input(0)) == 0 ||
+      !suits_winograd(plan, window, conv.get_int("groups"), storage.of(conv.input(1))))
+    return {{}};
+  return candidates(plan.machine(), {sizes_of(conv.input(0)), sizes_of(conv.output()), window});
+}
+
+void plan_window(Plan& plan, Storage& storage, const Group& group,
+                 const std::optional<Contraction>& producer) {
+  const Node node = group.leader;
+  const bool is_pool = node.is("pool");
+  Sliding work{
+      .kind = is_pool ? node.get_string("kind") : "depthwise",
+      .input = storage.of(node.input(0)),
+      .window = window_of(node),
+      .epilogue = build_epilogue(plan, storage, group, channels_last(node.output().rank())),
+      .weights = is_pool ? std::nullopt : std::optional(storage.of(node.input(1))),
+      .bias = is_pool ? std::nullopt : storage.of_optional(node.input(2))};
+  std::vector<Node> pools = group.result().users();
+  std::erase_if(pools, std::not_fn(is_global_pool));
+  for (const Node pool : pools) {
+    if (plan.tasks) plan.tasks->add_output(pool.output());
+  }
+  work = plan_sliding(plan, std::move(work), producer);
+  // A global pool that follows then need not read the whole output again.
+  const Sizes& output = work.epilogue.output().dims;
+  if (!pools.empty())
+    work.sums = storage.allocate_sums(group.result(), output[2] * output[3] * work.runs().tiles());
+  plan.add(std::move(work));
+}
+
+}  // namespace
+
+bool is_global_pool(Node node) {
+  if (!node.is("reduce") || node.input(0).dtype() != DType::f32) return false;
+  const std::string kind = node.get_string("kind");
+  return (kind == "mean" || kind == "sum") &&
+         node.get_ints("axes") == axis_range(2, node.input(0).rank());
+}
+
+bool has_short_operands(Node node) {
+  return magnitude_of(node.input(0)) <= INT16_MAX && magnitude_of(node.input(1)) <= INT16_MAX;
+}
+
+void plan_conv(Plan& plan, Storage& storage, const Group& group) {
+  if (is_depthwise(group.leader)) return plan_window(plan, storage, group, std::nullopt);
+  const Convolution work = describe(plan, storage, group, storage.of(group.leader.input(0)));
+  const std::vector<ConvolutionCandidate> all = candidates_for(plan, storage, group.leader);
+  for (size_t i = 0; i < all.size(); ++i) {
+    plan.when(is_cheapest(all, i), [&] {
+      if (all[i].winograd) return plan_winograd(plan, work, all[i].size, *all[i].winograd);
+      plan.add(plan_product(plan, direct_convolution(plan, work)));
+    });
+  }
+}
+
+void plan_conv_transpose(Plan& plan, Storage& storage, const Group& group) {
+  plan_transposed_convolution(plan,
+                              describe(plan, storage, group, storage.of(group.leader.input(0))));
+}
+
+void plan_pool(Plan& plan, Storage& storage, const Group& group) {
+  plan_window(plan, storage, group, std::nullopt);
+}
+
+bool has_better_first(const Plan& plan, Storage& storage, const Cluster& cluster) {
+  const Node conv = cluster.first->leader;
+  if (!conv) return false;
+  const std::vector<ConvolutionCandidate> all = candidates_for(plan, storage, conv);
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (all[i].winograd && is_cheapest(all, i) != 0) return true;
+  }
+  return false;
+}
+
+void plan_fused(Plan& plan, Storage& storage, const Cluster& cluster) {
+  const Group& first = *cluster.first;
+  if (first.leader) {
+    const Convolution producer = describe(plan, storage, first, storage.of(first.leader.input(0)));
+    return plan_window(plan, storage, cluster.last, direct_convolution(plan, producer));
+  }
+  const Node mul = first.elementwise[0];
+  const size_t scale = channel_scale_of(mul).value();
+  const Convolution work = describe(plan, storage, cluster.last, storage.of(mul.input(1 - scale)));
+  plan.add(plan_product(plan, direct_convolution(plan, work, storage.of(mul.input(scale)))));
+}
+
+}  // namespace graft::kernelgen

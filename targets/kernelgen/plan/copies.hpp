@@ -1,0 +1,43 @@
+// Brings tensors into the layouts and types that kernels need: at compile time for a constant, and
+// otherwise by a kernel.
+#pragma once
+
+#include "kernelgen/plan/plan.hpp"
+
+namespace graft::kernelgen {
+
+void add_map(Plan& plan, const Epilogue& work, const std::string& name);
+
+// Converts if the types differ, and broadcasts `from`.
+void add_copy(Plan& plan, const Tensor& from, const Tensor& to);
+
+// `to` is `from`, starting `before` cells in, with the rank-0 `fill` around it.
+void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& before,
+             const Tensor& to);
+
+// A copy in that layout and type, with zeros around it; or `x` itself if there is nothing to add.
+Tensor zero_padded(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
+                   const Axes& layout, DType dtype);
+
+struct Transfer {
+  Tensor from;
+  Tensor to;
+};
+
+// A dense tensor that holds views of `source` where `transfers(result)` puts them.
+Tensor rearranged(Plan& plan, const Tensor& source, DType dtype, const Sizes& dims,
+                  const std::function<std::vector<Transfer>(const Tensor&)>& transfers,
+                  bool prefers_image = false);
+
+// A dense copy in that layout. Axes along which `x` is broadcast stay so.
+Tensor with_layout(Plan& plan, const Tensor& x, const Axes& layout, DType dtype);
+
+// `x` itself if vectors of that type can be loaded along `axis`, and otherwise a copy for which
+// they can.
+Tensor contiguous_along(Plan& plan, const Tensor& x, int64_t axis, std::optional<DType> dtype = {});
+
+// The narrowest type that holds a constant's floats exactly, and that the machine widens cheaply.
+// For other tensors, the type that they are computed as.
+DType narrowest_weights(const Plan& plan, const Tensor& weights);
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,35 @@
+#include "kernelgen/plan/kernel_plan.hpp"
+
+namespace graft::kernelgen {
+
+Depth Product::depth() const {
+  Depth joined;
+  for (int64_t axis = column_axis(), packed = batch_rank + 1; axis < left.rank();
+       ++axis, ++packed) {
+    const DepthStep step{left.dims[axis], left.strides[axis], panels.strides[packed]};
+    if (step.extent == 1) continue;
+    if (!joined.empty() && joined.back().left == step.extent * step.left &&
+        joined.back().right == step.extent * step.right) {
+      joined.back() = {joined.back().extent * step.extent, step.left, step.right};
+    } else {
+      joined.push_back(step);
+    }
+  }
+  return joined;
+}
+
+std::string Product::title() const {
+  const bool is_plain = multiplier.right.stored == multiplier.sum;
+  return concat(name, " tile ", shape_name({tile.rows, tile.columns}),
+                is_plain ? "" : concat(' ', multiplier),
+                staging && staging->splits > 1 ? concat(" split ", staging->splits) : "",
+                staging ? " staged" : "");
+}
+
+std::string Sliding::title() const {
+  const Sizes& output = epilogue.output().dims;
+  return concat(kind, " ", shape_name({window.taps[1], window.taps[2]}), " to ",
+                shape_name({output[2] * output[3], output[kWidthAxis], output[1]}));
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,223 @@
+// What the planner decides of a kernel, and all that a schedule needs to write it: its tensors in
+// the layouts that they have, its packed weights, and its knobs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "kernelgen/fusion/epilogue.hpp"
+#include "kernelgen/ir/tiling.hpp"
+#include "kernelgen/plan/multiplier.hpp"
+
+namespace graft::kernelgen {
+
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+  int64_t lanes;  // Of each vector. Mixing widths would cost a shuffle for each row and step.
+
+  int64_t vectors() const { return ceil_div(columns, lanes); }
+  // Columns from one row of a packed panel to the next.
+  int64_t pitch() const { return vectors() * lanes; }
+};
+
+// A window's side is often prime. Up to this length a run of the depth is unrolled whole.
+inline constexpr int64_t kShortRun = 7;
+
+// One level of a product's sum, with its strides in both operands.
+struct DepthStep {
+  Size extent;
+  Size left;
+  Size right;
+};
+using Depth = std::vector<DepthStep>;
+
+// The workers of a task share its tile, and bring both operands through shared memory.
+struct Staging {
+  int64_t rows;     // Of each worker's part of the tile. They divide the tile's.
+  int64_t vectors;  // Likewise.
+  int64_t depth;    // Of each worker's part of a staged slice.
+  int64_t splits;   // Workers that have the same part of the tile, and share out its depth.
+};
+
+// output[batch..., rows..., column] = bias + sum over depth of left * panels
+struct Product {
+  std::string name;
+  int64_t batch_rank = 0;
+  // A step along their depth is one of the multiplier's groups.
+  Tensor left;                 // [batch..., rows..., depth...]
+  Tensor panels;               // [batch..., panel, depth..., column in the panel]
+  std::optional<Tensor> bias;  // [batch..., column]
+  Epilogue epilogue;
+  Multiplier multiplier;
+  TileShape tile;
+  Size blocks = 1;               // Of rows, that go through one panel before the next.
+  bool streams_weights = false;  // The next panel is prefetched while one is used.
+  std::optional<Staging> staging;
+
+  int64_t column_axis() const { return epilogue.output().rank() - 1; }
+  Axes batch_axes() const { return axis_range(0, batch_rank); }
+  Axes row_axes() const { return axis_range(batch_rank, column_axis()); }
+  Size batch() const { return length(left.walk(batch_axes())); }
+  Size rows() const { return length(left.walk(row_axes())); }
+  Tiling columns() const { return {epilogue.output().dims.back(), tile.columns}; }
+  // Without steps of extent 1, and joined where both operands are contiguous.
+  Depth depth() const;
+  Size steps() const { return length(left.walk(axis_range(column_axis(), left.rank()))); }
+  Size flops() const {
+    return 2 * epilogue.output().count() * steps() * multiplier.left.depth_group;
+  }
+  std::string title() const;
+};
+
+// One entry for each spatial axis.
+struct Window {
+  Dims taps;
+  Dims strides;
+  Dims dilations;
+  Dims pads_before;
+  Dims pads_after;
+};
+
+// A 3x3 convolution of stride 1, as products of transformed patches.
+struct Winograd {
+  static constexpr int64_t kTaps = 3;
+
+  Tensor input;    // [images, channels, height, width], contiguous along the channels.
+  Tensor weights;  // [panel, plane, channel, filter in the panel]
+  std::optional<Tensor> bias;
+  Dims pads_before;
+  Epilogue epilogue;
+  int64_t patch_height;  // Of outputs.
+  int64_t patch_width;
+  TileShape tile;       // Its rows are patches.
+  Size blocks;          // That the patches are split into.
+  int64_t block_tiles;  // The most in a block.
+  Size filter_parts;
+
+  Size patches_down() const { return ceil_div(epilogue.output().dims[2], patch_height); }
+  Size patches_across() const { return ceil_div(epilogue.output().dims[3], patch_width); }
+  Size patches() const { return input.dims[0] * patches_down() * patches_across(); }
+};
+
+// A window that slides over each channel on its own. Tensors are [images, channels, depth, height,
+// width], contiguous along the channels.
+struct Sliding {
+  static constexpr int64_t kWidthAxis = 4;
+
+  std::string kind;  // "depthwise", or a kind of pool.
+  Tensor input;
+  Window window;
+  Epilogue epilogue;
+  std::optional<Tensor> weights;
+  std::optional<Tensor> bias;
+  int64_t unrolled_taps = 1;
+  int64_t run = 1;  // Cells along an output row that are held in registers.
+  Tiling::Edge edge = Tiling::Edge::tails;
+  // A convolution that yields `input`, which is then never stored: its lines are computed as the
+  // window reaches them. Its batch is the images and lines.
+  std::optional<Product> producer;
+  Size strips = 1;  // Of rows, with a producer. Each makes its first lines anew.
+  // [images, channels, rows * runs]: the sum of each run, for a global pool that follows.
+  std::optional<Tensor> sums;
+
+  Tiling runs() const { return {epilogue.output().dims[kWidthAxis], run, edge}; }
+  std::string title() const;
+};
+
+// f32, and no axis is empty. Keys and values are contiguous along their last axis.
+struct Attention {
+  Tensor queries;
+  Tensor keys;
+  Tensor values;
+  std::optional<Tensor> mask;
+  double scale;
+  Epilogue epilogue;
+  TileShape score_tile;  // Both have the same rows.
+  TileShape value_tile;
+};
+
+// The epilogue keeps `axes` with extent 1. A mean is the sum divided by `mean_of`.
+struct Reduce {
+  std::string kind;
+  Tensor x;
+  Axes axes;
+  Size mean_of;
+  Epilogue epilogue;
+  // The axis along which each lane has a reduction of its own, if the lanes do not share one.
+  std::optional<int64_t> lane_axis;
+  int64_t workers = 1;
+};
+
+struct Softmax {
+  Tensor x;  // Contiguous along the axis.
+  int64_t axis;
+  bool is_logarithmic;
+  Epilogue epilogue;
+  int64_t workers = 1;
+};
+
+// Over the axes from `axis` on. With a bias it is a layer norm; without, an RMS norm.
+struct Norm {
+  Tensor x;  // Contiguous along its last axis.
+  Tensor scale;
+  std::optional<Tensor> bias;
+  int64_t axis;
+  double epsilon;
+  Epilogue epilogue;
+  int64_t workers = 1;
+};
+
+struct Map {
+  std::string name;
+  Epilogue work;
+};
+
+// `to` is `from`, which has elements, starting `before` cells in, with the rank-0 `fill` around it.
+struct Pad {
+  Tensor from;
+  Tensor fill;
+  Sizes before;
+  Tensor to;
+};
+
+// 0, 1, 2, ... from `first` on.
+struct Iota {
+  Size first;
+  Tensor output;
+};
+
+struct Scan {
+  std::string kind;
+  Tensor x;
+  int64_t axis;
+  Tensor output;
+};
+
+// Updates `target` in place.
+struct Scatter {
+  std::string combine;
+  Tensor indices;
+  Tensor updates;
+  Tensor target;
+};
+
+struct TopK {
+  Tensor x;
+  int64_t axis;
+  bool largest;
+  Tensor values;
+  Tensor indices;
+};
+
+using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map,
+                              Pad, Iota, Scan, Scatter, TopK>;
+
+struct KernelPlan {
+  Schedule schedule;
+  std::string sources;  // The model's nodes.
+  Size is_run;          // 1 or 0. Where it is open, the sizes of a run decide.
+};
+
+}  // namespace graft::kernelgen

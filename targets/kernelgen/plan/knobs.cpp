@@ -1,0 +1,249 @@
+#include "kernelgen/plan/knobs.hpp"
+
+#include <bit>
+
+#include "kernelgen/plan/gpu_knobs.hpp"
+#include "kernelgen/plan/tasks.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Wider than what the cost model considers.
+constexpr int64_t kMostTunedRows = 14;
+constexpr int64_t kMostTunedVectors = 8;
+constexpr int64_t kMostRun = 20;
+constexpr int64_t kMostBlockTiles = 32;
+
+// The share of the work that is left once `extent` is rounded up to a multiple of `step`.
+double usage(int64_t extent, int64_t step) { return real(extent) / real(round_up(extent, step)); }
+
+Dims up_to(int64_t most) { return axis_range(1, std::max<int64_t>(most, 1) + 1); }
+
+// 1, 2, 3, 4, 6, 8, 12, ...
+Dims ladder_to(int64_t most) {
+  Dims values{1};
+  for (int64_t power = 2; power <= most; power *= 2) {
+    values.push_back(power);
+    if (power * 3 / 2 <= most) values.push_back(power * 3 / 2);
+  }
+  return values;
+}
+
+// `decode` turns the knobs' values into the schedule's, and `assess` gives the features of those.
+// The first yields nothing for an invalid choice.
+template <class Knobs, class Decode, class Assess>
+Knobs choose(Plan& plan, std::string name, const Knobs& modelled, std::vector<Knob> knobs,
+             const Decode& decode, const Assess& assess) {
+  const Dims presets = presets_of(knobs);
+  const std::optional<Dims> values =
+      plan.tasks->choose(std::move(name), std::move(knobs), [=](const Dims& tried) {
+        const std::optional<Knobs> decoded = tried == presets ? modelled : decode(tried);
+        return decoded ? std::optional(assess(*decoded)) : std::nullopt;
+      });
+  return values ? decode(*values).value() : modelled;
+}
+
+// The knobs of a register tile come first in a task: its rows, its vectors and their lanes.
+std::vector<Knob> tile_knobs(const ProductSize& size, TileShape tile, Dims lanes) {
+  const int64_t narrowest = std::min(tile.lanes, lanes.empty() ? tile.lanes : lanes.front());
+  return {Knob::number("rows", tile.rows, up_to(std::min(size.rows, kMostTunedRows))),
+          Knob::number("vectors", tile.vectors(),
+                       up_to(std::min(ceil_div(size.columns, narrowest), kMostTunedVectors))),
+          Knob::number("lanes", tile.lanes, std::move(lanes))};
+}
+
+Dims whole_or_half_lanes(const Machine& machine, const ProductSize& size) {
+  const auto most = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size.columns)));
+  const int64_t lanes = machine.lanes(size.dtype);
+  // No processor has vectors of less than 16 bytes.
+  return {std::min(most, machine.vector_bytes > 16 ? lanes / 2 : lanes), std::min(most, lanes)};
+}
+
+std::optional<TileShape> make_tile(const Machine& machine, const ProductSize& size, int64_t rows,
+                                   int64_t vectors, int64_t lanes) {
+  if (rows > size.rows || vectors > ceil_div(size.columns, lanes) ||
+      (rows + 1) * vectors + 1 > machine.vector_registers)
+    return std::nullopt;
+  return TileShape{rows, std::min(vectors * lanes, size.columns), lanes};
+}
+
+Features tile_features(const ProductSize& size, TileShape tile, Features others) {
+  const int64_t sums = tile.rows * tile.vectors();
+  const bool crosses_runs = size.row_run % tile.rows != 0;
+  others.insert(others.end(),
+                {real(sums), real(sums * tile.lanes) / real(tile.rows + tile.vectors()),
+                 usage(size.rows, tile.rows) * usage(size.columns, tile.pitch()),
+                 real(size.depth * tile.pitch()), real(crosses_runs)});
+  return others;
+}
+
+// Each thread of a GPU has one tile, so there are no blocks.
+ContractionKnobs tuned_in_registers(Plan& plan, const std::string& name, const ProductSize& size,
+                                    const ContractionKnobs& modelled) {
+  const Machine machine = plan.machine();
+  return choose(
+      plan, name, modelled, tile_knobs(size, modelled.tile, {}),
+      [=](const Dims& values) -> std::optional<ContractionKnobs> {
+        const auto tile = make_tile(machine, size, values[0], values[1], values[2]);
+        return tile ? std::optional(ContractionKnobs{*tile, 1, false}) : std::nullopt;
+      },
+      [=](const ContractionKnobs& tried) { return tile_features(size, tried.tile, {}); });
+}
+
+// The group's tile is so many workers down and across, each with its own tile.
+ContractionKnobs tuned_with_staging(Plan& plan, const std::string& name, const ProductSize& size,
+                                    const ContractionKnobs& modelled) {
+  const Machine machine = plan.machine();
+  const Staging own = *modelled.staging;
+  const int64_t lanes = modelled.tile.lanes;
+  return choose(
+      plan, name, modelled,
+      {Knob::number("rows", own.rows, {1, 2, 4, 8}),
+       Knob::number("workers_down", modelled.tile.rows / own.rows, ladder_to(32)),
+       Knob::number("workers_across", modelled.tile.vectors() / own.vectors, ladder_to(32)),
+       Knob::number("vectors", own.vectors, {1, 2}),
+       Knob::number("depth", own.depth, {lanes, 2 * lanes, 4 * lanes, 8 * lanes}),
+       Knob::number("splits", own.splits, ladder_to(64))},
+      [=](const Dims& values) -> std::optional<ContractionKnobs> {
+        const Staging staging{values[0], values[3], values[4], values[5]};
+        const TileShape tile{values[1] * staging.rows, values[2] * staging.vectors * lanes, lanes};
+        if (tile.rows >= 2 * size.rows || tile.columns > size.columns ||
+            !fits_group(machine, tile, staging))
+          return std::nullopt;
+        return ContractionKnobs{tile, 1, false, staging};
+      },
+      [=](const ContractionKnobs& tried) {
+        const int64_t own_sums = tried.staging->rows * tried.staging->vectors;
+        return tile_features(size, tried.tile,
+                             {real(own_sums), real(staged_workers(tried.tile, *tried.staging))});
+      });
+}
+
+}  // namespace
+
+ContractionKnobs tuned(Plan& plan, const std::string& name, const ProductSize& size,
+                       const ContractionKnobs& modelled) {
+  if (!plan.tasks) return modelled;
+  const Machine machine = plan.machine();
+  if (modelled.staging) return tuned_with_staging(plan, name, size, modelled);
+  if (machine.is_gpu()) return tuned_in_registers(plan, name, size, modelled);
+  const auto blocks_of = [size](const ContractionKnobs& knobs) {
+    return ceil_div(ceil_div(size.rows, knobs.tile.rows), knobs.tiles_per_block);
+  };
+  std::vector<Knob> knobs = tile_knobs(size, modelled.tile, whole_or_half_lanes(machine, size));
+  knobs.push_back(Knob::number("blocks", blocks_of(modelled), ladder_to(size.rows / 4)));
+  knobs.push_back(Knob::flag("prefetch", modelled.streams_weights));
+  return choose(
+      plan, name, modelled, std::move(knobs),
+      [=](const Dims& values) -> std::optional<ContractionKnobs> {
+        const auto tile = make_tile(machine, size, values[0], values[1], values[2]);
+        if (!tile) return std::nullopt;
+        return ContractionKnobs{*tile, ceil_div(ceil_div(size.rows, tile->rows), values[3]),
+                                values[4] != 0};
+      },
+      [=](const ContractionKnobs& tried) {
+        const int64_t items =
+            size.batch * blocks_of(tried) * ceil_div(size.columns, tried.tile.columns);
+        return tile_features(size, tried.tile,
+                             {product_cycles(machine, size, tried.tile),
+                              real(tried.tiles_per_block * tried.tile.rows * size.depth),
+                              real(items), usage(items, machine.threads)});
+      });
+}
+
+WinogradKnobs tuned(Plan& plan, const WinogradSize& size, const WinogradKnobs& modelled) {
+  if (!plan.tasks) return modelled;
+  const Machine machine = plan.machine();
+  const auto product_of = [size](int64_t height, int64_t width) {
+    return ProductSize{1, size.patches(height, width), size.filters, size.channels};
+  };
+  const auto block_tiles_of = [=](const WinogradKnobs& knobs) {
+    const int64_t patches = product_of(knobs.patch_height, knobs.patch_width).rows;
+    return ceil_div(ceil_div(patches, knobs.tile.rows), knobs.blocks);
+  };
+  const auto patch =
+      std::ranges::find(kWinogradPatches, std::pair(modelled.patch_height, modelled.patch_width));
+  const ProductSize largest = product_of(2, 2);
+  std::vector<Knob> knobs = tile_knobs(largest, modelled.tile, {});
+  knobs.push_back(Knob::label("patch", patch - kWinogradPatches.begin(), {"2x2", "2x4", "4x4"}));
+  knobs.push_back(Knob::number("block_tiles", block_tiles_of(modelled),
+                               ladder_to(std::min(largest.rows / 2, kMostBlockTiles))));
+  knobs.push_back(Knob::number("filter_parts", modelled.filter_parts, ladder_to(machine.threads)));
+  return choose(
+      plan,
+      concat("winograd ",
+             shape_name({size.images * size.height * size.width, size.filters, size.channels})),
+      modelled, std::move(knobs),
+      [=](const Dims& values) -> std::optional<WinogradKnobs> {
+        const auto [height, width] = kWinogradPatches[values[3]];
+        const ProductSize product = product_of(height, width);
+        const auto tile = make_tile(machine, product, values[0], values[1], values[2]);
+        if (!tile || values[5] > ceil_div(size.filters, tile->columns)) return std::nullopt;
+        return WinogradKnobs{height, width, *tile,
+                             ceil_div(ceil_div(product.rows, tile->rows), values[4]), values[5]};
+      },
+      [=](const WinogradKnobs& tried) {
+        const int64_t planes = (tried.patch_height + 2) * (tried.patch_width + 2);
+        const ProductSize product = product_of(tried.patch_height, tried.patch_width);
+        const int64_t items = tried.blocks * tried.filter_parts;
+        return tile_features(product, tried.tile,
+                             {winograd_cycles(machine, size, tried),
+                              real(planes * round_up(product.rows, tried.tile.rows)),
+                              real(planes * block_tiles_of(tried) * tried.tile.rows), real(items),
+                              usage(items, machine.threads)});
+      });
+}
+
+AttentionKnobs tuned(Plan& plan, const AttentionSize& size, const AttentionKnobs& modelled) {
+  if (!plan.tasks) return modelled;
+  const Machine machine = plan.machine();
+  const ProductSize scores{1, size.queries, size.keys, size.depth};
+  const ProductSize weighted{1, size.queries, size.value_width, size.keys};
+  std::vector<Knob> knobs = tile_knobs(scores, modelled.scores, {});
+  knobs.push_back(tile_knobs(weighted, modelled.values, {})[1]);
+  knobs.back().name = "value_vectors";
+  return choose(
+      plan, concat("attention ", shape_name({size.queries, size.keys, size.depth})), modelled,
+      std::move(knobs),
+      [=](const Dims& values) -> std::optional<AttentionKnobs> {
+        const auto first = make_tile(machine, scores, values[0], values[1], values[2]);
+        const auto second =
+            make_tile(machine, weighted, values[0], values[3], modelled.values.lanes);
+        return first && second ? std::optional(AttentionKnobs{*first, *second}) : std::nullopt;
+      },
+      [=](const AttentionKnobs& tried) {
+        return tile_features(scores, tried.scores, tile_features(weighted, tried.values, {}));
+      });
+}
+
+WindowKnobs tuned(Plan& plan, const std::string& name, const WindowSize& size,
+                  const WindowKnobs& modelled) {
+  if (!plan.tasks) return modelled;
+  const Machine machine = plan.machine();
+  std::vector<Knob> knobs;
+  if (size.producer) {
+    knobs = tile_knobs(*size.producer, modelled.tile, whole_or_half_lanes(machine, *size.producer));
+    knobs.push_back(Knob::number("strips", modelled.strips,
+                                 ladder_to(std::min(size.height, 4 * machine.threads))));
+  }
+  // Those that split a row as evenly as their number allows.
+  Dims runs = up_to(std::min(size.width, kMostRun));
+  for (int64_t& run : runs) run = ceil_div(size.width, ceil_div(size.width, run));
+  knobs.push_back(Knob::number("run", modelled.run, std::move(runs)));
+  return choose(
+      plan, name, modelled, std::move(knobs),
+      [=](const Dims& values) -> std::optional<WindowKnobs> {
+        if (!size.producer) return WindowKnobs{values.back()};
+        const auto tile = make_tile(machine, *size.producer, values[0], values[1], values[2]);
+        return tile ? std::optional(WindowKnobs{values.back(), values[3], *tile}) : std::nullopt;
+      },
+      [=](const WindowKnobs& tried) {
+        Features own{usage(size.width, tried.run),
+                     real(machine.vector_registers - tried.run - size.taps)};
+        if (!size.producer) return own;
+        own.push_back(product_cycles(machine, *size.producer, tried.tile));
+        return tile_features(*size.producer, tried.tile, own);
+      });
+}
+
+}  // namespace graft::kernelgen

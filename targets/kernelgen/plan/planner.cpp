@@ -1,0 +1,322 @@
+#include "kernelgen/plan/planner.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+
+#include "kernelgen/plan/contractions.hpp"
+#include "kernelgen/plan/convolutions.hpp"
+#include "kernelgen/plan/copies.hpp"
+#include "kernelgen/plan/epilogues.hpp"
+#include "kernelgen/plan/movement.hpp"
+#include "kernelgen/plan/reductions.hpp"
+#include "kernelgen/plan/tasks.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Row-major; or the order of a transpose that follows, so that a reshape after that is free.
+Axes layout_for_rows(Value value) {
+  const Node user = value.sole_user();
+  if (user.is("transpose") && user.get_ints("perm").back() == value.rank() - 1)
+    return user.get_ints("perm");
+  return axis_range(0, value.rank());
+}
+
+class Planner {
+ public:
+  struct Rule {
+    void (Planner::*plan)(const Group&);
+    bool takes_epilogue;
+  };
+
+  static const std::map<std::string, Rule, std::less<>>& rules() {
+    static const std::map<std::string, Rule, std::less<>> kRules{
+        {"reshape", {&Planner::reshape, false}},
+        {"transpose", {&Planner::transpose, false}},
+        {"broadcast", {&Planner::broadcast, false}},
+        {"slice", {&Planner::slice, false}},
+        {"pad", {&Planner::pad, false}},
+        {"concat", {&Planner::concatenate, false}},
+        {"scatter", {&Planner::scatter, false}},
+        {"iota", {&Planner::iota, false}},
+        {"extent", {&Planner::extent, false}},
+        {"scan", {&Planner::scan, false}},
+        {"top_k", {&Planner::top_k, false}},
+        {"batch_norm", {&Planner::batch_norm, true}},
+        {"gather", {&Planner::gather, true}},
+        {"reduce", {&Planner::reduce, true}},
+        {"matmul", {&Planner::matmul, true}},
+        {"conv", {&Planner::conv, true}},
+        {"conv_transpose", {&Planner::conv_transpose, true}},
+        {"pool", {&Planner::pool, true}},
+        {"softmax", {&Planner::softmax, true}},
+        {"log_softmax", {&Planner::softmax, true}},
+        {"layer_norm", {&Planner::norm, true}},
+        {"rms_norm", {&Planner::norm, true}},
+        {"attention", {&Planner::attention, true}},
+    };
+    return kRules;
+  }
+
+  Planner(const Graph& partition, Plan& plan, Tuning tuning, bool has_poor_knobs)
+      : plan_(plan), storage_(partition, plan), tasks_(tuning, has_poor_knobs, plan, storage_) {
+    tasks_.restore_setting(partition);
+    // A task is timed at one shape, so what has open dimensions keeps the cost model's knobs.
+    if ((tuning.is_active() || has_poor_knobs) && partition.symbols().empty()) plan.tasks = &tasks_;
+  }
+  Planner(const Planner&) = delete;
+  Planner& operator=(const Planner&) = delete;
+  ~Planner() { plan_.tasks = nullptr; }
+
+  void plan_all(const Graph& partition) {
+    const Machine& machine = plan_.machine();
+    const auto takes_epilogue = [](Node node) { return rules().at(node.op()).takes_epilogue; };
+    for (const Cluster& cluster :
+         form_clusters(group_nodes(partition, machine.most_fused_nodes, takes_epilogue), machine,
+                       plan_.may_approximate())) {
+      const Size is_fused =
+          cluster.first && !has_better_first(plan_, storage_, cluster) ? cluster.pays : 0;
+      plan_.when(1 - is_fused, [&] {
+        if (cluster.first) plan_alone(*cluster.first);
+        plan_alone(cluster.last);
+      });
+      plan_.when(is_fused, [&] {
+        compute({&*cluster.first, &cluster.last}, [&] { plan_fused(plan_, storage_, cluster); });
+      });
+    }
+    plan_.sources.clear();
+    storage_.finish_outputs();
+  }
+
+ private:
+  // The kernels that `body` adds stand for these groups, and run if there is anything to compute.
+  void compute(const std::vector<const Group*>& groups, const std::function<void()>& body) {
+    plan_.sources.clear();
+    for (const Group* group : groups) {
+      const std::string own = group->sources();
+      plan_.sources += concat(plan_.sources.empty() || own.empty() ? "" : ", ", own);
+    }
+    tasks_.begin(groups);
+    plan_.when(smaller(count_of(groups.back()->result()), 1), body);
+  }
+
+  void plan_alone(const Group& group) {
+    if (count_of(group.result()) == 0) return skip(group);
+    compute({&group}, [&] {
+      if (group.leader) return (this->*rules().at(group.leader.op()).plan)(group);
+      add_map(plan_, epilogue(group, layout_of_operands(plan_, storage_, group)),
+              group.elementwise.back().op());
+    });
+  }
+
+  Tensor input(const Group& group, size_t index = 0) {
+    return storage_.of(group.leader.input(index));
+  }
+  std::optional<Tensor> optional_input(const Group& group, size_t index) {
+    return storage_.of_optional(group.leader.input(index));
+  }
+  Epilogue epilogue(const Group& group, const Axes& layout) {
+    return build_epilogue(plan_, storage_, group, layout);
+  }
+
+  void skip(const Group& group) {
+    for (const Value empty : group.result().producer().outputs())
+      storage_.allocate(empty, axis_range(0, empty.rank()));
+  }
+
+  void reshape(const Group& group) {
+    storage_.set(group.result(), reshaped(plan_, input(group), sizes_of(group.result())));
+  }
+
+  void transpose(const Group& group) {
+    storage_.set(group.result(), input(group).transposed(group.leader.get_ints("perm")));
+  }
+  void broadcast(const Group& group) {
+    storage_.set(group.result(), input(group).broadcast(sizes_of(group.result())));
+  }
+
+  void slice(const Group& group) {
+    Tensor view = input(group);
+    const Sizes starts = sizes_of(group.leader.get_extents("starts"));
+    const Sizes extents = sizes_of(group.result());
+    const Dims steps = group.leader.get_ints("steps");
+    for (int64_t axis = 0; axis < view.rank(); ++axis)
+      view = view.sliced(axis, starts[axis], extents[axis], steps[axis]);
+    storage_.set(group.result(), view);
+  }
+
+  void pad(const Group& group) {
+    const Tensor x = input(group);
+    add_pad(plan_, x, input(group, 1), sizes_of(group.leader.get_extents("before")),
+            storage_.allocate(group.result(), x.layout()));
+  }
+
+  void concatenate(const Group& group) { plan_concat(plan_, storage_, group.leader); }
+
+  // Takes constant parameters. Subtracting the mean first keeps a large one from cancelling.
+  void batch_norm(const Group& group) {
+    const Node node = group.leader;
+    const Tensor x = input(group);
+    Sizes per_channel(x.rank(), 1);
+    per_channel[node.get_int("axis")] = node.input(1).dim(0);
+    const auto fill = [scales = node.input(1).elements<float>(),
+                       variances = node.input(4).elements<float>(),
+                       epsilon = node.get_float("epsilon")](std::byte* factors) {
+      for (int64_t i = 0; i < std::ssize(scales); ++i)
+        store_element(DType::f32, factors, i, scales[i] / std::sqrt(variances[i] + epsilon));
+    };
+    const std::string identity = concat("norm of ", plan_.buffers.identity_of(input(group, 1)),
+                                        plan_.buffers.identity_of(input(group, 4)),
+                                        std::bit_cast<uint64_t>(node.get_float("epsilon")));
+    Epilogue work;
+    const std::vector<Epilogue::Term> operands{
+        work.add_operand(x), work.add_operand(input(group, 3).reshaped(per_channel).value()),
+        work.add_operand(plan_.buffers.add_weights(DType::f32, per_channel, {identity, fill})),
+        work.add_operand(input(group, 2).reshaped(per_channel).value())};
+    work.add_function(
+        {[](const std::vector<Expr>& in) { return multiply_add(in[0] - in[1], in[2], in[3]); }, 2},
+        operands);
+    add_map(plan_, build_epilogue(plan_, storage_, group, x.layout(), work), "batch_norm");
+  }
+
+  void gather(const Group& group) {
+    const Tensor x = input(group);
+    Tensor indices = input(group, 1);
+    const int64_t axis = group.leader.get_int("axis");
+    const Axes layout = indices.rank() == 1 ? x.layout() : axis_range(0, group.result().rank());
+    Tensor table = x;
+    table.dims.erase(table.dims.begin() + axis);
+    table.strides.erase(table.strides.begin() + axis);
+    for (int64_t i = 0; i < indices.rank(); ++i) table = table.unsqueezed(axis);
+    for (int64_t i = axis + 1; i < x.rank(); ++i) indices = indices.unsqueezed(indices.rank());
+
+    Epilogue lookup;
+    lookup.add_lookup(table, lookup.add_operand(indices), {x.dims[axis], x.strides[axis]});
+    add_map(plan_, build_epilogue(plan_, storage_, group, layout, lookup), "gather");
+  }
+
+  void scatter(const Group& group) {
+    const Tensor target = storage_.allocate(group.result(), axis_range(0, group.result().rank()));
+    add_copy(plan_, input(group), target);
+    plan_.add(
+        Scatter{group.leader.get_string("combine"), input(group, 1), input(group, 2), target});
+  }
+
+  void iota(const Group& group) { plan_.add(Iota{0, storage_.allocate(group.result(), {0})}); }
+
+  void extent(const Group& group) {
+    plan_.add(Iota{Size::of(group.leader.get_extents("value")[0]),
+                   storage_.allocate(group.result(), {}).unsqueezed(0)});
+  }
+
+  void scan(const Group& group) {
+    const Tensor x = input(group);
+    plan_.add(Scan{group.leader.get_string("kind"), x, group.leader.get_int("axis"),
+                   storage_.allocate(group.result(), x.layout())});
+  }
+
+  void top_k(const Group& group) {
+    const Node node = group.leader;
+    const Axes layout = axis_range(0, node.output().rank());
+    plan_.add(TopK{input(group), node.get_int("axis"), node.get_int("largest") != 0,
+                   storage_.allocate(node.output(0), layout),
+                   storage_.allocate(node.output(1), layout)});
+  }
+
+  void reduce(const Group& group) {
+    const Node node = group.leader;
+    const Axes axes = node.get_ints("axes");
+    const Size mean_of = product(pick(sizes_of(node.input(0)), axes));
+    Tensor x = is_global_pool(node) ? storage_.sums_of(node.input(0)).value_or(input(group))
+                                    : input(group);
+    while (x.rank() < node.output().rank()) x = x.unsqueezed(x.rank());
+    plan_reduce(plan_, {node.get_string("kind"), x, axes, mean_of, epilogue(group, x.layout())});
+  }
+
+  void matmul(const Group& group) {
+    const Epilogue results = epilogue(group, layout_for_rows(group.result()));
+    plan_matmul(plan_, input(group), input(group, 1), optional_input(group, 2), results,
+                has_short_operands(group.leader));
+  }
+
+  void conv(const Group& group) { plan_conv(plan_, storage_, group); }
+  void conv_transpose(const Group& group) { plan_conv_transpose(plan_, storage_, group); }
+  void pool(const Group& group) { plan_pool(plan_, storage_, group); }
+
+  void softmax(const Group& group) {
+    const Tensor x = input(group);
+    const int64_t axis = group.leader.get_int("axis");
+    plan_softmax(plan_, {x, axis, group.leader.is("log_softmax"),
+                         epilogue(group, with_innermost(x.layout(), axis))});
+  }
+
+  void norm(const Group& group) {
+    const Node node = group.leader;
+    plan_norm(plan_,
+              {input(group), input(group, 1), optional_input(group, 2), node.get_int("axis"),
+               node.get_float("epsilon"), epilogue(group, axis_range(0, node.output().rank()))});
+  }
+
+  void attention(const Group& group) {
+    plan_attention(
+        plan_, {input(group), input(group, 1), input(group, 2), optional_input(group, 3),
+                group.leader.get_float("scale"), epilogue(group, layout_for_rows(group.result()))});
+  }
+
+  Plan& plan_;
+  Storage storage_;
+  Tasks tasks_;
+};
+
+std::optional<std::string> reason_to_decline(Node node, const Machine& machine, int opt_level) {
+  const auto is_f64 = [](Value value) { return value.dtype() == DType::f64; };
+  if (!machine.has_f64 &&
+      (std::ranges::any_of(node.inputs(), is_f64) || std::ranges::any_of(node.outputs(), is_f64)))
+    return "the device has no f64";
+  if (!is_elementwise(node) && !Planner::rules().contains(node.op()))
+    return "it has no schedule of its own";
+  if (node.is("batch_norm")) {
+    const std::vector<Value> inputs = node.inputs();
+    if (inputs[0].dtype() != DType::f32 ||
+        !std::all_of(inputs.begin() + 1, inputs.end(), std::mem_fn(&Value::is_constant)))
+      return "batch_norm is taken whole on f32 with constant parameters";
+  }
+  if (node.is("attention")) {
+    if (opt_level < 2) return "attention is fused from level 2 on";
+    if (!machine.family().has_own_caches)
+      return "on a GPU, attention is two products and a softmax";
+    const auto is_plain = [](Value value) {
+      return value.dtype() == DType::f32 && count_of(value) != 0;
+    };
+    if (!std::ranges::all_of(node.inputs(), is_plain))
+      return "fused attention takes f32 tensors that are not empty";
+    if (!node.input(0).extent(-1).is_number() || !node.input(2).extent(-1).is_number())
+      return "fused attention takes heads of a fixed width";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void claim_nodes(Offer& offer, const Machine& machine, int opt_level, const Objection& object) {
+  for (const Node node : offer.nodes()) {
+    std::optional<std::string> reason = reason_to_decline(node, machine, opt_level);
+    if (!reason && object) reason = object(node);
+    if (reason) {
+      offer.decline(node, *reason);
+    } else {
+      offer.claim({node});
+    }
+  }
+}
+
+Plan plan_partition(const Graph& partition, const Machine& machine, Tuning tuning,
+                    const Context& context) {
+  Plan plan(machine, context.opt_level() >= 3);
+  Planner(partition, plan, tuning, context.get_bool("kernelgen.poor_knobs")).plan_all(partition);
+  return plan;
+}
+
+}  // namespace graft::kernelgen

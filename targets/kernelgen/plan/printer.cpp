@@ -1,0 +1,78 @@
+#include "kernelgen/plan/plan.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+std::string describe(const Tensor& tensor) {
+  return concat('b', tensor.buffer, ' ', tensor.dtype, tensor.dims, " in order ", tensor.layout());
+}
+
+std::string with_result(const std::string& work, const Epilogue& epilogue) {
+  return concat(work, " -> ", describe(epilogue.output()));
+}
+
+std::string knobs_of(const Product& product) {
+  return concat(product.name, ", multiplier ", product.multiplier, ", tile ",
+                shape_name({product.tile.rows, product.tile.columns}), ", ", product.blocks,
+                " blocks", product.streams_weights ? ", prefetched" : "",
+                product.staging ? ", staged" : "");
+}
+
+std::string describe(const Product& product) {
+  return with_result(knobs_of(product), product.epilogue);
+}
+
+std::string describe(const Winograd& work) {
+  return with_result(concat("winograd ", shape_name({work.patch_height, work.patch_width}),
+                            ", tile ", shape_name({work.tile.rows, work.tile.columns}), ", ",
+                            work.blocks, " blocks, ", work.filter_parts, " parts"),
+                     work.epilogue);
+}
+
+std::string describe(const Sliding& work) {
+  return with_result(concat(work.producer ? concat(knobs_of(*work.producer), " + ") : "",
+                            work.title(), ", run ", work.run, work.sums ? ", summed" : ""),
+                     work.epilogue);
+}
+
+std::string describe(const Attention& work) {
+  return with_result(
+      concat("attention, tiles ", shape_name({work.score_tile.rows, work.score_tile.columns}),
+             " and ", shape_name({work.value_tile.rows, work.value_tile.columns})),
+      work.epilogue);
+}
+
+std::string describe(const Reduce& work) {
+  return with_result(concat("reduce ", work.kind, ' ', work.axes), work.epilogue);
+}
+std::string describe(const Softmax& work) {
+  return with_result(work.is_logarithmic ? "log_softmax" : "softmax", work.epilogue);
+}
+std::string describe(const Norm& work) {
+  return with_result(work.bias ? "layer_norm" : "rms_norm", work.epilogue);
+}
+std::string describe(const Map& map) { return with_result(map.name, map.work); }
+std::string describe(const Pad& pad) { return concat("pad -> ", describe(pad.to)); }
+std::string describe(const Iota& iota) { return concat("iota -> ", describe(iota.output)); }
+std::string describe(const Scan& scan) {
+  return concat("scan ", scan.kind, " -> ", describe(scan.output));
+}
+std::string describe(const Scatter& scatter) {
+  return concat("scatter ", scatter.combine, " -> ", describe(scatter.target));
+}
+std::string describe(const TopK& top) { return concat("top_k -> ", describe(top.values)); }
+
+}  // namespace
+
+std::string print_plan(const Plan& plan) {
+  std::string text;
+  for (const KernelPlan& kernel : plan.kernels()) {
+    text +=
+        concat(kernel.is_run.is_fixed() ? "  " : "? ",
+               std::visit([](const auto& schedule) { return describe(schedule); }, kernel.schedule),
+               kernel.sources.empty() ? "" : "  # ", kernel.sources, '\n');
+  }
+  return text;
+}
+
+}  // namespace graft::kernelgen

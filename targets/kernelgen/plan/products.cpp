@@ -1,0 +1,202 @@
+#include "kernelgen/plan/products.hpp"
+
+#include <algorithm>
+
+#include "kernelgen/plan/copies.hpp"
+#include "kernelgen/plan/knobs.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+Axes joined(Axes first, const Axes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Axes shifted(Axes axes, int64_t by) {
+  for (int64_t& axis : axes) axis += by;
+  return axes;
+}
+
+// Counts an axis in groups. The elements of a group follow each other at the old stride.
+Tensor in_groups(Tensor tensor, int64_t axis, int64_t group) {
+  tensor.dims[axis] = tensor.dims[axis] / group;
+  tensor.strides[axis] *= group;
+  return tensor;
+}
+
+class ProductPlanner {
+ public:
+  ProductPlanner(Plan& plan, const Contraction& work)
+      : plan_(plan),
+        work_(work),
+        column_axis_(work.epilogue.output().rank() - 1),
+        batch_axes_(axis_range(0, work.batch_rank)),
+        depth_order_(order_of_depth()) {}
+
+  Product run(const TileTuner& tune_tile) const {
+    Product product{.batch_rank = work_.batch_rank,
+                    .left = in_groups(work_.left, column_axis_, group())
+                                .transposed(joined(axis_range(0, column_axis_),
+                                                   shifted(depth_order_, column_axis_))),
+                    .bias = work_.bias,
+                    .epilogue = work_.epilogue,
+                    .multiplier = work_.multiplier};
+    const Size batch = product.batch();
+    const Size columns = work_.right.dims.back();
+    product.name = concat(work_.name, " ", batch.highest() > 1 ? concat(batch, " of ") : "",
+                          shape_name({product.rows(), columns, product.steps() * group()}));
+    choose_knobs(product, tune_tile);
+    product.panels = work_.depth_scale ? scaled(pack(product)) : pack(product);
+    for (int64_t tap = 0; tap < std::ssize(work_.live_taps); ++tap) {
+      const auto& [first, count] = work_.live_taps[tap];
+      const int64_t place = std::ranges::find(depth_order_, tap + 1) - depth_order_.begin();
+      product.left = product.left.sliced(column_axis_ + place, first, count);
+      product.panels = product.panels.sliced(work_.batch_rank + 1 + place, first, count);
+    }
+    return product;
+  }
+
+ private:
+  int64_t group() const { return work_.multiplier.right.depth_group; }
+
+  // The weights can be packed in any order, so the sum follows the left operand's memory.
+  Axes order_of_depth() const {
+    const Tensor depth = work_.left.transposed(axis_range(column_axis_, work_.left.rank()));
+    Axes order = depth.layout();
+    const Walk walk = simplified(depth.walk(order));
+    // Not so along a window's row. Unrolled, neighbouring windows share its loads, and LLVM would
+    // keep those in registers that the sums need.
+    if (walk.size() > 1 &&
+        walk.back().extent.highest() <= std::min(kShortRun, walk.end()[-2].extent.typical()))
+      std::rotate(order.begin(), order.end() - 1, order.end());
+    return order;
+  }
+
+  // An open extent is taken for one that any tile divides, so the best shape in the long run wins.
+  static ProductSize size_of(const Product& product) {
+    const auto ample = [](const Size& size, int64_t multiple) {
+      return size.is_fixed() ? size.number() : round_up(size.typical(), multiple);
+    };
+    const Size columns = product.epilogue.output().dims.back();
+    const Walk rows = simplified(product.left.walk(product.row_axes()));
+    return {product.batch().typical(),
+            ample(product.rows(), 840),
+            ample(columns, 192),
+            product.steps().typical(),
+            product.multiplier.sum,
+            rows.size() > 1 && rows.back().extent.is_fixed() ? rows.back().extent.number() : 0,
+            !columns.is_fixed()};
+  }
+
+  void choose_knobs(Product& product, const TileTuner& tune_tile) const {
+    const Machine& machine = plan_.machine();
+    const ProductSize size = size_of(product);
+    ContractionKnobs knobs = choose_contraction(machine, size);
+    if (tune_tile) {
+      knobs.tile = tune_tile(size, knobs.tile);
+    } else {
+      knobs = tuned(plan_, product.name, size, knobs);
+    }
+    product.tile = knobs.tile;
+    product.streams_weights = knobs.streams_weights;
+    product.staging = knobs.staging;
+    if (!machine.family().has_own_caches) return;
+    product.blocks =
+        product.epilogue.output().count().is_fixed()
+            ? ceil_div(ceil_div(product.rows(), knobs.tile.rows), knobs.tiles_per_block)
+            : choose_open_blocks(machine, size, knobs.tile, product.batch(), product.rows(),
+                                 product.columns().extent());
+  }
+
+  // [batch..., panel, depth..., column in the panel], in the order of reading.
+  Tensor pack(const Product& product) const {
+    const int64_t last = work_.right.rank() - 1;
+    const int64_t panel_axis = work_.batch_rank;
+    Tensor right =
+        in_groups(work_.right, panel_axis, group())
+            .transposed(joined(joined(batch_axes_, shifted(depth_order_, panel_axis)), {last}));
+    for (const int64_t axis : batch_axes_) {
+      if (right.strides[axis] == 0) right.dims[axis] = 1;
+    }
+    right.dims.emplace_back(group());
+    right.strides.push_back(work_.right.strides[panel_axis]);
+
+    const Tiling columns = product.columns();
+    const int64_t width = columns.tile();
+    const auto panels_from = [&](const Size& column, const Size& count) {
+      Tensor view = right.sliced(last, column, width).unsqueezed(panel_axis);
+      view.dims[panel_axis] = count;
+      view.strides[panel_axis] = width * right.strides[last];
+      return view;
+    };
+    const auto transfers = [&](const Tensor& result) -> std::vector<Transfer> {
+      const Tensor used = result.sliced(last + 1, 0, width);
+      const Size whole = columns.extent() / width;
+      const Size more = columns.tiles() - whole;
+      const Transfer most{panels_from(0, whole), used.sliced(panel_axis, 0, whole)};
+      if (!columns.overhangs())
+        return {
+            most,
+            {panels_from(columns.extent() - width, more), used.sliced(panel_axis, whole, more)}};
+      const auto rest_of = [&](const Tensor& panel) {
+        return panel.sliced(last + 1, 0, columns.extent() % width);
+      };
+      return {most,
+              {rest_of(panels_from(whole * width, 1)), rest_of(used.sliced(panel_axis, whole, 1))}};
+    };
+    Sizes dims = panels_from(0, columns.tiles()).dims;
+    dims[last + 1] = product.tile.pitch();
+    const bool suits_image =
+        plan_.machine().most_image_pixels > 0 && product.tile.lanes == 4 && !work_.depth_scale;
+    const Tensor packed =
+        rearranged(plan_, right, work_.multiplier.right.stored, dims, transfers, suits_image);
+    dims.pop_back();
+    dims.back() *= group();
+    const Tensor joined_groups = packed.reshaped(dims).value();
+    std::copy_n(work_.right.dims.begin(), panel_axis, dims.begin());
+    return joined_groups.broadcast(dims);
+  }
+
+  Tensor scaled(const Tensor& packed) const {
+    const Tensor scale =
+        work_.depth_scale->transposed(joined(batch_axes_, shifted(depth_order_, work_.batch_rank)))
+            .unsqueezed(work_.batch_rank);
+    Epilogue product;
+    const std::vector<Epilogue::Term> factors{product.add_operand(packed),
+                                              product.add_operand(scale.unsqueezed(scale.rank()))};
+    product.add_function({[](const std::vector<Expr>& in) { return in[0] * promote(in[1]); }},
+                         factors);
+    product.set_output(plan_.buffers.add_temporary(packed.dtype, packed.dims));
+    add_map(plan_, product, "scale weights");
+    return product.output();
+  }
+
+  Plan& plan_;
+  const Contraction& work_;
+  int64_t column_axis_;
+  Axes batch_axes_;
+  Axes depth_order_;
+};
+
+}  // namespace
+
+Contraction Contraction::with_longer_batch() const {
+  const auto repeated = [&](const Tensor& tensor) {
+    Tensor view = tensor.unsqueezed(batch_rank);
+    view.dims[batch_rank] = left.dims[batch_rank];
+    return view;
+  };
+  Contraction longer = *this;
+  ++longer.batch_rank;
+  longer.right = repeated(right);
+  if (bias) longer.bias = repeated(*bias);
+  if (depth_scale) longer.depth_scale = repeated(*depth_scale);
+  return longer;
+}
+
+Product plan_product(Plan& plan, const Contraction& work, const TileTuner& tune_tile) {
+  return ProductPlanner(plan, work).run(tune_tile);
+}
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,111 @@
+// A setting has a line about the machine, and then the strides of each input and of the result.
+#include "kernelgen/plan/tasks.hpp"
+
+#include <sstream>
+
+#include "kernelgen/plan/copies.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+Tensor add_strided(Plan& plan, Value value, std::istream& setting) {
+  Tensor tensor{.dtype = value.dtype(), .dims = sizes_of(value)};
+  int64_t span = 1;
+  for (const int64_t extent : value.dims()) {
+    int64_t stride = 0;
+    if (!(setting >> stride)) throw internal_error("a task's setting is malformed");
+    tensor.strides.emplace_back(stride);
+    const int64_t reach = (extent - 1) * stride;
+    span += std::abs(reach);
+    tensor.offset += std::max<int64_t>(-reach, 0);
+  }
+  tensor.buffer = plan.buffers.add_temporary(tensor.dtype, {span}).buffer;
+  return tensor;
+}
+
+}  // namespace
+
+// No sources are set yet, so the copies do not count in the candidate's time.
+void Tasks::restore_setting(const Graph& partition) {
+  const std::optional<std::string_view> text = tuning_.candidate_setting();
+  if (!text) return;
+  std::istringstream setting{std::string(text->substr(text->find('\n') + 1))};
+  for (const Value input : partition.inputs()) {
+    const Tensor staged = add_strided(plan_, input, setting);
+    add_copy(plan_, storage_.of(input), staged);
+    storage_.set(input, staged);
+  }
+  const Value result = partition.outputs().at(0);
+  storage_.set(result, add_strided(plan_, result, setting));
+}
+
+void Tasks::begin(const std::vector<const Group*>& groups) {
+  current_.clear();
+  for (const Group* group : groups) {
+    if (group->leader) current_.insert(group->leader);
+    current_.insert(group->elementwise.begin(), group->elementwise.end());
+  }
+  outputs_ = {groups.back()->result()};
+}
+
+std::optional<Dims> Tasks::choose(std::string name, std::vector<Knob> knobs, Assessor assess) {
+  const Dims modelled = presets_of(knobs);
+  if (is_poor_) {
+    std::vector<Knob> poor = knobs;
+    for (Knob& knob : poor) knob.preset = knob.values.front();
+    if (assess(presets_of(poor))) knobs = std::move(poor);
+  }
+  Dims values = presets_of(knobs);
+  if (tuning_.is_active()) {
+    std::vector<Value> inputs = find_inputs();
+    std::string setting = describe_setting(inputs);
+    values = tuning_.choose({std::move(name), std::move(inputs), outputs_, std::move(setting),
+                             std::move(knobs), std::move(assess)});
+  }
+  return values == modelled ? std::nullopt : std::optional(values);
+}
+
+bool Tasks::is_inside(Value value) {
+  const Node producer = value.producer();
+  if (!producer) return false;
+  if (current_.contains(producer)) return true;
+  // Views of constants and broadcasts have properties that made-up inputs would lack.
+  const Tensor tensor = storage_.of(value);
+  return plan_.buffers.constant_data(tensor) ||
+         tensor.bytes() != tensor.count() * byte_width(tensor.dtype);
+}
+
+// In an order that follows from the nodes' structure alone, so a candidate has the same.
+std::vector<Value> Tasks::find_inputs() {
+  std::vector<Value> inputs;
+  std::unordered_set<Value> seen(outputs_.begin(), outputs_.end());
+  for (std::vector<Value> pending = outputs_; !pending.empty();) {
+    const Node node = pending.back().producer();
+    pending.pop_back();
+    for (const Value value : node.inputs()) {
+      if (value.is_constant() || !seen.insert(value).second) continue;
+      (is_inside(value) ? pending : inputs).push_back(value);
+    }
+  }
+  return inputs;
+}
+
+std::string Tasks::describe_setting(std::vector<Value> values) {
+  const Machine& machine = plan_.machine();
+  std::string text =
+      concat(machine.vector_registers, " vectors of ", machine.vector_bytes, " bytes, ",
+             machine.threads, " threads", plan_.may_approximate() ? ", approximate" : "",
+             machine.stores_halves ? ", halves" : "");
+  if (machine.style != Style::cpu) {
+    text += concat(machine.style == Style::mobile_gpu ? ", mobile, " : ", desktop, ",
+                   machine.most_workers, " workers, ", machine.most_image_pixels, " pixels");
+  }
+  values.push_back(outputs_.front());
+  for (const Value value : values) {
+    text += '\n';
+    for (const Size& stride : storage_.of(value).strides) text += concat(stride, ' ');
+  }
+  return text;
+}
+
+}  // namespace graft::kernelgen

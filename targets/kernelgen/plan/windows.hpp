@@ -1,0 +1,12 @@
+// Plans depthwise convolutions and pools.
+#pragma once
+
+#include "kernelgen/plan/contractions.hpp"
+
+namespace graft::kernelgen {
+
+// `work` has its tensors and its window as the graph does, and no knobs yet. A producer is a 2-D
+// convolution in one group.
+Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>& producer);
+
+}  // namespace graft::kernelgen

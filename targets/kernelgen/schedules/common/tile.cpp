@@ -1,0 +1,116 @@
+#include "kernelgen/schedules/common/tile.hpp"
+
+#include <algorithm>
+
+namespace graft::kernelgen {
+namespace {
+
+// Multiply-adds in a loop's body: enough to hide its overhead, few enough to compile quickly.
+constexpr int64_t kUnrolledWork = 64;
+
+int64_t unroll_factor(const Size& extent, int64_t work_per_step) {
+  if (extent.is_fixed() && extent.number() <= std::max(kShortRun, kUnrolledWork / work_per_step))
+    return extent.number();
+  int64_t factor = std::clamp<int64_t>(kUnrolledWork / work_per_step, 1, 4);
+  while (extent % factor != 0) --factor;
+  return factor;
+}
+
+}  // namespace
+
+std::optional<Lookahead> Lookahead::of(const Pointer& next_panel, const Tiling& rows,
+                                       const Expr& block, const Span& tile) {
+  // Where a block may have any number of tiles.
+  constexpr int64_t kOpenSharers = 4;
+  if (tile.count < rows.tile()) return std::nullopt;
+  const Expr sharer = tile.number - rows.first_tile(block);
+  if (rows.block_tiles().is_fixed())
+    return Lookahead{next_panel, sharer, rows.block_tiles().number()};
+  return Lookahead{next_panel, at_most(sharer, kOpenSharers - 1), kOpenSharers};
+}
+
+Tile::Tile(KernelWriter& k, const Multiplier& multiplier, TileShape shape, const Initial& initial)
+    : k_(k), multiplier_(multiplier), shape_(shape), sums_(shape.rows) {
+  for (int64_t first = 0; first < shape.columns; first += shape.lanes) {
+    const Expr start = initial ? widen(initial(first, std::min(shape.lanes, shape.columns - first)),
+                                       shape.lanes, 0)
+                               : Expr(0);
+    for (std::vector<Variable>& row : sums_)
+      row.push_back(k.variable({multiplier.sum, shape.lanes}, start));
+  }
+}
+
+void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, const Panel& panel,
+                 const DepthStep& run, int64_t count) {
+  const int64_t group = multiplier_.left.depth_group;
+  const int64_t vector = shape_.lanes * multiplier_.right.depth_group;
+  const int64_t most = k_.machine().family().left_run;
+  const int64_t at_once = run.left == group && count % most == 0 ? most : 1;
+  std::vector<Expr> loaded(rows.size());
+  for (int64_t i = 0; i < count; ++i) {
+    const auto left = [&](int64_t row) {
+      if (i % at_once == 0)
+        loaded[row] = (rows[row] + (first + i * run.left)).load(at_once * group);
+      return take_lanes(loaded[row], i % at_once * group, group);
+    };
+    const auto right = [&](int64_t number) {
+      return (panel.first + i * run.right + number * panel.vector_stride.value_or(vector))
+          .load(vector);
+    };
+    multiplier_.step(sums_, left, right);
+  }
+}
+
+void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const Depth& depth,
+                    const std::optional<Lookahead>& lookahead) {
+  Size step_count = 1;
+  for (const DepthStep& step : depth) step_count *= step.extent;
+  if (step_count == 0) return;
+  const DepthStep run = depth.empty() ? DepthStep{1, 0, 0} : depth.back();
+  const int64_t unroll = unroll_factor(run.extent, shape_.rows * shape_.vectors());
+  const auto prefetch = [&](const Expr& pass) {
+    const int64_t share =
+        ceil_div(unroll * shape_.pitch() * multiplier_.right.depth_group, lookahead->sharers);
+    const Pointer ahead =
+        lookahead->next_panel + (lookahead->sharer * (step_count / unroll) + pass) * share;
+    for (int64_t at = 0; at < share; at += kCacheLine / byte_width(ahead.dtype()))
+      (ahead + at).prefetch();
+  };
+
+  // One loop for each level of the depth, around the loop along the innermost run.
+  const std::function<void(size_t, const Expr&, const Expr&, const Expr&)> nest =
+      [&](size_t level, const Expr& left, const Expr& right, const Expr& done) {
+        if (level + 1 < depth.size()) {
+          const DepthStep& step = depth[level];
+          return k_.loop(step.extent, [&](const Expr& i) {
+            nest(level + 1, left + i * step.left, right + i * step.right, done * step.extent + i);
+          });
+        }
+        k_.loop(run.extent / unroll, [&](const Expr& i) {
+          if (lookahead) prefetch(done * (run.extent / unroll) + i);
+          steps(rows, left + i * (unroll * run.left),
+                {panel.first + (right + i * (unroll * run.right)), panel.vector_stride}, run,
+                unroll);
+        });
+      };
+  nest(0, 0, 0, 0);
+}
+
+void Tile::for_each(const std::function<void(int64_t, int64_t, const Expr&)>& use) const {
+  for (int64_t row = 0; row < std::ssize(sums_); ++row) {
+    for (int64_t first = 0; first < shape_.columns; first += shape_.lanes) {
+      use(row, first,
+          take_lanes(sums_[row][first / shape_.lanes].get(), 0,
+                     std::min(shape_.lanes, shape_.columns - first)));
+    }
+  }
+}
+
+std::vector<Pointer> rows_from(const Pointer& first, int64_t count, const Size& pitch) {
+  std::vector<Pointer> rows;
+  rows.reserve(count);
+  for (int64_t row = 0; row < count; ++row) rows.push_back(first + Expr(pitch) * row);
+  return rows;
+}
+
+}  // namespace graft::kernelgen

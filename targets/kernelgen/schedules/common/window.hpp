@@ -1,0 +1,57 @@
+// A run of a sliding window: vectors go along the channels, and some cells along an output row are
+// held in registers.
+#pragma once
+
+#include "kernelgen/plan/kernel_plan.hpp"
+#include "kernelgen/schedules/common/reduction.hpp"
+
+namespace graft::kernelgen {
+
+// Some channels of one image's input.
+struct WindowSource {
+  std::function<Pointer(const Expr& z, const Expr& y)> line;  // At the first of those channels.
+  Size cell_stride;
+  Expr first_channel;
+  Size channels;
+};
+
+struct WindowRun {
+  const WindowSource& source;
+  Expr image;
+  Expr row;
+  Span cells;
+  Expr channel;
+  int64_t lanes;
+};
+
+class WindowWriter {
+ public:
+  WindowWriter(KernelWriter& k, const Sliding& work);
+
+  const Sizes& output() const { return work_.epilogue.output().dims; }
+  Size rows() const { return output()[2] * output()[3]; }
+  int64_t lanes() const { return k_.machine().lanes(reduction_.dtype); }
+  Size flops() const {
+    return work_.weights ? 2 * product(output()) * element_count(work_.window.taps) : 0;
+  }
+
+  WindowSource input_of(const Expr& image) const;
+  // The input cell under a tap.
+  Expr source(int64_t axis, const Expr& cell, const Expr& tap) const;
+
+  void compute(const WindowRun& run) const;
+
+ private:
+  Expr is_inside_row(const Span& cells, const Expr& first, int64_t distance) const;
+  void add_taps(const WindowRun& run, const Pointer& line, const Expr& tap_row,
+                const Expr& first_tap, const std::vector<Variable>& results) const;
+  void store(const WindowRun& run, const std::vector<Variable>& results) const;
+  Expr cells_inside(int64_t axis, const Expr& cell) const;
+
+  KernelWriter& k_;
+  const Sliding& work_;
+  const Window& window_;
+  Reduction reduction_;
+};
+
+}  // namespace graft::kernelgen

@@ -1,0 +1,45 @@
+// A product on a processor: each item takes one block of rows through one panel of columns.
+#include "kernelgen/schedules/common/product.hpp"
+
+#include "kernelgen/schedules/schedules.hpp"
+
+namespace graft::kernelgen {
+namespace {
+
+// Whether the batch lies within a row of the output, as the groups of a convolution do.
+bool has_inner_batch(const Product& product) {
+  const Walk batch = simplified(product.epilogue.output().walk(product.batch_axes()));
+  const Walk rows = simplified(product.epilogue.output().walk(product.row_axes()));
+  return !batch.empty() && !rows.empty() &&
+         batch.front().stride.typical() < rows.back().stride.typical();
+}
+
+}  // namespace
+
+void emit_for_cpu(const Product& product, Program& program) {
+  const Tiling rows(product.rows(), product.tile.rows, Tiling::Edge::tails, product.blocks);
+  const Tiling columns = product.columns();
+  const Size batches = product.batch();
+  const Size blocks = rows.blocks();
+  const Size panels = columns.tiles();
+  const Size item_cost = ceil_div(product.rows(), blocks) * product.tile.vectors() *
+                         (product.steps() + product.epilogue.cost());
+
+  KernelWriter k(program);
+  k.parallel(batches * blocks * panels, item_cost, [&](const Expr& item) {
+    const Expr panel = item % panels;
+    const Expr batch = has_inner_batch(product) ? item / panels % batches : item / panels / blocks;
+    const Expr block = has_inner_batch(product) ? item / panels / batches : item / panels % blocks;
+    const Pointer next_panel = panel_at(k, product, batch, (panel + 1) % panels);
+    rows.each_tile(k, block, [&](const Span& span) {
+      ProductTile tile(k, product, batch, span, columns[panel]);
+      tile.prefetch_results();
+      tile.multiply(product.streams_weights ? Lookahead::of(next_panel, rows, block, span)
+                                            : std::nullopt);
+      tile.store();
+    });
+  });
+  k.launch(product.title(), product.flops());
+}
+
+}  // namespace graft::kernelgen
