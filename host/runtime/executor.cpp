@@ -134,7 +134,12 @@ class Executor::Frame {
     Memory& memory = buffers_[place.index];
     const size_t size = sizes_.byte_count(tensor);
     if (size <= memory.size) return;
-    Memory larger = allocate(place.device, std::max(size, memory.size + (memory.size / 2)));
+    Memory larger;
+    try {
+      larger = allocate(place.device, std::max(size, memory.size + (memory.size / 2)));
+    } catch (const Error&) {  // The room to spare may be past a device's limit.
+      larger = allocate(place.device, size);
+    }
     outgrown_.push_back(std::exchange(memory, std::move(larger)).loan);
   }
 

@@ -177,6 +177,21 @@ def test_an_open_dimension_is_held_to_its_range(shrink, matches_reference, comma
     matches_reference(model, *flags, "n=1..600", "--no-fallback", inputs=random_input(500, 500))
 
 
+GROWING = """
+import graft, numpy
+with graft.PassContext(config={"fallback": False}):
+    model = graft.compile("model.txt", target="opencl", dims={"n": (1, 500)})
+for rows in (400, 500):
+    assert model(numpy.ones((rows, 500), "f4")).sum() == rows * 500
+"""
+
+
+def test_a_buffer_grows_no_further_than_the_device_allows(shrink, run):
+    shrink(buffer=MEGABYTE)
+    write_model("symbol n: 0..2147483647", "input %x: f32[n, 500]", "%y = relu(%x)")
+    run(sys.executable, "-c", GROWING)
+
+
 def test_a_model_larger_than_the_memory_goes_to_the_cpu(shrink, matches_reference):
     shrink(memory=MEGABYTE)
     model = write_model(
