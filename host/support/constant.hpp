@@ -1,6 +1,8 @@
 // The elements of a constant, a section or a file.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdlib>
@@ -28,13 +30,17 @@ class Constant {
     if (start == nullptr) throw std::bad_alloc();
     std::shared_ptr<const void> owner(start, [](void* block) { std::free(block); });
     *elements = static_cast<std::byte*>(std::align(GRAFT_ALIGNMENT, size, start, space));
+    // Huge pages make a large block several times quicker to fill.
+    constexpr size_t kHugePage = size_t{2} << 20;
+    if (std::align(kHugePage, kHugePage, start, space))
+      madvise(start, space / kHugePage * kHugePage, MADV_HUGEPAGE);
     return {std::move(owner), {*elements, size}};
   }
 
   static Constant copy_of(std::span<const std::byte> bytes) {
     std::byte* elements = nullptr;
     Constant copy = allocate(bytes.size(), &elements);
-    std::ranges::copy(bytes, elements);
+    std::copy_n(bytes.data(), bytes.size(), elements);
     return copy;
   }
 

@@ -17,16 +17,6 @@ namespace {
 
 Error read_failure(std::string_view what) { return Error::of_system(GRAFT_INVALID_INPUT, what); }
 
-// Huge pages make a large file several times quicker to read.
-Constant allocate_for_reading(size_t size, std::byte** bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  Constant memory = Constant::allocate(size, bytes);
-  void* start = *bytes;
-  if (size_t room = size; std::align(kHugePage, kHugePage, start, room))
-    madvise(start, room / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return memory;
-}
-
 Constant read_to_end(const Descriptor& file) {
   std::string content;
   std::array<char, 1 << 16> block{};
@@ -119,7 +109,7 @@ Constant InputFile::content(Access access) const {
 
 Constant InputFile::read(uint64_t offset, uint64_t length) const {
   std::byte* bytes = nullptr;
-  Constant copy = allocate_for_reading(length, &bytes);
+  Constant copy = Constant::allocate(length, &bytes);
   for (uint64_t done = 0; done < length;) {
     const ssize_t count = pread(file_.get(), bytes + done, length - done, offset + done);
     if (count == 0) throw invalid_input("it became shorter while it was read");

@@ -36,7 +36,8 @@ class ProgramWriter {
     const auto constants = builder.allocate_section(kConstantsSection, constants_size_);
     for (const auto& [value, slot] : slots_) {
       if (!value.is_constant()) continue;
-      std::ranges::copy(value.bytes(), constants.begin() + program_.slots[slot].constant_offset);
+      std::copy_n(value.bytes().data(), value.bytes().size(),
+                  constants.data() + program_.slots[slot].constant_offset);
     }
   }
 

@@ -55,8 +55,13 @@ class Tensor {
     source.check(source_index, count);
     const int width = byte_width(dtype_);
     if (byte_width(source.dtype_) != width) throw invalid_input("element widths differ");
-    if (count > 0)
-      std::memcpy(data_ + (index * width), source.data_ + (source_index * width), count * width);
+    std::byte* to = data_ + (index * width);
+    const std::byte* from = source.data_ + (source_index * width);
+    if (count * width == sizeof(float)) {  // Folding a transpose is mostly this, and needs no call.
+      std::memcpy(to, from, sizeof(float));
+    } else if (count > 0) {
+      std::memcpy(to, from, count * width);
+    }
   }
 
   Tensor reshaped(Dims dims) const {

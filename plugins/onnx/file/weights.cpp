@@ -84,7 +84,7 @@ Value copy_raw(Bytes raw, DType dtype, const Dims& dims, Graph& graph) {
       std::ranges::transform(raw, elements.begin(),
                              [](std::byte byte) { return std::byte{byte != std::byte{}}; });
     } else {
-      std::ranges::copy(raw, elements.begin());
+      std::copy_n(raw.data(), raw.size(), elements.data());
     }
   });
 }

@@ -1,12 +1,22 @@
 #include "support/exactness.hpp"
 
+#include <array>
+#include <bit>
 #include <cmath>
-#include <set>
 
 #include "support/values.hpp"
 
 namespace graft::passes {
 namespace {
+
+// The largest power of two that divides a finite number.
+double lowest_bit(double magnitude) {
+  const auto bits = std::bit_cast<uint64_t>(magnitude);
+  constexpr int kFractionBits = 52;
+  return std::countr_zero(bits) >= kFractionBits
+             ? magnitude
+             : magnitude - std::bit_cast<double>(bits & (bits - 1));
+}
 
 // Reads only as far as it has to, which for a trained filter is a few dozen weights.
 bool is_hand_made(Value weights, int64_t first, int64_t count) {
@@ -15,7 +25,8 @@ bool is_hand_made(Value weights, int64_t first, int64_t count) {
   constexpr double kDead = 1e-12;         // Weight decay leaves filters of nothing but such.
   const DType dtype = weights.dtype();
   const std::byte* elements = weights.bytes().data();
-  std::set<double> magnitudes;
+  std::array<double, kFewMagnitudes + 1> magnitudes{};
+  size_t distinct = 0;
   double lowest = 0;
   double highest = 0;
   double unit = INFINITY;  // The largest power of two that divides all.
@@ -24,11 +35,12 @@ bool is_hand_made(Value weights, int64_t first, int64_t count) {
     if (weight == 0 || !std::isfinite(weight)) continue;
     lowest = std::min(lowest, weight);
     highest = std::max(highest, weight);
-    if (magnitudes.size() <= kFewMagnitudes) magnitudes.insert(std::abs(weight));
-    unit = std::min(unit, std::ldexp(1.0, std::ilogb(weight)));
-    while (std::fmod(weight, unit) != 0) unit /= 2;
+    const double magnitude = std::abs(weight);
+    if (distinct <= kFewMagnitudes && std::ranges::count(magnitudes, magnitude) == 0)
+      magnitudes[distinct++] = magnitude;
+    unit = std::min(unit, lowest_bit(magnitude));
     const bool has_both_signs = lowest < 0 && highest > 0;
-    if (has_both_signs && magnitudes.size() > kFewMagnitudes &&
+    if (has_both_signs && distinct > kFewMagnitudes &&
         std::max(highest, -lowest) > kMostUnits * unit)
       return false;
   }

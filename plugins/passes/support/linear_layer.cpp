@@ -42,20 +42,29 @@ template <DType Type>
 std::vector<Totals> scale_weights(const WeightLayout& layout, const void* old_weights,
                                   void* new_weights, const Affine& before, const Affine& after) {
   std::vector<Totals> totals(after.scale.size());
+  const int64_t taps = layout.taps;
   int64_t index = 0;
   for (int64_t row = 0; row < layout.rows; ++row) {
     const int64_t own = row % layout.row_channels;
     const int64_t first = own / (layout.row_channels / layout.groups) * layout.columns;
-    for (int64_t other = first; other < first + layout.columns; ++other) {
-      const int64_t in = layout.rows_are_outputs ? other : own;
-      const int64_t out = layout.rows_are_outputs ? own : other;
+    const auto scale_taps = [&](int64_t in, int64_t out, Totals sums) {
       const double factor = before.scale[in] * after.scale[out];
-      for (const int64_t end = index + layout.taps; index < end; ++index) {
+      const double shift = before.shift[in];
+      for (const int64_t end = index + taps; index < end; ++index) {
         const auto weight = load_element<double>(Type, old_weights, index);
         store_element(Type, new_weights, index, weight * factor);
-        totals[out].peak = std::max(totals[out].peak, std::abs(weight * factor));
-        totals[out].input_shift += weight * before.shift[in];
+        sums.peak = std::max(sums.peak, std::abs(weight * factor));
+        sums.input_shift += weight * shift;
       }
+      return sums;
+    };
+    const int64_t last = first + layout.columns;
+    if (layout.rows_are_outputs) {
+      Totals sums = totals[own];
+      for (int64_t in = first; in < last; ++in) sums = scale_taps(in, own, sums);
+      totals[own] = sums;
+    } else {
+      for (int64_t out = first; out < last; ++out) totals[out] = scale_taps(own, out, totals[out]);
     }
   }
   return totals;

@@ -38,7 +38,7 @@ Value constant_shaped(Graph& graph, Value constant, const Dims& dims) {
     return {};
   }
   return graph.build_constant(constant.dtype(), dims, [&](std::span<std::byte> bytes) {
-    std::ranges::copy(constant.bytes(), bytes.begin());
+    std::copy_n(constant.bytes().data(), bytes.size(), bytes.data());
   });
 }
 

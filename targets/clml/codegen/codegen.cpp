@@ -38,7 +38,7 @@ class NetworkBuilder {
     const std::span<std::byte> constants = payload.allocate_section(kConstantsSection, size_);
     for (const auto& [value, id] : ids_) {
       if (const auto& offset = network_.tensors[id].offset)
-        std::ranges::copy(value.bytes(), constants.subspan(*offset).begin());
+        std::copy_n(value.bytes().data(), value.bytes().size(), constants.subspan(*offset).data());
     }
     std::string json = to_json(network_);
     payload.add_section(kNetworkSection, json);
