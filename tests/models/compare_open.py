@@ -93,6 +93,24 @@ class Bench:
         if ratios:
             print(f"  geometric mean: {statistics.geometric_mean(ratios):.2f} times as fast")
 
+    def compare_with_fixed(self, name: str, ours: Runner, cases: list[Feeds]) -> None:
+        """Time the open artifact in turn with one that is compiled for each case."""
+        if not self.runs:
+            return
+        ratios = []
+        for feeds in cases:
+            shapes = [f"{port}={'x'.join(map(str, array.shape))}" for port, array in feeds.items()]
+            fixed, _ = self.compile(name, *(f"--shape={shape}" for shape in shapes))
+            rounds = np.array(
+                [[self.milliseconds(bound(run, feeds)) for run in (ours, fixed)] for _ in range(9)]
+            )
+            ratios.append(np.median(rounds[:, 0] / rounds[:, 1]))
+            open_ms, fixed_ms = np.median(rounds, axis=0)
+            print(
+                f"  {shapes[0]}: {open_ms:.2f} ms open, {fixed_ms:.2f} ms fixed, {ratios[-1]:.2f}"
+            )
+        print(f"  open over fixed: {np.mean(ratios):.2f} on average, {max(ratios):.2f} at worst")
+
 
 def bound(run: Runner, feeds: Feeds) -> Callable[[], object]:
     return lambda: run(feeds)
@@ -126,14 +144,8 @@ def minilm(bench: Bench) -> None:
             shapes.append(shape)
     cases = {f"{batch}x{length}": tokens(batch, length) for batch, length in shapes[: bench.count]}
     bench.compare(ours, bench.peer("minilm"), cases)
-    if bench.runs:
-        fixed, _ = bench.compile("minilm", "--shape", "input_ids=1x128")
-        rounds = [
-            [bench.milliseconds(bound(run, tokens(1, 128))) for run in (ours, fixed)]
-            for _ in range(15)
-        ]
-        open_ms, fixed_ms = np.median(rounds, axis=0)
-        print(f"  at 1x128: {open_ms:.2f} ms open, {fixed_ms:.2f} ms compiled for that shape")
+    sizes = [(1, 1), (1, 9), (1, 37), (1, 128), (8, 29), (1, 500)]
+    bench.compare_with_fixed("minilm", ours, [tokens(*size) for size in sizes])
 
 
 def decode(run: Runner, count: int) -> list[int]:
@@ -176,9 +188,9 @@ def pictures(seed: int, *shape: int) -> Array:
     return 0.95 * coarse + 0.05 * random.random(shape, np.float32)
 
 
-def resnet18(bench: Bench) -> None:
+def classifier(bench: Bench, name: str) -> None:
     ours, _ = bench.compile(
-        "resnet18", "--dim", "batch=1..8", "--dim", "height=1..512", "--dim", "width=1..512"
+        name, "--dim", "batch=1..8", "--dim", "height=1..512", "--dim", "width=1..512"
     )
     shapes = [(1, 1, 1), (2, 33, 47), (3, 97, 61), (1, 223, 229), (1, 224, 224), (5, 131, 17)]
     shapes += [(8, 67, 71), (1, 509, 512)]
@@ -186,7 +198,16 @@ def resnet18(bench: Bench) -> None:
         f"{batch}x{height}x{width}": {"image": pictures(height, batch, 3, height, width)}
         for batch, height, width in shapes[: bench.count]
     }
-    bench.compare(ours, bench.peer("resnet18"), cases)
+    bench.compare(ours, bench.peer(name), cases)
+    bench.compare_with_fixed(name, ours, list(cases.values()))
+
+
+def resnet18(bench: Bench) -> None:
+    classifier(bench, "resnet18")
+
+
+def mobilenet_v3(bench: Bench) -> None:
+    classifier(bench, "mobilenet_v3")
 
 
 def by_place(detect: Runner) -> Runner:
@@ -216,7 +237,7 @@ def ssdlite(bench: Bench) -> None:
     bench.compare(by_place(ours), by_place(peer), cases)
 
 
-CHECKS = {check.__name__: check for check in (minilm, distilgpt2, resnet18, ssdlite)}
+CHECKS = {check.__name__: check for check in (minilm, distilgpt2, resnet18, mobilenet_v3, ssdlite)}
 
 
 def main() -> int:

@@ -76,11 +76,11 @@ def pictures(count: int, side: int) -> Any:
     )
 
 
-def resnet18(path: Path) -> None:
+def classifier(name: str, path: Path) -> None:
     """With seeded weights, and its BatchNorms not yet folded."""
     import torchvision
 
-    model = torchvision.models.resnet18()
+    model = torchvision.models.get_model(name)
     calibrate(model, pictures(4, 96))
     torch.onnx.export(
         model,
@@ -92,6 +92,14 @@ def resnet18(path: Path) -> None:
         do_constant_folding=False,
         dynamo=False,
     )
+
+
+def resnet18(path: Path) -> None:
+    classifier("resnet18", path)
+
+
+def mobilenet_v3(path: Path) -> None:
+    classifier("mobilenet_v3_large", path)
 
 
 def ssdlite(path: Path) -> None:
@@ -129,7 +137,8 @@ def ssdlite(path: Path) -> None:
 
 
 EXPORTERS: dict[str, Callable[[Path], None]] = {
-    exporter.__name__: exporter for exporter in (minilm, distilgpt2, resnet18, ssdlite)
+    exporter.__name__: exporter
+    for exporter in (minilm, distilgpt2, resnet18, mobilenet_v3, ssdlite)
 }
 
 
