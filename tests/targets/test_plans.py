@@ -1,5 +1,6 @@
 """What the planner promises of products, weights and partitions, against NumPy's plain loops."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -171,6 +172,8 @@ def chain_of_ifs(count):
 
 
 def held():
+    """Count this process's descriptors, and its libraries of kernels."""
+    gc.collect()
     libraries = {
         line.split()[4]
         for line in Path("/proc/self/maps").read_text().splitlines()
@@ -180,12 +183,17 @@ def held():
 
 
 def test_a_model_s_partitions_are_one_library():
-    one = compiled(chain_of_ifs(1))
-    before = held()
-    many = compiled(chain_of_ifs(300))
-    many.save("many.graft")
-    assert list(held() - before) == [0, 1]
     x = np.arange(8, dtype="f4")
-    for model, count in ((one, 1), (many, 300), (graft.load("many.graft"), 300)):
+
+    def check(model, count):
         np.testing.assert_array_equal(model(x, np.array(True)), x + count * (count + 1) / 2)
         np.testing.assert_array_equal(model(x, np.array(False)), np.roll(x, count))
+        return model
+
+    check(compiled(chain_of_ifs(1)), 1)
+    before = held()
+    many = check(compiled(chain_of_ifs(300)), 300)
+    assert list(held() - before) == [0, 1]
+    many.save("many.graft")
+    loaded = check(graft.load("many.graft"), 300)
+    assert list(held() - before) == [0, 2], loaded
