@@ -35,7 +35,9 @@ input %c: f32[h]
 %m = matmul(%a, %t, %c)
 %y = relu(%m)
 output y = %y)"},
-    {"attention", 0, R"(
+    {"attention",
+     0,
+     R"(
 input %q: f32[n, 2, h, 12]
 input %k: f32[n, 2, w, 12]
 input %v: f32[n, 2, w, 9]
@@ -43,7 +45,9 @@ input %mask: f32[n, 1, h, w]
 %y = attention(%q, %k, %v, %mask) {scale = 0.7}
 output y = %y)",
      {"attention"}},
-    {"winograd", 1, R"(
+    {"winograd",
+     1,
+     R"(
 input %x: f32[n, 32, h, w]
 weights %u: 32 32 3 3
 %c = conv(%x, %u) {pads_before = [1, 1], pads_after = [1, 1]}
@@ -159,7 +163,8 @@ TEST_P(OpenShapes, MatchReference) {
                                                                    {0, 4, 4},
                                                                    {1, least, 9},
                                                                    {3, 2, least},
-                                                                   {1, 8, 16}, {1, 12, 24}}) {
+                                                                   {1, 8, 16},
+                                                                   {1, 12, 24}}) {
     SCOPED_TRACE(concat("n = ", n, ", h = ", h, ", w = ", w));
     const Tensors inputs =
         inputs_at(model, {{"n", n}, {"h", std::max(h, least)}, {"w", std::max(w, least)}});
@@ -168,7 +173,8 @@ TEST_P(OpenShapes, MatchReference) {
     kernels.insert(kernels.end(), actual.kernels.begin(), actual.kernels.end());
   }
   if (!backend.starts_with("cpu")) return;
-  for (const std::string& name : example.kernels_on_cpu) EXPECT_THAT(kernels, testing::Contains(testing::StartsWith(name)));
+  for (const std::string& name : example.kernels_on_cpu)
+    EXPECT_THAT(kernels, testing::Contains(testing::StartsWith(name)));
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, OpenShapes,

@@ -239,14 +239,15 @@ class KernelPrinter {
     }
   }
 
-  CValue call(const std::string& name, const std::vector<CValue>& in) const {
+  static CValue call(const std::string& name, const std::vector<CValue>& in) {
     const Type type = in[0].type;
     // PoCL 3.1 gets small angles wrong in a vector that also has a large one.
-    if (is_gpu_ || type.lanes == 1 || (name != "sin" && name != "cos" && name != "tan"))
+    if (type.lanes == 1 || (name != "sin" && name != "cos" && name != "tan"))
       return {type, concat(name, "(", in[0], in.size() > 1 ? ", " + in[1].text : "", ")")};
     std::vector<CValue> lanes;
     lanes.reserve(type.lanes);
-    for (int64_t lane = 0; lane < type.lanes; ++lane) lanes.push_back(call(name, {take_lanes(in[0], lane, 1)}));
+    for (int64_t lane = 0; lane < type.lanes; ++lane)
+      lanes.push_back(call(name, {take_lanes(in[0], lane, 1)}));
     return assemble(lanes);
   }
 

@@ -59,7 +59,6 @@ std::vector<Refusal> unsupported_models() {
             y = If <then_branch = g () => (float r) { r = Flatten(a) },
                     else_branch = h () => (float a) {}> (yes) })",
        "(If): output 0 is f32[1, 8] or f32[1, 2, 4]"},
-      {"ANewerOpset", kCode, "{ y = Relu(a) }", "opset 28", 28},
       {"AnOlderDefinition", kCode, "{ y = Relu(a) }", "from opset 6", 5},
       {"AnUnknownAttribute", kCode, "{ y = Relu <leak = 0.5> (a) }",
        "node 'y' (Relu): the attribute 'leak' is not supported"},

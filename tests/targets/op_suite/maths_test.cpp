@@ -70,7 +70,8 @@ TEST_P(Op, OtherFunctionsAreAsInC) {
 }
 
 TEST_P(Op, AnAngleIsUnaffectedByItsNeighbours) {
-  for (const auto& [op, function] : {std::pair<const char*, Function>{"sin", sinl}, {"cos", cosl}, {"tan", tanl}})
+  for (const auto& [op, function] :
+       {std::pair<const char*, Function>{"sin", sinl}, {"cos", cosl}, {"tan", tanl}})
     expect(over(whole_range(), DType::f32, op, function));
   verify();
 }
