@@ -37,7 +37,7 @@ def sources_of(file: Path, build: Path) -> list[Path]:
 
 
 def read_units(build: Path, under: list[Path]) -> list[Unit]:
-    """List those with sources under these paths, the largest first so that the jobs end together."""
+    """List those with sources under these paths, the largest first so that jobs end together."""
     entries = json.loads((build / "compile_commands.json").read_text())
     units: dict[tuple[Path, ...], Unit] = {}
     for entry in entries:

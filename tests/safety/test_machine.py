@@ -172,7 +172,8 @@ def test_a_system_without_glibc_is_refused(verb, triple, command):
     assert not Path("out.graft").exists()
 
 
-FULL = "mkdir -p full; mount -t tmpfs -o size=4k none full; head -c 4096 /dev/zero >full/all; export TMPDIR=full"
+FULL = """mkdir -p full; mount -t tmpfs -o size=4k none full
+head -c 4096 /dev/zero >full/all; export TMPDIR=full"""
 
 
 def test_compiling_and_tuning_need_no_temporary_folder(with_mounts):

@@ -130,7 +130,8 @@ def test_linear_resize_truncates_integers(x, scale, expected):
 LOOP = """n = Constant <value_int = 3> ()
           y = Loop <body = g (int64 i, bool go, float[5] s) => (bool stop, float[5] t) {
                 stop = Not(go) t = Add(s, s) }> (n, "", x)"""
-BACKWARDS = """a = Constant <value_ints = [-1]> () z = Constant <value_ints = [9223372036854775807]> ()
+BACKWARDS = """a = Constant <value_ints = [-1]> ()
+    z = Constant <value_ints = [9223372036854775807]> ()
                y = Slice(x, a, z, a, a)"""
 
 
@@ -141,7 +142,8 @@ BACKWARDS = """a = Constant <value_ints = [-1]> () z = Constant <value_ints = [9
         (LOOP.replace("[5]", "[1, 1, 5]"), [0, 8, 16, 24, 32]),
         (BACKWARDS, []),
         (
-            'y = MaxPool <kernel_shape = [2], strides = [2], auto_pad = "VALID", ceil_mode = 1> (x)',
+            "y = MaxPool <kernel_shape = [2], strides = [2], "
+            'auto_pad = "VALID", ceil_mode = 1> (x)',
             [1, 3],
         ),
         (
@@ -149,7 +151,8 @@ BACKWARDS = """a = Constant <value_ints = [-1]> () z = Constant <value_ints = [9
             [2, 3, 4, 3, 4],
         ),
         (
-            's = Constant <value_floats = [1.0, 1.0, 1.125]> () y = Resize <mode = "linear"> (x, "", s)',
+            "s = Constant <value_floats = [1.0, 1.0, 1.125]> () "
+            'y = Resize <mode = "linear"> (x, "", s)',
             np.maximum((np.arange(5) + 0.5) / 1.125 - 0.5, 0),
         ),
     ],

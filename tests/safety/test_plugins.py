@@ -1,6 +1,5 @@
 """What a plugin's mistakes and rebuilds cannot do to results."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -47,7 +46,7 @@ graft.compile("model.txt")"""
 def test_the_libraries_that_a_plugin_links_are_in_the_key(flags, build_pass, result, run):
     def build_library(name, text, *more):
         run("cc", "-shared", "-fPIC", *flags, "-xc", "-", *more, "-o", "new.so", input=text)
-        os.replace("new.so", f"lib{name}.so")
+        Path("new.so").replace(f"lib{name}.so")
 
     here = ["-L.", f"-Wl,-rpath,{Path.cwd()}"]
     build_library("inner", 'char op[] = "sub";')

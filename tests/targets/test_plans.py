@@ -1,7 +1,6 @@
 """What the planner promises of products, weights and partitions, against NumPy's plain loops."""
 
 import gc
-import os
 from pathlib import Path
 
 import ml_dtypes
@@ -25,6 +24,17 @@ KERNELGEN = [
 def compiled(model, target="cpu", **config):
     with graft.PassContext(config={"fallback": target == "clml", **config}):
         return graft.compile(model, target=target)
+
+
+@pytest.fixture
+def plan_of(command):
+    def plan_of(model, *flags):
+        onnx.save(model, "model.onnx")
+        flags = ["--open-dims", "--config", "cpu.dump=plan", *flags]
+        done = command("compile", "model.onnx", "-o", "model.graft", *flags)
+        return done.stdout + done.stderr
+
+    return plan_of
 
 
 def artifact_bytes(model):
@@ -69,7 +79,7 @@ def test_a_widening_multiplier_matches_plain_loops(left, right, settings):
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
 @pytest.mark.parametrize(("depth", "columns"), [(2, 1), (22, 37), (23, 37), (64, 6)])
-def test_pairs_of_shorts_match_plain_loops_at_the_extremes(depth, columns, lanes, command):
+def test_pairs_of_shorts_match_plain_loops_at_the_extremes(depth, columns, lanes, plan_of):
     weights = RANDOM.choice([-128, 127, 5], (depth, columns)).astype("i1")
     text = f"(uint8[n, {depth}] x) => (y) {{ y = MatMulInteger(x, w, x0, w0) }}"
     source = parse(text, w=weights, x0=np.uint8(255), w0=np.int8(127))
@@ -79,12 +89,8 @@ def test_pairs_of_shorts_match_plain_loops_at_the_extremes(depth, columns, lanes
         np.testing.assert_array_equal(
             model(x), (x.astype("i4") - 255) @ (weights.astype("i4") - 127)
         )
-    onnx.save(source, "model.onnx")
-    plan = command(
-        *"compile model.onnx -o model.graft --open-dims --config cpu.dump=plan --config".split(),
-        f"cpu.lanes={lanes}",
-    )
-    assert ("2 i16*i16" in plan.stdout + plan.stderr) == (lanes > 4 and depth % 2 == 0)
+    plan = plan_of(source, "--config", f"cpu.lanes={lanes}")
+    assert ("2 i16*i16" in plan) == (lanes > 4 and depth % 2 == 0)
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
@@ -142,7 +148,7 @@ def test_the_steps_of_an_lstm_share_its_weights():
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8"])
-def test_kernels_that_differ_in_a_constant_are_one(dtype, command):
+def test_kernels_that_differ_in_a_constant_are_one(dtype, plan_of):
     factors = np.array([-128, -7, -2, 3, 5, 127], dtype)
     name, _ = onnx_name(dtype)
     outputs = [f"y{i}" for i in range(len(factors))]
@@ -154,9 +160,7 @@ def test_kernels_that_differ_in_a_constant_are_one(dtype, command):
     x = small_integers(40, dtype)
     for target in ("cpu", "opencl"):
         np.testing.assert_array_equal(compiled(source, target)(x), factors[:, None] * x)
-    onnx.save(source, "model.onnx")
-    plan = command(*"compile model.onnx -o model.graft --config cpu.dump=plan".split())
-    assert (plan.stdout + plan.stderr).count("kernel 0:") == len(factors)
+    assert plan_of(source).count("kernel 0:") == len(factors)
 
 
 def chain_of_ifs(count):
@@ -179,7 +183,7 @@ def held():
         for line in Path("/proc/self/maps").read_text().splitlines()
         if "graft-kernels" in line
     }
-    return np.array([len(os.listdir("/proc/self/fd")), len(libraries)])
+    return np.array([len(list(Path("/proc/self/fd").iterdir())), len(libraries)])
 
 
 def test_a_model_s_partitions_are_one_library():
