@@ -14,7 +14,7 @@
 
 namespace graft::cpu {
 
-inline constexpr uint64_t kPayloadVersion = 2;
+inline constexpr uint64_t kPayloadVersion = 1;
 
 // Runs one task. The step's sizes follow its addresses in `arguments`.
 // Returns nonzero if an index was out of range.
@@ -27,11 +27,11 @@ inline std::string kernel_symbol(int64_t number) {
 using launch::Address;
 using launch::Step;
 
-// It has one arena.
 struct Plan : launch::Plan<> {
   std::string architecture;           // "x86_64" or "aarch64".
   std::vector<std::string> features;  // All that the code uses beyond the architecture's baseline.
-  int64_t scratch_bytes = 0;          // For each thread.
+  int64_t arena_bytes = 0;
+  int64_t scratch_bytes = 0;  // For each thread.
 };
 
 std::vector<uint8_t> encode(const Plan& plan);

@@ -41,7 +41,6 @@ struct Step {
 // A backend derives its plan from this one, and may derive its steps.
 template <class BackendStep = Step>
 struct Plan {
-  std::vector<int64_t> arenas;  // The bytes of each.
   std::vector<BackendStep> steps;
   std::vector<Formula> formulas;
 };

@@ -2,6 +2,10 @@
 
 #include "launch/encoding.hpp"
 
+namespace graft::launch {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Address, space, index, offset)
+}  // namespace graft::launch
+
 namespace graft::opencl {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Block, kind, offset, bytes)
@@ -13,7 +17,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, arenas, steps, formulas, needs_f64, blo
 std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
 
 Plan decode_plan(const Payload& payload) {
-  return launch::decode<Plan>(payload, "opencl", kPayloadVersion);
+  return launch::decode<Plan>(payload, "opencl", kPayloadVersion, [](nlohmann::json& plan) {
+    plan["arenas"] = nlohmann::json::array({plan.at("arena_bytes")});
+  });
 }
 
 }  // namespace graft::opencl

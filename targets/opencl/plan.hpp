@@ -47,9 +47,9 @@ struct Step : launch::Step {
   bool may_fail = false;
 };
 
-// Each arena is one memory object.
 struct Plan : launch::Plan<Step> {
   bool needs_f64 = false;
+  std::vector<int64_t> arenas;  // The bytes of each. Each is one memory object.
   std::vector<Block> blocks;
 };
 

@@ -57,9 +57,10 @@ std::vector<std::span<const Kernel>> split_into_objects(std::span<const Kernel> 
 }
 
 Plan plan_of(const kernelgen::Program& program, const Processor& processor, SizeWriter sizes) {
-  Plan plan{{{sizes.add(program.arena_bytes())}},
+  Plan plan{{},
             processor.architecture,
             processor.features,
+            sizes.add(program.arena_bytes()),
             sizes.add(program.scratch_bytes())};
   const std::vector<launch::Location> buffers = launch::locate_buffers(program);
   for (const kernelgen::Launch& each : program.launches())

@@ -282,7 +282,7 @@ int64_t base_of(const Address& address, int64_t input_count) {
 }  // namespace
 
 Workspace::Workspace(const Plan& plan)
-    : arguments(round_up(plan.arenas.at(0), kNoFalseSharing)),
+    : arguments(round_up(plan.arena_bytes, kNoFalseSharing)),
       status(round_up(arguments + count_addresses(plan) * kWord, kNoFalseSharing)),
       done(status + kWord),
       shared_bytes(round_up(done + std::ssize(plan.steps) * kWord, kPage)),

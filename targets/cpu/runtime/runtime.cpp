@@ -109,7 +109,7 @@ class Partition {
   };
 
   size_t scratch_offset(const State& state, size_t thread) const {
-    return whole_pages(state.sizes(plan_.arenas.at(0))) +
+    return whole_pages(state.sizes(plan_.arena_bytes)) +
            thread * whole_pages(state.sizes(plan_.scratch_bytes));
   }
 

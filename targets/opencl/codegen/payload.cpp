@@ -147,7 +147,7 @@ bool needs_f64(const Module& module) { return std::ranges::any_of(module.kernels
 
 Plan plan_of(const Module& module, const Layout& layout, const Hardware& hardware,
              SizeWriter sizes) {
-  Plan plan{{sizes.add(layout.arenas)}, needs_f64(module), layout.blocks};
+  Plan plan{{}, needs_f64(module), sizes.add(layout.arenas), layout.blocks};
   for (const Launch& each : module.programs().front().launches()) {
     const Kernel& kernel = module.kernels()[each.kernel];
     Step& step = plan.steps.emplace_back(Step{launch::step_of(each, layout.addresses, sizes)});
