@@ -86,7 +86,7 @@ InputFile::InputFile(const fs::path& path, Kind kind)
                                    (kind == Kind::own ? O_NOFOLLOW : 0))) {
   if (!file_.is_open() || fstat(file_.get(), &status_) != 0) throw read_failure("cannot open it");
   if (S_ISDIR(status_.st_mode)) throw invalid_input("it is a folder, not a file");
-  if (!S_ISREG(status_.st_mode) && !(S_ISFIFO(status_.st_mode) && kind == Kind::regular_or_pipe))
+  if (!S_ISREG(status_.st_mode) && (!S_ISFIFO(status_.st_mode) || kind != Kind::regular_or_pipe))
     throw invalid_input("it is not a regular file");
   if (kind == Kind::own && (status_.st_uid != geteuid() || (status_.st_mode & (S_IWGRP | S_IWOTH))))
     throw invalid_input("another user could have written it");

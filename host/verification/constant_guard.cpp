@@ -20,6 +20,7 @@ void guard_constants(const Compilation& compilation, const Extension& callee,
                      const LentConstants& constants, const std::function<void()>& call) {
   if (callee.plugin().is_bundled() && !compilation.context.get<bool>("verify")) return call();
   std::vector<std::pair<const HostTensor*, Constant>> copies;
+  copies.reserve(constants.by_place.size());
   for (const auto& [place, tensor] : constants.by_place)
     copies.emplace_back(&tensor, Constant::copy_of(tensor.elements.bytes()));
   const Type* changed = nullptr;

@@ -260,7 +260,7 @@ Tensor image_to_array(const Image& image, DType dtype, Dims shape, const ImageOp
   const Dims batch = channels_last ? Dims{1, frame.height, frame.width, channels}
                                    : Dims{1, channels, frame.height, frame.width};
   shape.assign(batch.end() - std::ssize(shape), batch.end());
-  Tensor array = checked_zeros(dtype, std::move(shape));
+  Tensor array = checked_zeros(dtype, shape);
   const int64_t top = centred_offset(scaled.height, frame.height);
   const int64_t left = centred_offset(scaled.width, frame.width);
   const int64_t area = frame.height * frame.width;

@@ -104,7 +104,7 @@ DecisiveValues::DecisiveValues(const Graph& graph) {
   for (const Node node : graph.nodes().reversed()) {
     const bool is_read_closely =
         std::ranges::any_of(node.outputs(), [&](Value output) { return contains(output); });
-    if (!is_discrete(node) && !(is_read_closely && !mixes(node))) continue;
+    if (!is_discrete(node) && (!is_read_closely || mixes(node))) continue;
     for (const Value input : node.inputs()) {
       if (input && is_float(input.dtype())) values_.insert(input);
     }

@@ -89,6 +89,7 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
   const ConvolutionCandidate direct{std::nullopt, usual, 0};
   std::vector<OpenCandidate> chosen(1, {direct, direct_rate(machine, usual)});
   std::vector<OpenCandidate> others;
+  others.reserve(kWinogradPatches.size());
   for (const auto& [height, width] : kWinogradPatches)
     others.push_back(open_winograd(machine, shape, height, width));
 

@@ -174,7 +174,7 @@ ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& s
 
 Size choose_open_blocks(const Machine& machine, const ProductSize& typical, TileShape tile,
                         const Size& batch, const Size& rows, const Size& columns) {
-  const Size needed = ceil_div(rows, tile.rows * most_block_tiles(machine, typical, tile));
+  Size needed = ceil_div(rows, tile.rows * most_block_tiles(machine, typical, tile));
   if (machine.threads == 1) return needed;
   const Size for_threads = ceil_div(4 * machine.threads, batch * ceil_div(columns, tile.columns));
   const Size blocks = larger(larger(needed, for_threads), 1 + is_less(columns, rows));

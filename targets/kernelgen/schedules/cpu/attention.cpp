@@ -36,7 +36,7 @@ class AttentionSchedule {
         1 + (threads - 1) * smaller(smaller(heads % threads, 1), is_less(heads, 4 * threads));
     const Tiling queries(work_.queries.dims[last_ - 1], work_.score_tile.rows, Tiling::Edge::tails,
                          wanted);
-    const Size parts = queries.blocks();
+    const Size& parts = queries.blocks();
     const Size terms = queries.extent() * (depth_ + columns_.extent());
 
     k_.parallel(heads * parts, terms * key_vectors_ / parts, [&](const Expr& item) {

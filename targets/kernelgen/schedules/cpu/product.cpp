@@ -20,7 +20,7 @@ void emit_for_cpu(const Product& product, Program& program) {
   const Tiling rows(product.rows(), product.tile.rows, Tiling::Edge::tails, product.blocks);
   const Tiling columns = product.columns();
   const Size batches = product.batch();
-  const Size blocks = rows.blocks();
+  const Size& blocks = rows.blocks();
   const Size panels = columns.tiles();
   const Size item_cost = ceil_div(product.rows(), blocks) * product.tile.vectors() *
                          (product.steps() + product.epilogue.cost());
