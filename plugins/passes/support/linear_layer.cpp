@@ -39,8 +39,9 @@ struct Totals {
 };
 
 template <DType Type>
-std::vector<Totals> scale_weights(const WeightLayout& layout, const void* old_weights,
-                                  void* new_weights, const Affine& before, const Affine& after) {
+[[gnu::flatten]] std::vector<Totals> scale_weights(const WeightLayout& layout,
+                                                   const void* old_weights, void* new_weights,
+                                                   const Affine& before, const Affine& after) {
   std::vector<Totals> totals(after.scale.size());
   const int64_t taps = layout.taps;
   int64_t index = 0;

@@ -77,7 +77,7 @@ std::string Buffers::identity_of(const Tensor& tensor) const {
                 tensor.strides);
 }
 
-bool Buffers::all_elements(const Tensor& tensor, bool (*test)(double)) const {
+bool Buffers::all_lines(const Tensor& tensor, const LineTest& test) const {
   const std::byte* elements = constant_data(tensor);
   if (!elements) return false;
   Walk outer = simplified(tensor.walk(tensor.layout()));
@@ -87,10 +87,7 @@ bool Buffers::all_elements(const Tensor& tensor, bool (*test)(double)) const {
   const int64_t count = line.extent.number();
   const int64_t stride = line.stride.number();
   return std::ranges::all_of(all_offsets(outer), [&](int64_t first) {
-    for (int64_t i = 0; i < count; ++i) {
-      if (!test(load_element<double>(tensor.dtype, elements, first + (i * stride)))) return false;
-    }
-    return true;
+    return test(elements + (first * byte_width(tensor.dtype)), count, stride);
   });
 }
 

@@ -62,11 +62,26 @@ class Buffers {
   // Of a view of a constant, for the recipes of what is made from it.
   std::string identity_of(const Tensor& tensor) const;
   // Whether it is a constant, and the test holds for each element.
-  bool all_elements(const Tensor& tensor, bool (*test)(double)) const;
+  template <class Test>
+  bool all_elements(const Tensor& tensor, const Test& test) const {
+    return all_lines(tensor, [&](const std::byte* first, int64_t count, int64_t stride) {
+      for (int64_t i = 0; i < count; ++i) {
+        // Most weights are f32, and are spared the call.
+        if (!test(tensor.dtype == DType::f32
+                      ? reinterpret_cast<const float*>(first)[i * stride]
+                      : load_element<double>(tensor.dtype, first, i * stride)))
+          return false;
+      }
+      return true;
+    });
+  }
 
   const std::vector<Buffer>& all() const { return buffers_; }
 
  private:
+  using LineTest = std::function<bool(const std::byte* first, int64_t count, int64_t stride)>;
+
+  bool all_lines(const Tensor& tensor, const LineTest& test) const;
   Tensor add_dense(Buffer buffer, DType dtype, const Sizes& dims);
 
   Machine machine_;
