@@ -13,6 +13,24 @@ constexpr size_t kMostOutstanding = 16;
 // A strategy that proposes this many known or invalid configurations in a row has nothing new.
 constexpr int kMostRepeats = 1000;
 
+// The best time as a share of the default's; 1 while either is unknown.
+double progress_of(const Study& study) {
+  const double start = study.time_of(study.task.space->defaults());
+  return start > 0 ? study.best_time() / start : 1;
+}
+
+// Measured whatever the strategy: also what has helped a namesake, or a task that is far ahead.
+std::vector<Configuration> starting_points(const Study& study, const std::list<Study>& all) {
+  std::vector<Configuration> configs{study.task.incumbent, study.task.space->defaults()};
+  for (const Study& other : all) {
+    const double bar = other.task.name == study.task.name ? 0.95 : 0.7 * progress_of(study);
+    if (other.task.id.backend != study.task.id.backend || progress_of(other) >= bar) continue;
+    const std::string best = other.task.space->to_text(other.ranking().front());
+    if (const auto config = study.task.space->parse(best)) configs.push_back(*config);
+  }
+  return configs;
+}
+
 // Time for each trial so far, so that a task's trials grow in proportion to its time.
 double priority_of(const Study& study) {
   const size_t tried = study.results.size() + study.pending.size();
@@ -86,7 +104,7 @@ void Tuner::read_records(Study& study) {
 std::vector<Configuration> Tuner::propose(Study& study, size_t most) {
   read_records(study);
   std::vector<Configuration> batch;
-  for (const Configuration& given : {study.task.incumbent, study.task.space->defaults()}) {
+  for (const Configuration& given : starting_points(study, studies_)) {
     if (batch.size() < most && !study.results.contains(given) && study.pending.insert(given).second)
       batch.push_back(given);
   }

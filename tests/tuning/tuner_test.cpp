@@ -220,6 +220,36 @@ TEST_F(Tuner, AStrategyThatFailsLeavesEachTaskItsBestSoFar) {
   for (const Json& task : Json(summary()["tasks"])) EXPECT_EQ(task["knobs"], kFastest);
 }
 
+// Only the first instance proposes the fastest configuration. The others go through slow ones.
+class Scout {
+ public:
+  static inline int instances = 0;
+
+  Scout(const Space& /*space*/, uint64_t /*seed*/, const Context& /*context*/) {}
+  std::vector<Configuration> propose(size_t /*most*/) {
+    const uint32_t step = steps_++;
+    if (step >= (is_first_ ? 1 : 32)) return {};
+    return {is_first_ ? Configuration{5, 2} : Configuration{step / 8, step % 8}};
+  }
+  static void observe(const Observation& /*seen*/) {}
+
+ private:
+  bool is_first_ = instances++ == 0;
+  uint32_t steps_ = 0;
+};
+
+TEST_F(Tuner, ATaskTriesWhatHasHelpedItsNamesake) {
+  session.register_plugin(R"({"name": "scout", "provides": [{"kind": "search"}]})",
+                          [](graft_str interface_name, graft_str name) {
+                            return find_provided({search<Scout>("scout")}, interface_name, name);
+                          });
+  tune({.strategy = "scout", .trials = 100}, {},
+       R"(graft 1 input %a: f32[12] input %b: f32[10] %x = neg(%a) from "x" %y = neg(%b) from "y"
+          output x = %x output y = %y)");
+  EXPECT_EQ(summary()["tasks"][0]["knobs"], kFastest);
+  EXPECT_EQ(summary()["tasks"][1]["knobs"], kFastest);
+}
+
 class Contexts : public Tuner {
  protected:
   // Each of the three stages has to show this context to the backend, and to run these passes.
