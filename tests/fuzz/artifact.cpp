@@ -5,7 +5,7 @@
 
 void fuzz(std::string_view input) {
   if (!input.starts_with("\x89GRAFT")) return;
-  const graft::embed::Source source = session().open_memory(input);
+  const graft::embed::Source source = session().load_memory(input);
   const graft::embed::Model model = source.compile();
   require(model.inputs().size() == source.inputs().size(), "the two lists of inputs differ");
   model.load();
