@@ -5,7 +5,6 @@ from input in the host's memory to output there, in f32 without TF32. The runtim
 several rounds, and a speed-up is the median over the rounds of the two times' ratio.
 """
 
-import argparse
 import json
 import tempfile
 import time
@@ -15,7 +14,7 @@ from statistics import geometric_mean, median
 
 import torch
 from export_models import MODELS
-from race import SUITE, Race, print_header, print_row
+from race import Race, parse_arguments, print_header, print_row
 from torch.fx.experimental.optimization import fuse
 
 WARM_UP_RUNS = 20
@@ -63,15 +62,7 @@ def median_ms(infer: Inference, runs: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graft", type=Path, default=Path("build/bin/graft"))
-    parser.add_argument("--models", type=Path, required=True, help="made by export_models.py")
-    parser.add_argument("--target", default="opencl")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--runs", type=int, default=100)
-    parser.add_argument("names", nargs="*", default=SUITE, help="folders under --models")
-    args = parser.parse_args()
+    args = parse_arguments(__doc__, target="opencl", runs=100)
     torch.set_grad_enabled(False)
     torch.set_num_threads(args.threads)
     torch.backends.cudnn.benchmark = True

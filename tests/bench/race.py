@@ -153,16 +153,20 @@ class Race:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def parse_arguments(description: str | None, target: str, runs: int) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--graft", type=Path, default=Path("build/bin/graft"))
     parser.add_argument("--models", type=Path, required=True, help="made by export_models.py")
-    parser.add_argument("--target", default="cpu")
+    parser.add_argument("--target", default=target)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--runs", type=int, default=runs)
     parser.add_argument("names", nargs="*", default=SUITE, help="folders under --models")
-    args = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments(__doc__, target="cpu", runs=30)
     os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(args.threads))
 
     print(
