@@ -66,7 +66,6 @@ add_library(graft_host STATIC
   support/files.cpp
   support/json.cpp
   support/machine.cpp
-  support/text.cpp
   tuning/builders.cpp
   tuning/cache_sweep.cpp
   tuning/confirmation.cpp

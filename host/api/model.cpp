@@ -57,17 +57,20 @@ graft_code describe(const graft_model* model, std::vector<Port> Program::* side,
     const auto& [type, constant] = program.tensors[port.tensor];
     const graft_model::Axes& axes = model->axes.at(&port);
     const Bytes bound = port.is_bound && constant ? constant->bytes() : Bytes();
-    write_growable(&required(result), {sizeof(graft_port),
-                                       borrow(port.name),
-                                       to_c(type.dtype),
-                                       static_cast<int32_t>(type.shape.size()),
-                                       axes.shape.data(),
-                                       axes.names.data(),
-                                       axes.min.data(),
-                                       axes.max.data(),
-                                       port.has_default,
-                                       port.is_bound,
-                                       {bound.data(), bound.size()}});
+    const auto meaning = program.meanings.find(port.name);
+    write_growable(&required(result),
+                   {sizeof(graft_port),
+                    borrow(port.name),
+                    to_c(type.dtype),
+                    static_cast<int32_t>(type.shape.size()),
+                    axes.shape.data(),
+                    axes.names.data(),
+                    axes.min.data(),
+                    axes.max.data(),
+                    port.has_default,
+                    port.is_bound,
+                    {bound.data(), bound.size()},
+                    meaning == program.meanings.end() ? graft_str{} : borrow(meaning->second)});
   });
 }
 

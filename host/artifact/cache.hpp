@@ -2,8 +2,8 @@
 #pragma once
 
 #include "artifact/format.hpp"
+#include "graft/cxx/text.hpp"
 #include "support/cache_folder.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "graft/cxx/text.hpp"
 #include "graph/limits.hpp"
 #include "runtime/sizes.hpp"
 #include "support/binary.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {
@@ -36,51 +36,62 @@ Bytes padding_after(uint64_t offset) {
   return Bytes(kZeros).first(align_up(offset) - offset);
 }
 
+// The members of a record, in the order that they are stored.
+template <class Record>
+auto members(Record& it) {
+  using Plain = std::remove_const_t<Record>;
+  if constexpr (std::same_as<Plain, Program>) {
+    return std::tie(it.tensors, it.inputs, it.outputs, it.partitions, it.fallback_notice,
+                    it.messages, it.target, it.symbols, it.formulas, it.conditions);
+  } else if constexpr (std::same_as<Plain, Partition>) {
+    return std::tie(it.backend, it.plugin, it.payload_version, it.ops, it.inputs, it.outputs,
+                    it.sections, it.symbols, it.bodies);
+  } else if constexpr (std::same_as<Plain, Port> || std::same_as<Plain, Condition>) {
+    auto& [a, b, c, d, e] = it;
+    return std::tie(a, b, c, d, e);
+  } else if constexpr (std::same_as<Plain, Symbol>) {
+    return std::tie(it.name, it.bounds, it.tensor, it.axis);
+  } else if constexpr (std::same_as<Plain, Formula>) {
+    return std::tie(it.kind, it.left, it.right);
+  } else {
+    auto& [first, second] = it;
+    return std::tie(first, second);
+  }
+}
+
+// A table may end after the program, without the meanings of its ports.
 class TableWriter : public RecordWriter {
  public:
-  explicit TableWriter(const Program& program) { add_program(program); }
+  explicit TableWriter(const Program& program) {
+    add(program);
+    if (!program.meanings.empty()) add(program.meanings);
+  }
 
   const std::vector<Bytes>& data() const { return data_; }
   uint64_t end() const { return sizeof(Header) + bytes().size(); }
   uint64_t file_size() const { return align_up(end()) + data_size_; }
 
  private:
-  void add_program(const Program& program) {
-    add_list(program.tensors, [this](const Tensor& tensor) { add_tensor(tensor); });
-    add_list(program.inputs, [this](const Port& port) { add_port(port); });
-    add_list(program.outputs, [this](const Port& port) { add_port(port); });
-    add_list(program.partitions, [this](const Partition& partition) { add_partition(partition); });
-    add_text(program.fallback_notice);
-    add_list(program.messages, [this](const Message& message) {
-      add_number(message.level);
-      add_text(message.text);
-    });
-    add_text(program.target);
-    add_list(program.symbols, [this](const Symbol& symbol) {
-      add_axis({symbol.name, symbol.bounds});
-      add_number(symbol.tensor);
-      add_number(symbol.axis);
-    });
-    add_list(program.formulas, [this](const Formula& formula) {
-      for (const int64_t number : {formula.kind, formula.left, formula.right}) add_number(number);
-    });
-    add_list(program.conditions, [this](const Condition& condition) {
-      add_number(condition.left);
-      add_number(condition.relation);
-      add_number(condition.right);
-      add_text(condition.reason);
-      add_number(condition.guard);
-    });
+  template <class T>
+  void add(const T& it) {
+    if constexpr (std::integral<T>) {
+      add_number(it);
+    } else if constexpr (std::ranges::range<T>) {
+      add_list(it, [this](const auto& element) { this->add(element); });
+    } else {
+      std::apply([this](const auto&... member) { (this->add(member), ...); }, members(it));
+    }
   }
-
-  void add_axis(const Axis& axis) {
-    add_text(axis.name);
-    add_number(axis.bounds.min);
-    add_number(axis.bounds.max);
+  void add(const std::string& text) { add_text(text); }
+  void add(DType dtype) { add_text(to_string(dtype)); }
+  void add(const std::optional<Constant>& constant) {
+    add_number(constant.has_value());
+    if (constant) add(*constant);
   }
 
   // What is one piece of memory is stored once, and so is one again when it is read.
-  void add_data(Bytes bytes) {
+  void add(const Constant& constant) {
+    const Bytes bytes = constant.bytes();
     const auto [entry, is_new] =
         offsets_.try_emplace({bytes.data(), bytes.size()}, align_up(data_size_));
     add_number(entry->second);
@@ -90,117 +101,64 @@ class TableWriter : public RecordWriter {
     data_size_ = entry->second + bytes.size();
   }
 
-  void add_tensor(const Tensor& tensor) {
-    add_text(to_string(tensor.type.dtype));
-    add_numbers(tensor.type.shape);
-    add_number(tensor.constant.has_value());
-    if (tensor.constant) add_data(tensor.constant->bytes());
-  }
-
-  void add_port(const Port& port) {
-    add_text(port.name);
-    add_number(port.tensor);
-    add_number(port.has_default);
-    add_number(port.is_bound);
-    add_list(port.axes, [this](const Axis& axis) { add_axis(axis); });
-  }
-
-  void add_partition(const Partition& partition) {
-    add_text(partition.backend);
-    add_text(partition.plugin);
-    add_number(partition.payload_version);
-    add_list(partition.ops, [this](const auto& entry) {
-      add_text(entry.first);
-      add_number(entry.second);
-    });
-    add_numbers(partition.inputs);
-    add_numbers(partition.outputs);
-    add_list(partition.sections, [this](const Section& section) {
-      add_text(section.name);
-      add_data(section.content.bytes());
-    });
-    add_numbers(partition.symbols);
-    add_list(partition.bodies, [this](const Program& body) { add_program(body); });
-  }
-
   std::vector<Bytes> data_;
   uint64_t data_size_ = 0;
   std::map<std::pair<const std::byte*, size_t>, uint64_t> offsets_;
 };
 
-// Braces evaluate their elements in order, which these functions rely on.
 class TableReader : public RecordReader {
  public:
   TableReader(Bytes table, Constant data) : RecordReader(table), data_(std::move(data)) {}
 
   Program program() {
-    return {list([this] { return tensor(); }),
-            list([this] { return port(); }),
-            list([this] { return port(); }),
-            list([this] { return partition(); }),
-            text(),
-            list([this] { return Message{static_cast<graft_log_level>(number()), text()}; }),
-            text(),
-            list([this] { return Symbol{text(), bounds(), number(), integer()}; }),
-            list([this] { return Formula{integer(), integer(), integer()}; }),
-            list([this] { return condition(); })};
+    auto whole = next<Program>();
+    if (!is_at_end()) read(whole.meanings);
+    return whole;
   }
 
  private:
-  int64_t integer() { return static_cast<int64_t>(number()); }
-  Bounds bounds() { return {integer(), integer()}; }
-
-  Condition condition() {
-    return {integer(), static_cast<graft_relation>(number()), integer(), text(), integer()};
+  template <class T>
+  T next() {
+    constexpr size_t kLevels = std::same_as<T, Program> ? 1 : 0;
+    if ((depth_ += kLevels) > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
+    T it{};
+    read(it);
+    depth_ -= kLevels;
+    return it;
   }
 
-  std::vector<Program> bodies() {
-    if (++depth_ > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
-    std::vector<Program> programs = list([this] { return program(); });
-    --depth_;
-    return programs;
+  template <class T>
+  void read(T& it) {
+    if constexpr (std::integral<T>) {
+      it = static_cast<T>(number());
+    } else if constexpr (requires { typename T::mapped_type; }) {
+      for (auto& entry : next<std::vector<std::pair<std::string, typename T::mapped_type>>>())
+        it.insert(std::move(entry));
+    } else if constexpr (std::ranges::range<T>) {
+      it = list([this] { return next<typename T::value_type>(); });
+    } else {
+      std::apply([this](auto&... member) { (this->read(member), ...); }, members(it));
+    }
   }
+  void read(std::string& it) { it = text(); }
 
-  Constant data() {
+  void read(Constant& it) {
     const uint64_t offset = number();
     const uint64_t length = number();
     const Bytes all = data_.bytes();
     if (offset % GRAFT_ALIGNMENT != 0 || offset > all.size() || length > all.size() - offset)
       throw invalid_input("a section lies outside the file");
-    return {data_.owner(), all.subspan(offset, length)};
+    it = {data_.owner(), all.subspan(offset, length)};
   }
 
-  Tensor tensor() {
+  void read(Tensor& tensor) {
     const std::optional<DType> dtype = parse_dtype(text());
     if (!dtype) throw invalid_input("a tensor has an unknown element type");
-    Tensor tensor{{*dtype, numbers<graft_extent>()}};
-    if (number() != 0) tensor.constant = data();
+    tensor.type = {*dtype, next<Extents>()};
+    if (number() != 0) tensor.constant = next<Constant>();
     const size_t size = tensor.constant || tensor.type.is_static() ? tensor.type.byte_size() : 0;
     if (tensor.constant && tensor.constant->bytes().size() != size)
       throw invalid_input("a constant does not fill its shape");
-    return tensor;
-  }
-
-  Port port() {
-    return {text(), number(), number() != 0, number() != 0,
-            list([this] { return Axis{text(), bounds()}; })};
-  }
-
-  OpCounts ops() {
-    const auto entries = list([this] { return OpCounts::value_type{text(), number()}; });
-    return {entries.begin(), entries.end()};
-  }
-
-  Partition partition() {
-    return {text(),
-            text(),
-            number(),
-            ops(),
-            numbers<TensorId>(),
-            numbers<TensorId>(),
-            list([this] { return Section{text(), data()}; }),
-            numbers<graft_extent>(),
-            bodies()};
   }
 
   Constant data_;

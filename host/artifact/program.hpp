@@ -25,6 +25,8 @@ struct Tensor {
 
 // A run reads its value off a tensor: the extent of an axis, or the one element.
 struct Symbol {
+  static constexpr int64_t kDrawn = -2;  // As its `axis`: the value is random instead.
+
   std::string name;
   Bounds bounds;
   TensorId tensor = 0;
@@ -54,6 +56,8 @@ struct Program;
 
 // The backend of a partition with bodies: the host runs `if` and `loop` itself.
 inline constexpr std::string_view kHostBackend = "host";
+// A loop's section has a byte for each state: whether the body does nothing but append rows to it.
+inline constexpr std::string_view kAppendedSection = "appended";
 
 struct Partition {
   std::string backend;
@@ -82,6 +86,7 @@ struct Program {
   std::vector<Symbol> symbols;
   std::vector<Formula> formulas;
   std::vector<Condition> conditions;
+  std::map<std::string, std::string> meanings;  // By the port's name.
 };
 
 // A program of one partition, whose inputs and outputs have these static types.

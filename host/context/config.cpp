@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "context/config.hpp"
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 

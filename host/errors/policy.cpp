@@ -1,7 +1,7 @@
 #include "errors/policy.hpp"
 
+#include "graft/cxx/text.hpp"
 #include "support/machine.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "graft/cxx/text.hpp"
 #include "graph/schema.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {

@@ -1,8 +1,8 @@
 #include "import/bodies.hpp"
 
+#include "graft/cxx/text.hpp"
 #include "graft/embed/compile.h"
 #include "graph/limits.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 namespace {

@@ -33,7 +33,10 @@ class Import : public graft_import {
         .begin_body = service<&Import::open_body>,
         .end_body = service<&Import::close_body>,
         .add_parameter = service<&Import::declare_parameter>,
-        .add_control = service<&Import::add_control_node>};
+        .add_control = service<&Import::add_control_node>,
+        .opens_all = request.opens_all_dimensions,
+        .is_for_export = request.is_for_export,
+        .set_meaning = service<&Import::note_meaning>};
   }
 
   void run(const PassContext& context) {
@@ -100,6 +103,10 @@ class Import : public graft_import {
 
   void name_output(graft_str name, graft_value value) {
     model.graph.add_output(std::string(view(name)), value);
+  }
+
+  void note_meaning(graft_str port, graft_str meaning) {
+    model.meanings[std::string(view(port))] = view(meaning);
   }
 
   void open_body() { bodies.begin(); }

@@ -22,7 +22,8 @@ struct ImportedModel {
   std::vector<ImportedInput> inputs;
   // What the graph needed as it was imported, and a run checks whatever the passes make of it.
   std::vector<Condition> conditions;
-  std::vector<FileRange> external_data;  // What the importer read.
+  std::vector<FileRange> external_data;         // What the importer read.
+  std::map<std::string, std::string> meanings;  // By the port's name.
 
   // After `graph` has been replaced by one that has its inputs in the same order.
   void find_inputs_again();

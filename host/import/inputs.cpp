@@ -46,6 +46,19 @@ Names with_dimension_names(Names names, const std::vector<DeclaredInput>& declar
   return names;
 }
 
+// A placeholder such as "None" stands for all dimensions that have it.
+Names dimensions_called(const std::string& name, const std::vector<DeclaredInput>& declared) {
+  Names meant;
+  for (const DeclaredInput& input : declared) {
+    for (size_t axis = 0; axis < input.dim_names.size() && !name.empty(); ++axis) {
+      if (const std::string own = input.dimension_name(axis);
+          own == name || input.dim_names[axis] == name)
+        meant.push_back(own);
+    }
+  }
+  return meant;
+}
+
 class Settler {
  public:
   Settler(const std::vector<DeclaredInput>& declared, const Request& request)
@@ -55,9 +68,9 @@ class Settler {
         dim_names_(with_dimension_names({}, declared)) {
     for (size_t i = 0; i < declared.size(); ++i) index_of_.emplace(declared[i].name, i);
     for (const auto& [name, range] : request.dimensions) {
-      if (contains(dim_names_, name)) {
-        result_.open[name] = range.value_or(default_range(name));
-      } else if (!is_cut_) {
+      const Names meant = dimensions_called(name, declared);
+      for (const std::string& one : meant) result_.open[one] = range.value_or(default_range(one));
+      if (meant.empty() && !is_cut_) {
         throw usage_error(
             dim_names_.empty()
                 ? concat("the model has no dynamic dimension, so none named '", name, "'")
@@ -122,10 +135,12 @@ class Settler {
   }
 
   void assign_dimension(const Given& given) {
-    if (!given.dtype && contains(dim_names_, given.name)) {
+    if (const Names meant = dimensions_called(given.name, declared_);
+        !given.dtype && !meant.empty()) {
       if (given.dims.size() != 1)
         throw usage_error("the dimension '", given.name, "' takes one number, not ", given.dims);
-      return bind(given.name, given.dims[0], "--shape", given);
+      for (const std::string& name : meant) bind(name, given.dims[0], "--shape", given);
+      return;
     }
     // The cut may have removed the input.
     if (is_cut_) return;
@@ -207,7 +222,11 @@ class Settler {
 
 std::string DeclaredInput::dimension_name(size_t axis) const {
   if (!dims || (*dims)[axis] >= 0 || follows_from_others(axis)) return "";
-  return dim_names[axis].empty() ? concat(name, ':', axis) : dim_names[axis];
+  // Exporters write these for every dimension that they do not know.
+  static const Names kPlaceholders = split("None none null unknown unk dynamic * _ -1", ' ');
+  const std::string& own = dim_names[axis];
+  const bool is_nameless = own.empty() || (contains(kPlaceholders, own) && !ranges.contains(own));
+  return is_nameless ? concat(name, ':', axis) : own;
 }
 
 bool DeclaredInput::follows_from_others(size_t axis) const {
@@ -262,16 +281,15 @@ SettledInputs settle_inputs(const std::vector<DeclaredInput>& declared, const Re
 }
 
 Names unknown_names(const std::vector<DeclaredInput>& declared, const Request& request) {
-  const Names known = with_dimension_names(input_names(declared), declared);
   Names unknown;
-  for (const auto* all : {&request.shapes, &request.examples}) {
-    for (const Given& given : *all) {
-      if (!given.name.empty() && !contains(known, given.name)) unknown.push_back(given.name);
-    }
-  }
-  for (const auto& [name, range] : request.dimensions) {
-    if (!contains(known, name)) unknown.push_back(name);
-  }
+  const auto consider = [&](const std::string& name) {
+    if (!name.empty() && !contains(input_names(declared), name) &&
+        dimensions_called(name, declared).empty())
+      unknown.push_back(name);
+  };
+  for (const Given& given : request.shapes) consider(given.name);
+  for (const Given& given : request.examples) consider(given.name);
+  for (const auto& [name, range] : request.dimensions) consider(name);
   return unknown;
 }
 

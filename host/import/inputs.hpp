@@ -3,9 +3,9 @@
 
 #include <optional>
 
+#include "graft/cxx/text.hpp"
 #include "graft/embed/compile.h"
 #include "graph/extents.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 
@@ -39,6 +39,7 @@ struct Request {
   std::vector<Given> examples;
   std::map<std::string, std::optional<Bounds>, std::less<>> dimensions;  // That stay open.
   bool opens_all_dimensions;
+  bool is_for_export = false;
   Names output_names;
   graft_cancellation cancellation;
 };

@@ -7,9 +7,9 @@
 #include <map>
 #include <mutex>
 
+#include "graft/cxx/text.hpp"
 #include "loader/elf.hpp"
 #include "support/binary.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {

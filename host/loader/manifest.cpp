@@ -53,8 +53,8 @@ Attribute read_preset(const JsonObject& fields, const Signature::Parameter& para
     case GRAFT_ATTRIBUTE_INT: return {name, fields.integer("default")};
     case GRAFT_ATTRIBUTE_FLOAT: return {name, fields.number("default", 0)};
     case GRAFT_ATTRIBUTE_STRING: return {name, fields.text("default")};
-    case GRAFT_ATTRIBUTE_INTS: return {name, fields.integers("default")};
-    default: return {name, fields.numbers("default")};
+    case GRAFT_ATTRIBUTE_FLOATS: return {name, fields.numbers("default")};
+    default: return {name, fields.integers("default")};
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include "context/config.hpp"
 #include "graft/cxx/attribute.hpp"
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 
@@ -20,12 +20,13 @@ inline constexpr std::array<std::string_view, 4> kPhaseNames{"canonicalize", "op
                                                              "cleanup"};
 inline std::string_view to_string(Phase phase) { return kPhaseNames[static_cast<size_t>(phase)]; }
 
-inline constexpr std::array<std::pair<std::string_view, graft_attribute_kind>, 5> kAttributeTypes{
+inline constexpr std::array<std::pair<std::string_view, graft_attribute_kind>, 6> kAttributeTypes{
     {{"int", GRAFT_ATTRIBUTE_INT},
      {"float", GRAFT_ATTRIBUTE_FLOAT},
      {"string", GRAFT_ATTRIBUTE_STRING},
      {"ints", GRAFT_ATTRIBUTE_INTS},
-     {"floats", GRAFT_ATTRIBUTE_FLOATS}}};
+     {"floats", GRAFT_ATTRIBUTE_FLOATS},
+     {"extents", GRAFT_ATTRIBUTE_EXTENTS}}};
 
 // What an op takes and gives.
 struct Signature {

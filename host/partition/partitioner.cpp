@@ -23,6 +23,37 @@ ImportedModel with_conditions(ImportedModel model) {
   return model;
 }
 
+// Whether the body would give just its new rows for that state, if it got the state without any.
+bool only_appends(const Graph& body, size_t state) {
+  const graft_value given = body.inputs()[state + 2];
+  const ValueData& result = body.value(body.outputs()[state + 1]);
+  if (body.value(given).users != Nodes{result.producer} || body.value(given).is_output() ||
+      !result.users.empty() || std::ranges::count(body.outputs(), body.outputs()[state + 1]) > 1)
+    return false;
+  const NodeData& join = body.node(result.producer);
+  if (join.op() != "concat" || join.inputs[0] != given || join.operation->get_int("axis") != 0)
+    return false;
+  const graft_extent rows = body.type(given).shape[0];
+  const auto mentions = [&](graft_extent extent) {
+    return std::ranges::count(body.extents().symbols_in(extent), rows) > 0;
+  };
+  return !body.extents().name_of(rows).empty() &&
+         std::ranges::none_of(body.nodes(),
+                              [&](graft_node id) {
+                                return id != result.producer &&
+                                       std::ranges::any_of(body.symbols_of(id), mentions);
+                              }) &&
+         std::ranges::none_of(body.conditions(), [&](const Condition& condition) {
+           return mentions(condition.left) || mentions(condition.right);
+         });
+}
+
+Section find_appended(const Graph& body) {
+  std::vector<std::byte> flags(body.outputs().size() - 1);
+  for (size_t i = 0; i < flags.size(); ++i) flags[i] = std::byte{only_appends(body, i)};
+  return {std::string(kAppendedSection), Constant::copy_of(flags)};
+}
+
 // Serves a model, and has one of its kind for each body. A backend takes its share of all of them
 // before the next does, so that it can complete its payloads together.
 class Partitioner {
@@ -87,6 +118,7 @@ class Partitioner {
         program_.partitions.push_back(std::move(compiled_.at(cluster)));
     }
     write_formulas();
+    program_.meanings = model_.meanings;
     return std::move(program_);
   }
 
@@ -116,6 +148,7 @@ class Partitioner {
       }
       Partition partition{.backend = std::string(kHostBackend),
                           .ops = {{std::string(node.op()), 1}}};
+      if (node.op() == "loop") partition.sections = {find_appended(*node.operation->bodies()[0])};
       groups_.push_back({id});
       settle({{id}, std::move(partition), node.inputs, node.outputs});
     }
@@ -192,6 +225,8 @@ class Partitioner {
       if (axis != shape.end())
         return {located.name, located.bounds, input.tensor, axis - shape.begin()};
     }
+    if (located.name.starts_with(GRAFT_RANDOM_SYMBOL))
+      return {located.name, located.bounds, 0, Symbol::kDrawn};
     throw unsupported("no input has an axis that is just '", located.name,
                       "', so a run could not tell its value");
   }

@@ -58,6 +58,7 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
   key.add_text(compilation.chooser ? compilation.chooser->digest() : "");
   key.add_text(digest(source.content()));
   key.add_texts(request.output_names);
+  key.add_number(request.opens_all_dimensions);
   key.add_list(inputs.by_name, [&](const auto& input) {
     key.add_text(input.first);
     key.add_numbers(input.second.type.shape);

@@ -76,10 +76,11 @@ class Driver {
     program_ = std::make_shared<const Program>(std::move(program));
   }
 
-  ImportedModel optimize(const std::optional<Names>& passes) {
+  ImportedModel optimize(const std::optional<Names>& passes, bool is_for_export = false) {
     if (source_.format() == Source::Format::artifact)
       throw usage_error("an artifact holds compiled code, and no graph to optimise or export");
-    const Request request(options_);
+    Request request(options_);
+    request.is_for_export = is_for_export;
     prepare();
     const PassContext& context = compilation_.context;
     const std::vector<ScheduledPass> schedule =
@@ -102,7 +103,7 @@ class Driver {
   std::vector<Section> export_library(std::string_view name) {
     check_library_name(name);
     use_database();
-    ImportedModel model = optimize(std::nullopt);
+    ImportedModel model = optimize(std::nullopt, /*is_for_export=*/true);
     const std::list<Backend> backends = open_backends(compilation_, nullptr);
     if (compilation_.verifies) verify_kernels(backends, model);
     Program program;

@@ -17,6 +17,12 @@ ControlFlow::ControlFlow(const Partition& partition, std::list<Executor>& bodies
     results.shapes.resize(count);
     results.elements.resize(count);
   }
+  for (const auto& [name, flags] : partition.sections) {
+    for (size_t i = 0; i < std::min(flags.bytes().size(), partition.outputs.size()); ++i) {
+      if (name == kAppendedSection && flags.bytes()[i] != std::byte{0})
+        collections_.push_back({i + 2});
+    }
+  }
 }
 
 std::span<const graft_tensor> ControlFlow::run(std::span<const graft_tensor> operands,
@@ -28,6 +34,19 @@ std::span<const graft_tensor> ControlFlow::run(std::span<const graft_tensor> ope
              : run_body(bodies_.back(), operands.subspan(1 + count), options, results_[0]);
 }
 
+void ControlFlow::collect() {
+  for (auto& [operand, rows, shape, elements] : collections_) {
+    graft_tensor& added = arguments_[operand];
+    if (added.rank == 0) throw invalid_input("a loop appends to a tensor without axes");
+    shape.assign(added.shape, added.shape + added.rank);
+    const size_t size = byte_size_of(static_cast<DType>(added.dtype), shape);
+    if (size > 0) elements.insert(elements.end(), address_of(added), address_of(added) + size);
+    rows += std::exchange(shape[0], 0);
+    added.shape = shape.data();
+    added.byte_offset = 0;
+  }
+}
+
 // The body takes the step's number in the place of the trip count, and gives the operands that
 // follow it for the next step: the condition and the states.
 std::span<const graft_tensor> ControlFlow::run_loop(std::span<const graft_tensor> operands,
@@ -37,12 +56,20 @@ std::span<const graft_tensor> ControlFlow::run_loop(std::span<const graft_tensor
   arguments_.assign(operands.begin(), operands.end());
   arguments_[0].data = &step;
   arguments_[0].byte_offset = 0;
-  for (; step < trip_count && holds(arguments_[1]); ++step) {
+  for (Collection& collection : collections_) {
+    collection.rows = 0;
+    collection.elements.clear();
+  }
+  for (collect(); step < trip_count && holds(arguments_[1]); ++step, collect()) {
     throw_if_requested(options.cancellation);
     std::ranges::copy(run_body(bodies_.front(), arguments_, options, results_[step % 2]),
                       arguments_.begin() + 1);
   }
   arguments_[0].data = nullptr;
+  for (auto& [operand, rows, shape, elements] : collections_) {
+    shape[0] = rows;
+    arguments_[operand].data = elements.data();
+  }
   return std::span(arguments_).subspan(2, partition_.outputs.size());
 }
 

@@ -24,6 +24,15 @@ class ControlFlow {
     std::vector<std::vector<std::byte>> elements;
   };
 
+  // A state that the body only appends to. The body gets it without rows, and so copies none.
+  struct Collection {
+    size_t operand;
+    int64_t rows = 0;
+    Dims shape;
+    std::vector<std::byte> elements;
+  };
+
+  void collect();
   std::span<const graft_tensor> run_loop(std::span<const graft_tensor> operands,
                                          graft_run_options options);
   static std::span<const graft_tensor> run_body(Executor& body,
@@ -33,6 +42,7 @@ class ControlFlow {
   const Partition& partition_;
   std::list<Executor>& bodies_;
   std::vector<graft_tensor> arguments_;
+  std::vector<Collection> collections_;
   std::array<Results, 2> results_;  // A step of a loop reads one and writes the other.
 };
 

@@ -161,7 +161,8 @@ class Executor::Frame {
     const Agendum& agendum = executor_.agenda_[kStart];
     for (const size_t index : agendum.symbols) {
       const Symbol& symbol = program_.symbols[index];
-      if (symbol.axis == Measure::kElement) continue;
+      if (symbol.axis == Symbol::kDrawn) sizes_.draw(index);
+      if (symbol.axis < 0) continue;
       const auto port = std::ranges::find(program_.inputs, symbol.tensor, &Port::tensor);
       sizes_.bind(index, options_->inputs[port - program_.inputs.begin()].shape[symbol.axis]);
     }

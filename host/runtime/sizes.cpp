@@ -1,9 +1,11 @@
 #include "runtime/sizes.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 
@@ -28,6 +30,11 @@ std::vector<Agendum> draw_up_agenda(const Program& program) {
   };
   for (size_t i = 0; i < program.symbols.size(); ++i) {
     const Symbol& symbol = program.symbols[i];
+    if (symbol.axis == Symbol::kDrawn) {
+      require(symbol.bounds.min >= 0 && symbol.bounds.min <= symbol.bounds.max);
+      agenda[moments.emplace_back(kStart)].symbols.push_back(i);
+      continue;
+    }
     require(symbol.tensor < program.tensors.size());
     const auto& [type, constant] = program.tensors[symbol.tensor];
     const std::optional<size_t> writer = writers[symbol.tensor];
@@ -82,6 +89,13 @@ void Sizes::bind(size_t symbol, int64_t value) {
                         ", outside its range ", known.bounds.min, "..", known.bounds.max);
   }
   values_[symbol] = value;
+}
+
+void Sizes::draw(size_t symbol) {
+  uint64_t bits = 0;
+  if (getentropy(&bits, sizeof bits) != 0) throw Error(GRAFT_OUT_OF_RESOURCES, "no random numbers");
+  const auto [min, max] = program_.symbols[symbol].bounds;
+  values_[symbol] = min + static_cast<int64_t>(bits % (static_cast<uint64_t>(max - min) + 1));
 }
 
 void Sizes::compute(const Agendum& agendum) {

@@ -33,6 +33,7 @@ class Sizes {
 
   // Throws `invalid_input` outside the symbol's range.
   void bind(size_t symbol, int64_t value);
+  void draw(size_t symbol);
   // Follows the binding of the agendum's symbols. The second throws if a condition does not hold.
   void compute(const Agendum& agendum);
   void settle(const Agendum& agendum);

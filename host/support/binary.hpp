@@ -58,6 +58,8 @@ class RecordReader {
     for (uint64_t count = number(); count > 0; --count) elements.push_back(read());
     return elements;
   }
+  bool is_at_end() const { return rest_.empty(); }
+
   template <class Number>
   std::vector<Number> numbers() {
     return list([this] { return static_cast<Number>(number()); });

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "graft/cxx/text.hpp"
 #include "support/binary.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {

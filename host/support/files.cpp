@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 namespace {

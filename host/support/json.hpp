@@ -7,7 +7,7 @@
 #include <optional>
 #include <variant>
 
-#include "support/text.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::host {
 

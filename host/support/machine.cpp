@@ -8,8 +8,8 @@
 #include <array>
 #include <fstream>
 
+#include "graft/cxx/text.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
 
 namespace graft::host {
 namespace {

@@ -11,8 +11,12 @@ namespace graft::onnx {
 inline constexpr int64_t kNewestOpset = 29;
 // Subgraphs and function calls inside each other.
 inline constexpr int kMaxNesting = 32;
-// Steps of one loop or recurrent layer, and tensors in one sequence.
+// A loop with more steps is left to the run, where it can be.
+inline constexpr int64_t kShortLoop = 32;
+// Steps of a loop that has to be unrolled, and tensors in a sequence whose length is known.
 inline constexpr int64_t kMaxSteps = 10'000;
+// Places at which a rank depends on the sizes, and both cases are compiled.
+inline constexpr int64_t kMaxForks = 256;
 // Nodes that unrolling and inlining may add to those of the main graph.
 inline constexpr int64_t kMaxUnrolledNodes = 500'000;
 // Entries of all the tables of indices or weights that are computed at import.
@@ -28,6 +32,20 @@ template <class... Parts>
 void require(bool condition, const Parts&... parts) {
   if (!condition) throw invalid_input(parts...);
 }
+
+// Puts a variable back as it was when this ends.
+template <class T>
+class Restored {
+ public:
+  explicit Restored(T& variable) : variable_(variable), before_(variable) {}
+  Restored(const Restored&) = delete;
+  Restored& operator=(const Restored&) = delete;
+  ~Restored() { variable_ = std::move(before_); }
+
+ private:
+  T& variable_;
+  T before_;
+};
 
 inline void check_steps(int64_t count) {
   if (count > kMaxSteps)

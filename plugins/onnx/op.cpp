@@ -1,24 +1,13 @@
 #include "op.hpp"
 
-#include "file/weights.hpp"
+#include <ranges>
+
 #include "operators/operators.hpp"
 #include "translator.hpp"
 
 namespace graft::onnx {
 
 using Kind = ModelAttribute::Kind;
-
-Tensor Object::as_tensor() const {
-  require(static_cast<bool>(tensor), sequence ? "a sequence" : "nothing",
-          " stands where a tensor is needed");
-  return tensor;
-}
-
-const Tensors& Object::as_sequence() const {
-  require(sequence != nullptr, tensor ? "a tensor" : "nothing",
-          " stands where a sequence is needed");
-  return *sequence;
-}
 
 Op::Op(Translator& translator, const Scope& scope, const ModelNode& node, Objects inputs,
        AttributeMap attributes)
@@ -30,6 +19,8 @@ Op::Op(Translator& translator, const Scope& scope, const ModelNode& node, Object
 
 int64_t Op::opset() const { return opset_of(node_, *scope_.opsets); }
 Builder& Op::builder() const { return translator_.builder(); }
+
+bool Op::is_for_export() const { return translator_.import().is_for_export(); }
 
 Object Op::object(size_t index) {
   read_input_count_ = std::max(read_input_count_, index + 1);
@@ -53,7 +44,13 @@ Tensors Op::inputs(size_t first) {
   return all;
 }
 
-Tensor Op::known(Tensor operand) { return translator_.known(operand); }
+const ElementType* Op::read_codes() {
+  const ElementType* first = nullptr;
+  for (Object& input : inputs_ | std::views::reverse) {
+    if (input.coded) first = std::exchange(input.coded, nullptr);
+  }
+  return first;
+}
 
 Tensor Op::integer_input(size_t index) {
   const Tensor operand = input(index);
@@ -62,19 +59,36 @@ Tensor Op::integer_input(size_t index) {
   return operand;
 }
 
-Dims Op::known_ints(size_t index) { return known(integer_input(index)).to_vector<int64_t>(); }
+Dims Op::known_ints(size_t index) {
+  return translator_.known(integer_input(index)).to_vector<int64_t>();
+}
+
+Tensor Op::setting(Tensor operand) try {
+  return translator_.import().opens_all() ? builder().fold(operand) : translator_.known(operand);
+} catch (const Error& error) {
+  if (error.code() != GRAFT_UNSUPPORTED || is_for_export()) throw;
+  return operand;
+}
 
 std::optional<Integers> Op::followed(Tensor operand) {
   if (builder().is_open() && !operand.is_constant()) {
     if (auto integers = translator_.arithmetic().follow(operand)) return integers;
   }
-  try {
-    const Dims numbers = known(operand).to_vector<int64_t>();
-    return Integers(numbers.begin(), numbers.end());
-  } catch (const Error& error) {
-    if (error.code() != GRAFT_UNSUPPORTED || !builder().is_open()) throw;
-    return std::nullopt;
-  }
+  operand = setting(operand);
+  if (!operand.is_constant()) return std::nullopt;
+  const Dims numbers = translator_.known(operand).to_vector<int64_t>();
+  return Integers(numbers.begin(), numbers.end());
+}
+
+std::optional<Dims> Op::fixed_ints(size_t index) {
+  const Tensor operand = integer_input(index);
+  if (product(operand.shape()) == 0) return Dims();
+  const Tensor known = setting(operand);
+  return known.is_constant() ? std::optional(known_ints(index)) : std::nullopt;
+}
+
+std::optional<double> Op::number_at(Tensor operand, int64_t index) {
+  return translator_.arithmetic().number_at(operand, index);
 }
 
 Integers Op::resolve(Tensor operand, Bounds bounds) {
@@ -82,11 +96,17 @@ Integers Op::resolve(Tensor operand, Bounds bounds) {
   return translator_.arithmetic().measure(operand, "size", bounds);
 }
 
-Integers Op::positions(size_t index) {
-  return resolve(integer_input(index), {-kLargestMeasured, kLargestMeasured});
+Integers Op::positions_of(Tensor operand) {
+  return resolve(operand, {-kLargestMeasured, kLargestMeasured});
 }
 
 Shape Op::sizes_of(Tensor operand) { return to_extents(resolve(operand, {0, kLargestMeasured})); }
+
+// An input itself is as good as a setting, and is bound if the caller gave its value.
+Tensor Op::constant(Tensor operand) {
+  const Tensor known = operand.is_input() ? setting(operand) : builder().fold(operand);
+  return known.is_constant() ? known : Tensor();
+}
 
 Extent Op::count_of(Tensor operand, std::string_view stem, int64_t most) {
   require(is_integer(operand.dtype()) && product(operand.shape()) == 1, "a tensor of ",
@@ -97,34 +117,30 @@ Extent Op::count_of(Tensor operand, std::string_view stem, int64_t most) {
       .extent();
 }
 
-// An input itself is as good as a setting, and is bound if the caller gave its value.
-Tensor Op::constant(Tensor operand) try {
-  if (operand.is_constant()) return operand;
-  return operand.is_input() ? known(operand) : builder().evaluate(operand);
-} catch (const Error& error) {
-  if (error.code() != GRAFT_UNSUPPORTED) throw;
-  return {};
+Extent Op::measured(Tensor count, int64_t most) {
+  return translator_.arithmetic().measure(count, "size", {0, most}).at(0).extent();
 }
 
-int64_t Op::known_int(size_t index) {
-  const Dims numbers = known_ints(index);
-  require(numbers.size() == 1, "input ", index, " is ", numbers, ", and has to be one number");
-  return numbers[0];
+void Op::require_that(Tensor condition, std::string_view reason) {
+  const Extent holds = measured(condition, 1);
+  require(holds != 0, reason);
+  builder().require_at_most(1, holds, reason);
 }
 
-std::vector<double> Op::known_floats(size_t index) {
-  return known(input(index)).to_vector<double>();
+bool Op::decide(const Undecided& question) {
+  const std::optional<bool> answer = translator_.answer_to(question.truth);
+  if (!answer) throw question;
+  return *answer;
 }
 
-double Op::known_float(size_t index) {
-  const std::vector<double> numbers = known_floats(index);
-  require(numbers.size() == 1, "input ", index, " is ", numbers, ", and has to be one number");
-  return numbers[0];
+std::optional<bool> Op::decided(Tensor condition) {
+  const std::optional<Integers> truth = translator_.arithmetic().follow(condition);
+  return truth ? translator_.answer_to(truth->at(0).extent()) : std::nullopt;
 }
 
-Dims Op::ints_moved_to_input(std::string_view name, size_t index, int64_t opset) {
+std::optional<Dims> Op::ints_moved_to_input(std::string_view name, size_t index, int64_t opset) {
   if (this->opset() < opset) return get_ints(name, {});
-  return has_input(index) ? known_ints(index) : Dims();
+  return has_input(index) ? fixed_ints(index) : Dims();
 }
 
 const ModelAttribute* Op::find(std::string_view name, Kind kind, bool is_required) {
@@ -182,8 +198,21 @@ DType Op::get_dtype(std::string_view name, std::optional<DType> fallback) {
   return element_type == 0 && fallback ? *fallback : to_dtype(element_type);
 }
 
-Tensor Op::get_tensor(std::string_view name) {
+Object Op::get_tensor(std::string_view name) {
   return translator_.load(find(name, Kind::kTensor, true)->tensor);
+}
+
+const ModelAttribute& Op::get_list(std::string_view name) {
+  const bool has_strings = has(name) && attributes_.at(name)->kind == Kind::kStrings;
+  return *find(name, has_strings ? Kind::kStrings : Kind::kInts, true);
+}
+
+Object Op::get_texts(std::string_view name) {
+  const bool is_one = has(name) && attributes_.at(name)->kind == Kind::kString;
+  Dims numbers;
+  for (const std::string& text : find(name, is_one ? Kind::kString : Kind::kStrings, true)->strings)
+    numbers.push_back(translator_.texts().number_of(text));
+  return {builder().integers(numbers), &text_type()};
 }
 
 const Body& Op::get_graph(std::string_view name) { return *find(name, Kind::kGraph, true)->graph; }
@@ -237,6 +266,25 @@ void Op::refuse_unread() const {
     if (std::ranges::find(read_attributes_, name) == read_attributes_.end())
       throw unsupported("the attribute '", name, "' is not supported");
   }
+}
+
+Tensor squeeze_by_data(Op& op, Tensor x, Tensor axes) {
+  const Tensor stays = 1 - axis_flags(axes, x.rank());
+  // The extents that are dropped all go to a first cell.
+  const Tensor kept =
+      scatter(op.builder().full(DType::i64, {x.rank() + 1}, 0), running_sum(stays, 0) * stays,
+              op.builder().list(x.shape()), "replace");
+  return reshape(x, op.sizes_of(slice(kept, 0, 1, x.rank() - axes.element_count())));
+}
+
+Tensor around_axis(Op& op, Tensor x, Tensor axis, int64_t trailing_axes) {
+  const int64_t rank = x.rank() - trailing_axes;
+  const Tensor extents = op.builder().list(subshape(x.shape(), 0, rank));
+  const Tensor offset = op.builder().iota(rank) - wrap_index(as_scalar(axis), x.rank());
+  Tensors parts;
+  for (const Tensor is_part : {offset < 0, equal(offset, 0), offset > 0})
+    parts.push_back(reduce("prod", select(is_part, extents, 1), {0}));
+  return reshape(x, op.sizes_of(join(parts, 0)) + subshape(x.shape(), rank));
 }
 
 }  // namespace graft::onnx

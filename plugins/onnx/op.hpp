@@ -5,35 +5,25 @@
 #include <initializer_list>
 #include <memory>
 
-#include "expression/views.hpp"
-#include "file/model.hpp"
+#include "object.hpp"
 
 namespace graft::onnx {
 
 class Translator;
 struct Scope;
 
-// What a name in a model stands for. Sequences and optionals exist only during the import: an
-// optional is its element, and an empty one, like an input that is left out, is false.
-struct Object {
-  Object(Tensor value = {}) : tensor(value) {}
-  explicit Object(Tensors elements) : sequence(std::make_shared<Tensors>(std::move(elements))) {}
-
-  explicit operator bool() const { return tensor || sequence; }
-  Tensor as_tensor() const;
-  const Tensors& as_sequence() const;
-
-  Tensor tensor;
-  std::shared_ptr<const Tensors> sequence;
-};
-
-using Objects = std::vector<Object>;
-
 // A node's attributes by name, with references to a function's caller resolved.
 using AttributeMap = std::map<std::string_view, const ModelAttribute*>;
 
 // ONNX leaves attributes with two leading underscores to tools.
 inline bool is_for_tools(std::string_view attribute) { return attribute.starts_with("__"); }
+
+// Thrown by `Op::decide`. The translator then lowers the node, and those after it, for each answer.
+struct Undecided {
+  Extent truth;
+  std::optional<bool> usual;  // The answer that is kept if only one can be.
+  std::string reason;
+};
 
 // It notes what is read, so that an input or attribute that a lowering does not know is refused
 // and never ignored.
@@ -44,6 +34,7 @@ class Op {
 
   int64_t opset() const;
   Builder& builder() const;
+  bool is_for_export() const;
 
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
@@ -52,26 +43,41 @@ class Op {
   Tensor optional_input(size_t index);
   Tensors inputs(size_t first = 0);
 
-  // Operands that decide a shape or the graph's structure. Graph inputs that they depend on are
-  // bound by value, so plain data must not be read this way.
-  Tensor known(Tensor operand);
+  // From now on coded inputs are read as the numbers that they hold. Gives the first one's type.
+  const ElementType* read_codes();
+
+  // An operand that decides the graph's structure. Graph inputs that it depends on are bound by
+  // value, so plain data must not be read this way.
   Dims known_ints(size_t index);
-  int64_t known_int(size_t index);
-  std::vector<double> known_floats(size_t index);
-  double known_float(size_t index);
-  // The same, for operands that may depend on open dimensions. In a model that has any, they may
-  // depend on data too. Sizes are never negative.
+
+  // Operands that decide a shape. They are bound if the caller gave their values and wants shapes
+  // fixed. Otherwise they are followed, or else measured. Sizes are never negative.
   std::optional<Integers> followed(Tensor operand);
-  Integers positions(size_t index);
+  std::optional<Dims> fixed_ints(size_t index);
+  Integers positions(size_t index) { return positions_of(integer_input(index)); }
+  Integers positions_of(Tensor operand);
   Shape sizes(size_t index) { return sizes_of(integer_input(index)); }
   Shape sizes_of(Tensor operand);
-  // A count that is measured even in a model whose other shapes are fixed.
-  Extent count_of(Tensor operand, std::string_view stem, int64_t most);
-  // False if only a run can compute the operand. It binds no input but the operand itself.
-  Tensor constant(Tensor operand);
+  Extent size(size_t index) { return sizes_of(as_scalar(integer_input(index)))[0]; }
+  // A constant if the operand is bound, and otherwise itself.
+  Tensor setting(Tensor operand);
+  // One element of a list of floats, if it is the same in every run.
+  std::optional<double> number_at(Tensor operand, int64_t index);
 
-  // A list that was an attribute before `opset`, and has been an input since. Empty if left out.
-  Dims ints_moved_to_input(std::string_view name, size_t index, int64_t opset);
+  // These bind no input but the operand itself. The first is false if only a run can compute it.
+  Tensor constant(Tensor operand);
+  Extent count_of(Tensor operand, std::string_view stem, int64_t most);
+  // These bind none.
+  Extent measured(Tensor count, int64_t most = kLargestMeasured);
+  void require_that(Tensor condition, std::string_view reason);
+
+  // For a question on which a rank depends. Its `truth` is 1 or 0.
+  bool decide(const Undecided& question);
+  std::optional<bool> decided(Tensor condition);
+
+  // A list that was an attribute before `opset`, and has been an input since. Empty if left out,
+  // and nothing if only a run can tell it.
+  std::optional<Dims> ints_moved_to_input(std::string_view name, size_t index, int64_t opset);
 
   size_t output_count() const { return node_.outputs.size(); }
   bool has_output(size_t index) const {
@@ -90,7 +96,11 @@ class Op {
   std::string_view get_choice(std::string_view name,
                               std::initializer_list<std::string_view> choices);
   DType get_dtype(std::string_view name, std::optional<DType> fallback = {});
-  Tensor get_tensor(std::string_view name);
+  const ElementType& get_type(std::string_view name) { return element_type(get_int(name)); }
+  Object get_tensor(std::string_view name);
+  const ModelAttribute& get_list(std::string_view name);
+  // The attribute's strings, as a vector of text.
+  Object get_texts(std::string_view name);
   const Body& get_graph(std::string_view name);
   // These two are empty if left out.
   std::vector<double> get_floats(std::string_view name);
@@ -128,5 +138,10 @@ class Op {
   std::vector<std::string_view> read_attributes_;
   bool widens_ = false;
 };
+
+// `x` without axes that only a run knows.
+Tensor squeeze_by_data(Op& op, Tensor x, Tensor axes);
+// `x` as [before, axis, after, trailing axes...], for an axis that only a run knows.
+Tensor around_axis(Op& op, Tensor x, Tensor axis, int64_t trailing_axes = 0);
 
 }  // namespace graft::onnx

@@ -10,8 +10,8 @@ inline std::string plugin_op_of(const ModelNode& node) {
   return node.domain.empty() ? "ai.onnx." + node.type : node.type;
 }
 
-// Inputs keep their order, and attributes their names.
-Objects add_plugin_op(Graph& graph, Builder& builder, const ModelNode& node, const Objects& inputs,
+// Inputs keep their order, and attributes their names. docs/writing-a-pass.md has their forms.
+Objects add_plugin_op(Translator& translator, const ModelNode& node, const Objects& inputs,
                       const AttributeMap& attributes);
 
 }  // namespace graft::onnx

@@ -3,6 +3,7 @@
 #include <deque>
 #include <unordered_set>
 
+#include "graft/cxx/text.hpp"
 #include "operators/operators.hpp"
 #include "plugin_op.hpp"
 
@@ -22,15 +23,13 @@ struct Visit {
 };
 
 std::string list(const std::map<std::string, Finding>& findings) {
-  std::string text = findings.size() == 1 ? "unsupported operator: " : "unsupported operators: ";
-  const char* separator = "";
+  Names parts;
   for (const auto& [type, finding] : findings) {
-    text += concat(separator, type, " (", finding.count,
-                   finding.count == 1 ? " node, '" : " nodes, first '", finding.first_node, "'",
-                   finding.reason.empty() ? "" : ": ", finding.reason, ")");
-    separator = ", ";
+    parts.push_back(concat(type, " (", counted(finding.count, "node"),
+                           finding.count == 1 ? ", '" : ", first '", finding.first_node, "'",
+                           finding.reason.empty() ? "" : ": ", finding.reason, ")"));
   }
-  return text;
+  return concat("unsupported operator", parts.size() == 1 ? ": " : "s: ", graft::join(parts));
 }
 
 }  // namespace
@@ -64,6 +63,26 @@ Survey survey_operators(const Model& model, Schedules& schedules, const Graph& g
   }
   survey.refusal = list(findings);
   return survey;
+}
+
+void Refusals::add(const std::string& place, const std::string& kind, const std::string& cause) {
+  const auto same = std::ranges::find_if(
+      entries_, [&](const Entry& entry) { return entry.kind == kind && entry.cause == cause; });
+  if (same == entries_.end()) return entries_.push_back({place, kind, cause});
+  ++same->others;
+}
+
+void Refusals::throw_if_any() const {
+  if (empty()) return;
+  Names lines;
+  if (entries_.size() > 1)
+    lines.push_back(concat(entries_.size(), " things keep it from running:"));
+  for (const auto& [place, kind, cause, others] : entries_)
+    lines.push_back(concat(place, others > 0 ? concat(" and ", others, " more") : "",
+                           place.empty() ? "" : ": ", cause));
+  throw unsupported(graft::join(lines, "\n  "),
+                    "\nExport the model without that, cut it off with --outputs, or add a missing "
+                    "operator as a plugin");
 }
 
 }  // namespace graft::onnx

@@ -1,4 +1,4 @@
-// Finds all operators of a model that have no lowering, so that one message can list them.
+// Finds all that a model cannot have, so that one message can list it.
 #pragma once
 
 #include "schedule.hpp"
@@ -12,5 +12,23 @@ struct Survey {
 };
 
 Survey survey_operators(const Model& model, Schedules& schedules, const Graph& graph);
+
+// All that keeps a model from running.
+class Refusals {
+ public:
+  // Places of one `kind` that have the same cause are listed once.
+  void add(const std::string& place, const std::string& kind, const std::string& cause);
+  bool empty() const { return entries_.empty(); }
+  void throw_if_any() const;
+
+ private:
+  struct Entry {
+    std::string place;
+    std::string kind;
+    std::string cause;
+    size_t others = 0;
+  };
+  std::vector<Entry> entries_;
+};
 
 }  // namespace graft::onnx

@@ -1,26 +1,12 @@
 #include "translator.hpp"
 
 #include "file/weights.hpp"
+#include "graft/cxx/text.hpp"
 #include "operators/operators.hpp"
 #include "plugin_op.hpp"
 
 namespace graft::onnx {
 namespace {
-
-// Runs `action`, and puts `where()` before the message of its failure.
-template <class Where, class Action>
-auto located(const Where& where, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw Error(error.code(), concat(where(), ": ", error.what()));
-  }
-}
-
-void require_tensor(const Port& port) {
-  if (!port.container.empty())
-    throw unsupported("it is ", port.container, ", and only tensors can enter or leave a model");
-}
 
 AttributeMap resolve_attributes(const ModelNode& node, const Scope& scope) {
   AttributeMap resolved;
@@ -52,7 +38,10 @@ int64_t cost_of(const Body& body, const Schedule& schedule) {
 }  // namespace
 
 Translator::Translator(const Model& model, Import& import, const Context& context)
-    : model_(model), import_(import), context_(context), builder_(import.graph()) {}
+    : model_(model), import_(import), context_(context), builder_(import.graph()) {
+  // The standard's default for text, which a manifest can then state as 0.
+  texts_.number_of("_Unused");
+}
 
 void Translator::translate() {
   const Body& graph = model_.graph;
@@ -61,44 +50,76 @@ void Translator::translate() {
 
   require(!graph.outputs.empty(), "the model has no outputs");
   survey_ = survey_operators(model_, schedules_, import_.graph());
-  if (survey_.blocks_import) throw unsupported(survey_.refusal);
-
+  if (survey_.blocks_import) refusals_.add("", "", survey_.refusal);
   declare_inputs(scope);
   const Objects results = run(scope);
+  refusals_.throw_if_any();
   for (size_t i = 0; i < results.size(); ++i) {
-    const Port& port = graph.outputs[i];
-    located([&] { return concat("output '", port.name, "'"); },
-            [&] {
-              require_tensor(results[i].sequence ? Port{.container = "a sequence"} : port);
-              import_.add_output(port.name, results[i].as_tensor());
-            });
+    const std::string& name = graph.outputs[i].name;
+    concerning(concat("output '", name, "'"), [&] { add_output(name, results[i]); });
   }
+  // Only now are all texts known.
+  for (const Port& input : graph.inputs) {
+    if (const auto found = scope.objects.find(input.name); found != scope.objects.end())
+      describe_port(input.name, found->second);
+  }
+  for (size_t i = 0; i < results.size(); ++i) describe_port(graph.outputs[i].name, results[i]);
   discard_unused_nodes();
 }
 
-void Translator::declare_inputs(Scope& scope) {
-  for (const Port& port : scope.body->inputs) {
-    const DType dtype = located([&] { return concat("input '", port.name, "'"); },
-                                [&] {
-                                  require_tensor(port);
-                                  return to_dtype(port.element_type);
-                                });
-    const bool has_default = scope.body->initializers.contains(port.name);
-    if (const Value value = import_.add_input({port.name, dtype, port.shape, has_default})) {
-      scope.objects.emplace(port.name, Tensor(value, builder_));
-      if (!is_static(value.shape())) builder_.set_open();
+Objects Translator::run(Scope& scope) {
+  const Restored scopes(place_.scopes);
+  const Restored asks(builder_.broadcasts.lessons.asks_first);
+  ++place_.scopes;
+  builder_.broadcasts.lessons.asks_first = !place_.is_rehearsal;
+  std::vector<const ModelNode*> nodes = schedules_.of(*scope.body).nodes;
+  NameSet kept;
+  for (const Port& output : scope.body->outputs) kept.insert(output.name);
+  run_nodes(scope, nodes, kept, /*ends_scope=*/true);
+  Objects results;
+  for (const Port& output : scope.body->outputs) results.push_back(look_up(output.name, scope));
+  return results;
+}
+
+void Translator::run_nodes(Scope& scope, Nodes nodes, const NameSet& kept, bool ends_scope) {
+  while (!nodes.empty()) {
+    context_.throw_if_cancelled();
+    try {
+      translate_or_refuse(*nodes.front(), scope);
+      nodes = nodes.subspan(1);
+    } catch (const Broadcasts::Ambiguous&) {
+      rehearse(scope, nodes, kept);
+    } catch (const Undecided& question) {
+      if (put_independent_first(nodes)) continue;
+      const size_t count = fork(question, scope, nodes, kept);
+      nodes = nodes.subspan(count);
+      if (count > 0) continue;
+      // The nodes that follow these, or their caller, may yet bring the ranks together.
+      if (forks_left_ > 0 && (!ends_scope || place_.scopes > 1)) throw;
+      settle(question, scope, nodes);
     }
   }
 }
 
-Objects Translator::run(Scope& scope) {
-  for (const ModelNode* node : schedules_.of(*scope.body).nodes) {
-    context_.throw_if_cancelled();
-    located([&] { return describe(*node); }, [&] { translate_node(*node, scope); });
+// After a refusal, stand-ins let the nodes that follow show theirs too.
+void Translator::translate_or_refuse(const ModelNode& node, Scope& scope) {
+  const bool collects = scope.depth == 0 && !place_.is_in_body;
+  try {
+    return translate_node(node, scope);
+  } catch (const Error& error) {
+    const bool follows_refusal = error.code() == GRAFT_INVALID_INPUT && !refusals_.empty();
+    if (!collects || (error.code() != GRAFT_UNSUPPORTED && !follows_refusal))
+      throw Error(error.code(), concat(describe(node), ": ", error.what()));
+    const bool is_listed =
+        survey_.blocks_import && std::string_view(error.what()).ends_with(survey_.refusal);
+    if (!follows_refusal && !is_listed) refusals_.add(describe(node), node.type, error.what());
+  } catch (const Undecided&) {
+    if (!collects || refusals_.empty()) throw;
   }
-  Objects results;
-  for (const Port& output : scope.body->outputs) results.push_back(look_up(output.name, scope));
-  return results;
+  const auto first = scope.objects.find(node.inputs.empty() ? "" : node.inputs[0]);
+  const Tensor like = first == scope.objects.end() ? Tensor() : first->second.tensor;
+  for (const std::string& output : node.outputs)
+    scope.objects.emplace(output, like ? like : builder_.scalar(DType::f32, 0));
 }
 
 Objects Translator::enter(Scope scope, const Objects& arguments) {
@@ -124,15 +145,30 @@ Objects Translator::run_subgraph(const Body& body, const Scope& enclosing,
 }
 
 uint32_t Translator::make_body(const std::function<Tensors()>& lower) {
-  // What a body measures means nothing outside it.
-  const ShapeArithmetic outside = *arithmetic_;
+  // What a body measures or learns means nothing outside it.
+  const Restored arithmetic(arithmetic_);
+  const Restored local(builder_.local);
+  const Restored lessons(builder_.broadcasts.lessons);
+  const Restored non_zeros(non_zeros_);
+  const Restored place(place_);
+  place_.scopes = 0;
+  place_.is_in_body = true;
   builder_.set_open();
   import_.begin_body();
-  const Tensors results = lower();
-  arithmetic_.emplace(outside);
-  builder_.forget_abbreviations();
-  non_zeros_.clear();
+  Tensors results;
+  try {
+    results = lower();
+  } catch (...) {
+    import_.end_body({});
+    throw;
+  }
   return import_.end_body({results.begin(), results.end()});
+}
+
+std::optional<bool> Translator::answer_to(Extent truth) const {
+  if (truth.is_number()) return truth != 0;
+  const auto found = place_.answers.find(truth.handle());
+  return found == place_.answers.end() ? std::nullopt : std::optional(found->second);
 }
 
 void Translator::set_source(const ModelNode& node) {
@@ -156,14 +192,15 @@ Object Translator::look_up(std::string_view name, const Scope& scope) {
   if (name.empty()) return {};
   for (const Scope* at = &scope; at != nullptr; at = at->enclosing) {
     if (const auto found = at->objects.find(name); found != at->objects.end()) {
+      Object object = found->second;
       // Going on from the constant keeps later evaluations from repeating this one.
-      const auto constant = evaluated_.find(found->second.tensor);
-      return constant == evaluated_.end() ? found->second : constant->second;
+      if (const auto constant = evaluated_.find(object.tensor); constant != evaluated_.end())
+        object.tensor = constant->second;
+      return object;
     }
     if (const auto found = at->body->initializers.find(name);
         found != at->body->initializers.end()) {
-      return located([&] { return concat("initializer '", name, "'"); },
-                     [&] { return load(found->second); });
+      return concerning(concat("initializer '", name, "'"), [&] { return load(found->second); });
     }
   }
   throw invalid_input("nothing in the model is named '", name, "'");
@@ -192,7 +229,7 @@ Objects Translator::lower(const ModelNode& node, const Scope& scope, const Objec
   const Operator* known_operator = find_operator(node, *scope.opsets);
   if (!known_operator) {
     if (!import_.graph().has_op(plugin_op_of(node))) throw unsupported(survey_.refusal);
-    return add_plugin_op(import_.graph(), builder_, node, inputs, attributes);
+    return add_plugin_op(*this, node, inputs, attributes);
   }
   // PyTorch repeats NonZero for each tensor that a mask indexes. The results share one symbol.
   const Value mask = node.type == "NonZero" && inputs.size() == 1 && attributes.empty()
@@ -201,7 +238,7 @@ Objects Translator::lower(const ModelNode& node, const Scope& scope, const Objec
   if (const auto found = non_zeros_.find(mask); found != non_zeros_.end()) return found->second;
 
   Op op(*this, scope, node, inputs, std::move(attributes));
-  Objects results = known_operator->lowering(op);
+  Objects results = lower_operator(*known_operator, op);
   op.refuse_unread();
   // A subgraph also reads what is around it, and has been folded node by node.
   const bool has_subgraph = std::ranges::any_of(
@@ -218,7 +255,7 @@ void Translator::fold_shape_arithmetic(const Objects& inputs, Objects& results) 
   };
   if (!std::ranges::all_of(inputs, is_short_constant)) {
     for (Object& result : results) {
-      if (result.tensor && builder_.is_open()) result = arithmetic_->simplify(result.tensor);
+      if (result.tensor && builder_.is_open()) result.tensor = arithmetic_.simplify(result.tensor);
     }
     return;
   }
@@ -226,7 +263,7 @@ void Translator::fold_shape_arithmetic(const Objects& inputs, Objects& results) 
     const Tensor tensor = result.tensor;
     if (!tensor || tensor.is_constant() || !is_short(tensor)) continue;
     if (tensor.is_produced_by("dequantize")) continue;  // A backend may want the integers.
-    result = Tensor(import_.graph().evaluate(tensor), builder_);
+    result.tensor = builder_.fold(tensor);
   }
 }
 
@@ -237,10 +274,10 @@ void Translator::discard_unused_nodes() {
   }
 }
 
-Tensor Translator::load(const StoredTensor& stored) {
-  Tensor& tensor = loaded_[&stored];
-  if (!tensor) tensor = onnx::load(stored, import_, builder_);
-  return tensor;
+Object Translator::load(const StoredTensor& stored) {
+  Object& object = loaded_[&stored];
+  if (!object) object = onnx::load(stored, import_, builder_, texts_);
+  return object;
 }
 
 Tensor Translator::known(Tensor operand) {

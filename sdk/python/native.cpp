@@ -164,7 +164,8 @@ py::list describe(const std::vector<embed::Port>& ports) {
     py::object bound = py::none();
     if (const auto& value = port.bound_value)
       bound = py::bytes(reinterpret_cast<const char*>(value->data()), value->size());
-    all.append(py::make_tuple(to_python(port.name), concat(port.dtype), port.dims, names, bound));
+    all.append(py::make_tuple(to_python(port.name), concat(port.dtype), port.dims, names, bound,
+                              to_python(port.meaning)));
   }
   return all;
 }

@@ -1,6 +1,7 @@
 #include "expression/shapes.hpp"
 
 #include <numeric>
+#include <set>
 
 namespace graft::onnx {
 
@@ -52,16 +53,20 @@ Shape without_axes(const Shape& shape, const Dims& axes) {
   return kept;
 }
 
-Shape common_shape(Shape a, Shape b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  Shape common = a;
-  for (size_t i = 0; i < b.size(); ++i) {
-    Extent& extent = common[a.size() - b.size() + i];
-    require(extent == b[i] || extent == 1 || b[i] == 1, "the shapes ", a, " and ", b,
-            " do not broadcast");
-    if (extent == 1) extent = b[i];
+Shape symbols_in(Shape extents) {
+  Shape symbols;
+  std::set<graft_extent> seen;
+  while (!extents.empty()) {
+    const Extent extent = extents.back();
+    extents.pop_back();
+    if (extent.is_number() || !seen.insert(extent.handle()).second) continue;
+    if (extent.is_symbol()) {
+      symbols.push_back(extent);
+    } else {
+      extents.insert(extents.end(), {extent.left(), extent.right()});
+    }
   }
-  return common;
+  return symbols;
 }
 
 Extent divide_evenly(Extent whole, Extent parts, std::string_view what) {

@@ -24,8 +24,8 @@ Shape operator+(Shape front, const Shape& back);
 Shape with_extent(Shape shape, int64_t axis, Extent extent);
 Shape without_axes(const Shape& shape, const Dims& axes);
 
-// What two shapes broadcast to.
-Shape common_shape(Shape a, Shape b);
+// Each symbol that the extents mention, once.
+Shape symbols_in(Shape extents);
 
 // `whole / parts`, which has to leave nothing over. `what` names the whole in the message.
 // If that is open, the check is left to the reshape or split that follows.

@@ -51,12 +51,19 @@ std::optional<Integers> ShapeArithmetic::follow(Tensor tensor) {
   return integers;
 }
 
+std::optional<double> ShapeArithmetic::number_at(Tensor tensor, int64_t index) {
+  if (tensor.is_constant()) return tensor.to_vector<double>()[index];
+  const Element element = is_short(tensor) ? elements_of(tensor)[index] : std::nullopt;
+  if (!element || !element->numerator.is_number()) return std::nullopt;
+  return static_cast<float>(element->numerator.number()) / static_cast<float>(element->denominator);
+}
+
 Tensor ShapeArithmetic::simplify(Tensor tensor) {
   if (tensor.is_constant() || tensor.is_input()) return tensor;
   const std::optional<Integers> integers = follow(tensor);
   if (!integers) return tensor;
-  Tensor direct = cast(reshape(builder_.list(*integers), tensor.shape()), tensor.dtype());
-  if (std::ranges::all_of(*integers, &Integer::is_number)) direct = builder_.evaluate(direct);
+  Tensor direct = cast(reshape(builder_->list(*integers), tensor.shape()), tensor.dtype());
+  if (std::ranges::all_of(*integers, &Integer::is_number)) direct = builder_->evaluate(direct);
   known_.emplace(direct, known_.at(tensor));
   return direct;
 }
@@ -69,13 +76,13 @@ Integers ShapeArithmetic::measure(Tensor tensor, std::string_view stem, Bounds b
   Integers integers;
   for (int64_t i = 0; i < std::ssize(elements); ++i) {
     if (!elements[i] && bounds.min >= 0) {
-      elements[i] = {Integer(builder_.measure(slice_at(all, 0, i), stem, bounds))};
+      elements[i] = {Integer(builder_->measure(slice_at(all, 0, i), stem, bounds))};
     } else if (!elements[i]) {
       // A symbol is never negative, so it takes two. A position beyond the bounds is as good as one
       // at them.
       const Tensor x = clamp(slice_at(all, 0, i), bounds.min, bounds.max);
-      elements[i] = {Integer(builder_.measure(maximum(x, 0), stem, {0, bounds.max})) -
-                     Integer(builder_.measure(maximum(-x, 0), stem, {0, -bounds.min}))};
+      elements[i] = {Integer(builder_->measure(maximum(x, 0), stem, {0, bounds.max})) -
+                     Integer(builder_->measure(maximum(-x, 0), stem, {0, -bounds.min}))};
     }
     integers.push_back(elements[i]->numerator);
   }
@@ -167,12 +174,12 @@ ShapeArithmetic::Elements ShapeArithmetic::move(std::string_view op,
   std::vector<Value> positions;
   for (const Value input : moved) {
     const Elements& elements = elements_of(input, depth);
-    positions.push_back(builder_.integers(
+    positions.push_back(builder_->integers(
         input.dims(), axis_range(std::ssize(pool), std::ssize(pool) + std::ssize(elements))));
     pool.insert(pool.end(), elements.begin(), elements.end());
   }
   positions.push_back(indices);
-  Graph& graph = builder_.graph();
+  Graph& graph = builder_->graph();
   Elements results;
   for (const int64_t position :
        graph.evaluate(graph.add(op, positions, attributes)).to_vector<int64_t>())
@@ -185,7 +192,7 @@ ShapeArithmetic::Element ShapeArithmetic::round(Node node, const Fraction& x) {
   const DType to = node.output().dtype();
   const auto at_most = [&](int64_t limit) {
     if (x.numerator.is_number()) return std::abs(x.numerator.number()) <= limit;
-    builder_.require_at_most(
+    builder_->require_at_most(
         x.numerator.extent(), limit,
         concat("a size is past what ", limit == INT32_MAX ? "i32" : "f32", " holds exactly"));
     return true;

@@ -14,10 +14,13 @@ bool is_short(Tensor tensor);
 
 class ShapeArithmetic {
  public:
-  explicit ShapeArithmetic(Builder& builder) : builder_(builder) {}
+  explicit ShapeArithmetic(Builder& builder) : builder_(&builder) {}
 
   // The elements of a tensor of integers, if it is short and all of them can be followed.
   std::optional<Integers> follow(Tensor tensor);
+
+  // One element of a short tensor of floats, if it is the same in every run.
+  std::optional<double> number_at(Tensor tensor, int64_t index);
 
   // The same tensor, made directly from those elements if there are any.
   Tensor simplify(Tensor tensor);
@@ -41,7 +44,7 @@ class ShapeArithmetic {
   Element combine(Node node, const std::vector<Fraction>& operands);
   Element round(Node node, const Fraction& x);
 
-  Builder& builder_;
+  Builder* builder_;
   std::unordered_map<Value, Elements> known_;
 };
 

@@ -24,29 +24,25 @@ struct Slot {
   int64_t axis;
 };
 
-// Gives the axes the simplest of their extents. Numbers that differ are left for the op to refuse.
+// Gives the axes one extent. Numbers that differ are left for the op to refuse.
 void unify(std::vector<Slot> slots, bool broadcasts) {
   const auto extent_of = [](const Slot& slot) { return slot.tensor->extent(slot.axis); };
-  const auto set = [](const Slot& slot, Extent extent) {
-    *slot.tensor = conform(*slot.tensor, with_extent(slot.tensor->shape(), slot.axis, extent));
-  };
   std::erase_if(slots, [&](const Slot& slot) {
     return !*slot.tensor || slot.tensor->rank() < -slot.axis ||
            (broadcasts && extent_of(slot) == 1);
   });
-  if (std::ranges::all_of(slots,
-                          [&](const Slot& slot) { return extent_of(slot) == extent_of(slots[0]); }))
-    return;
-  // What is at most 1, such as the length of x[-1:], is there to be broadcast.
-  const auto is_unit = [&](const Slot& slot) {
-    return broadcasts && extent_of(slot).bounds().max == 1;
-  };
-  const Extent simplest = extent_of(std::ranges::min(slots, {}, [&](const Slot& slot) {
-    return std::tuple(is_unit(slot), !extent_of(slot).is_number(), concat(extent_of(slot)).size());
-  }));
+  if (slots.empty()) return;
+  Builder& builder = slots[0].tensor->builder();
+  Extent common = extent_of(slots[0]);
   for (const Slot& slot : slots) {
-    if (!extent_of(slot).is_number() && extent_of(slot) != simplest)
-      set(slot, is_unit(slot) ? 1 : simplest);
+    if (extent_of(slot) != common)
+      common =
+          broadcasts ? builder.common(common, extent_of(slot)) : simpler(common, extent_of(slot));
+  }
+  for (const Slot& slot : slots) {
+    if (extent_of(slot).is_number() || extent_of(slot) == common) continue;
+    const Shape shape = with_extent(slot.tensor->shape(), slot.axis, common);
+    *slot.tensor = broadcasts ? stretch(*slot.tensor, shape) : conform(*slot.tensor, shape);
   }
 }
 
@@ -81,7 +77,7 @@ Tensors reconcile(std::string_view op, Tensors operands, const Attributes& attri
       const Shape scores = with_extent(operands[0].shape(), -1, operands[1].extent(-2));
       for (int64_t axis = -mask.rank(); axis < 0; ++axis) {
         if (mask.extent(axis) != 1)
-          mask = conform(mask, with_extent(mask.shape(), axis, scores[scores.size() + axis]));
+          mask = stretch(mask, with_extent(mask.shape(), axis, scores[scores.size() + axis]));
       }
     }
   }
@@ -93,6 +89,13 @@ Tensors reconcile(std::string_view op, Tensors operands, const Attributes& attri
 Tensor Builder::add(std::string_view op, const Tensors& inputs, const Attributes& attributes) {
   const Tensors operands = is_open_ ? reconcile(op, inputs, attributes) : inputs;
   return {graph_.add(op, {operands.begin(), operands.end()}, attributes), *this};
+}
+
+Tensor Builder::fold(Tensor tensor) try {
+  return !tensor || tensor.is_constant() ? tensor : evaluate(tensor);
+} catch (const Error& error) {
+  if (error.code() != GRAFT_UNSUPPORTED) throw;
+  return tensor;
 }
 
 Tensor Builder::constant(DType dtype, const Dims& dims, const std::vector<double>& numbers) {
@@ -138,6 +141,7 @@ Tensor Builder::list(const Integers& integers) {
 void Builder::require_equal(Extent a, Extent b, std::string_view reason) {
   if (a == b) return;
   require(!a.is_number() || !b.is_number(), reason, ": ", a, " is not ", b);
+  broadcasts.note_equal(a, b);
   graph_.require(a, GRAFT_RELATION_EQUAL, b, concat(subject_, ": ", reason));
 }
 
@@ -149,28 +153,24 @@ void Builder::require_at_most(Extent a, Extent b, std::string_view reason) {
 
 Extent Builder::measure(Tensor count, std::string_view stem, Bounds bounds) {
   if (bounds.min == bounds.max && bounds.max == 0) return 0;
-  try {
-    return evaluate(count).to_vector<int64_t>().front();
-  } catch (const Error& error) {
-    if (error.code() != GRAFT_UNSUPPORTED) throw;
-  }
+  if (const Tensor known = fold(count); known.is_constant()) return known.to_vector<int64_t>()[0];
   is_open_ = true;
   return graph_.measure(count, stem, bounds);
 }
 
 Extent Builder::abbreviate(Extent extent) {
   if (extent.is_number() || extent.is_symbol()) return extent;
-  const auto [entry, is_new] = abbreviations_.try_emplace(extent.handle());
+  const auto [entry, is_new] = local.abbreviations.try_emplace(extent.handle());
   if (is_new) entry->second = graph_.measure(number(extent), "sum", Integer(extent).bounds());
   return entry->second;
 }
 
 void Builder::plan_table(int64_t rows, int64_t columns) {
-  if (columns > 0 && rows > table_entries_left_ / columns) {
+  if (columns > 0 && rows > local.table_entries_left / columns) {
     throw unsupported("a table of ", rows, " by ", columns, " takes the model past the limit of ",
                       kMaxTableEntries, " entries");
   }
-  table_entries_left_ -= rows * columns;
+  local.table_entries_left -= rows * columns;
 }
 
 Tensor Operand::beside(const Operand& other) const {
@@ -217,6 +217,7 @@ Tensor log(Tensor x) { return unary("log", x); }
 Tensor sqrt(Tensor x) { return unary("sqrt", x); }
 Tensor tanh(Tensor x) { return unary("tanh", x); }
 Tensor floor(Tensor x) { return unary("floor", x); }
+Tensor ceil(Tensor x) { return unary("ceil", x); }
 Tensor round(Tensor x) { return unary("round", x); }
 Tensor sigmoid(Tensor x) { return unary("sigmoid", x); }
 // log(1 + exp(x)), in a form that cannot overflow.
@@ -243,6 +244,10 @@ Tensor position_of_extreme(Tensor x, int64_t axis, bool largest) {
   return {best.producer().output(1), x.builder()};
 }
 
+Tensor running_sum(Tensor x, int64_t axis) {
+  return unary("scan", x, {{"kind", "sum"}, {"axis", normalize_axis(axis, x.rank())}});
+}
+
 Tensor softmax(Tensor x, int64_t axis) {
   return unary("softmax", x, {{"axis", normalize_axis(axis, x.rank())}});
 }
@@ -253,10 +258,12 @@ void require_rank(Tensor x, int64_t rank, std::string_view what) {
   require(x.rank() == rank, what, " has the shape ", x.shape(), ", and needs rank ", rank);
 }
 
-void require_shape(Tensor x, const Shape& shape, std::string_view what) {
-  if (x.shape() != shape && x.rank() == std::ssize(shape) && !is_static(x.shape() + shape))
-    throw unsupported(what, " has the open shape ", x.shape(), ", which may not be ", shape);
-  require(x.shape() == shape, what, " has the shape ", x.shape(), ", and needs ", shape);
+Tensor with_shape(Tensor x, const Shape& shape, std::string_view what) {
+  if (!x) return x;
+  const auto may_agree = [](Extent a, Extent b) { return a == b || !is_static({a, b}); };
+  require(std::ranges::equal(x.shape(), shape, may_agree), what, " has the shape ", x.shape(),
+          ", and needs ", shape);
+  return conform(x, shape);
 }
 
 }  // namespace graft::onnx

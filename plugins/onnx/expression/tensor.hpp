@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "expression/broadcasting.hpp"
 #include "expression/integer.hpp"
 #include "expression/shapes.hpp"
 #include "graft/cxx/graph.hpp"
@@ -31,11 +32,13 @@ class Builder {
 
   Graph& graph() const { return graph_; }
 
-  // Open extents that the op needs to be equal are taken to be so, and a run checks that.
+  // Open extents that the op needs to be equal, or to broadcast, are taken to, and a run checks it.
   Tensor add(std::string_view op, const Tensors& inputs, const Attributes& attributes = {});
 
   // Binds no input: throws `unsupported` if the tensor depends on one that is not bound yet.
   Tensor evaluate(Tensor tensor) { return {graph_.evaluate(tensor), *this}; }
+  // A constant if it can be one, and otherwise the tensor itself.
+  Tensor fold(Tensor tensor);
 
   // Numbers saturate where they do not fit the type.
   Tensor constant(DType dtype, const Dims& dims, const std::vector<double>& numbers);
@@ -49,6 +52,7 @@ class Builder {
   Tensor number(Extent extent) { return number(Integer(extent)); }
   Tensor number(const Integer& integer);
   Tensor list(const Integers& integers);
+  Tensor list(const Shape& shape) { return list(Integers(shape.begin(), shape.end())); }
 
   // What a run has to check. Its messages start with the subject.
   void set_subject(std::string subject) { subject_ = std::move(subject); }
@@ -58,9 +62,11 @@ class Builder {
   // One i64 as an extent: a number if it is constant, and otherwise a new symbol.
   Extent measure(Tensor count, std::string_view stem, Bounds bounds);
 
-  // A symbol with the value of an extent. Those that a body makes mean nothing after it.
+  // A symbol with the value of an extent.
   Extent abbreviate(Extent extent);
-  void forget_abbreviations() { abbreviations_.clear(); }
+
+  // What two extents broadcast to.
+  Extent common(Extent a, Extent b) { return broadcasts.common(*this, a, b); }
 
   // Whether any extent so far is a symbol.
   bool is_open() const { return is_open_; }
@@ -69,13 +75,21 @@ class Builder {
   // Counts a table that is about to be computed against the limit for the model.
   void plan_table(int64_t rows, int64_t columns = 1);
 
+  // What means nothing outside the body that it comes from.
+  struct Local {
+    std::map<graft_extent, Extent> abbreviations;
+    Tensors steps;  // The number of the step in each loop around the node.
+    int64_t table_entries_left = kMaxTableEntries;
+  };
+  Local local;
+  Broadcasts broadcasts;
+  int64_t random_streams = 0;
+
  private:
   Graph& graph_;
   std::string subject_;
   bool is_open_ = false;
-  std::map<graft_extent, Extent> abbreviations_;
   std::map<std::pair<DType, uint64_t>, Tensor> scalars_;  // By the number's bits.
-  int64_t table_entries_left_ = kMaxTableEntries;
 };
 
 // A tensor, or a number that takes the type of the tensor that it meets.
@@ -120,6 +134,7 @@ Tensor log(Tensor x);
 Tensor sqrt(Tensor x);
 Tensor tanh(Tensor x);
 Tensor floor(Tensor x);
+Tensor ceil(Tensor x);
 Tensor round(Tensor x);
 Tensor sigmoid(Tensor x);
 Tensor softplus(Tensor x);
@@ -136,11 +151,13 @@ constexpr bool is_narrow_float(DType dtype) { return dtype == DType::f16 || dtyp
 Tensor reduce(std::string_view kind, Tensor x, const Dims& axes);
 // The first position of the largest or smallest element along an axis, which stays.
 Tensor position_of_extreme(Tensor x, int64_t axis, bool largest);
+Tensor running_sum(Tensor x, int64_t axis);
 Tensor softmax(Tensor x, int64_t axis);
 Tensor matmul(Tensor a, Tensor b, Tensor bias = {});
 
 // `what` names the tensor in the message.
 void require_rank(Tensor x, int64_t rank, std::string_view what);
-void require_shape(Tensor x, const Shape& shape, std::string_view what);
+// `x` in that shape, which a run checks if it is open. Passes a false tensor through.
+[[nodiscard]] Tensor with_shape(Tensor x, const Shape& shape, std::string_view what);
 
 }  // namespace graft::onnx

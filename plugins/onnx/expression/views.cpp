@@ -43,7 +43,9 @@ Tensor join_in_groups(const Tensors& parts, int64_t axis) {
 }  // namespace
 
 Tensor reshape(Tensor x, const Shape& shape) {
-  return x.shape() == shape ? x : unary("reshape", x, {{"shape", shape}});
+  if (x.shape() == shape) return x;
+  x.builder().broadcasts.note_equal_counts(x.shape(), shape);
+  return unary("reshape", x, {{"shape", shape}});
 }
 
 Tensor flatten(Tensor x) { return reshape(x, {product(x.shape())}); }
@@ -93,6 +95,23 @@ Tensor broadcast(Tensor x, const Shape& shape) {
   return x.shape() == shape ? x : unary("broadcast", x, {{"shape", shape}});
 }
 
+Tensor stretch(Tensor x, const Shape& shape) {
+  require(x.rank() <= std::ssize(shape), "shape ", x.shape(), " does not broadcast to ", shape);
+  Shape equal = x.shape();
+  Shape stretched = equal;
+  for (int64_t axis = -x.rank(); axis < 0; ++axis) {
+    const Extent own = x.extent(axis);
+    if (own == 1) continue;
+    stretched.end()[axis] = shape.end()[axis];
+    require(own == shape.end()[axis] || !is_static({own, shape.end()[axis]}), "shape ", x.shape(),
+            " does not broadcast to ", shape);
+    if (!may_stretch(own, shape.end()[axis])) equal.end()[axis] = shape.end()[axis];
+  }
+  x = conform(x, equal);
+  return broadcast(equal == stretched ? x : unary("graft.stretch", x, {{"shape", stretched}}),
+                   shape);
+}
+
 Tensor repeat_each(Tensor x, int64_t axis, Extent times) {
   if (times == 1) return x;
   axis = normalize_axis(axis, x.rank());
@@ -125,6 +144,11 @@ Tensor slice_at(Tensor x, int64_t axis, Extent position) {
   return squeeze(slice(x, axis, position, 1), axis);
 }
 
+Tensor row_at(Tensor x, Tensor position) {
+  return position.is_constant() ? slice_at(x, 0, position.to_vector<int64_t>()[0])
+                                : gather(x, position, 0);
+}
+
 Tensors split(Tensor x, int64_t axis, const Shape& sizes) {
   Extent total = 0;
   for (const Extent size : sizes) total = total + size;
@@ -152,6 +176,22 @@ Tensor pad(Tensor x, Operand value, const Shape& before, const Shape& after) {
 Tensor pad_axis(Tensor x, int64_t axis, Extent before, Extent after, Operand value) {
   const Shape none = zeros(x.rank());
   return pad(x, value, with_extent(none, axis, before), with_extent(none, axis, after));
+}
+
+Tensor pad_or_crop(Tensor x, Operand value, const Integers& before, const Integers& after) {
+  const auto positive = [](Integers amounts) {
+    for (Integer& amount : amounts) amount = Integer::max(amount, 0);
+    return to_extents(amounts);
+  };
+  x = pad(x, value, positive(before), positive(after));
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const Integer front = Integer::max(before[axis] * -1, 0);
+    const Integer left = Integer(x.extent(axis)) - front + Integer::min(after[axis], 0);
+    require(left.bounds().max >= 0, "the pads remove more than the ", x.extent(axis),
+            " cells of axis ", axis);
+    x = slice(x, axis, front.extent(), left.extent());
+  }
+  return x;
 }
 
 Tensor join(const Tensors& parts, int64_t axis) {
@@ -208,7 +248,23 @@ Tensor take(Tensor x, const Dims& indices, int64_t axis) {
   return gather(x, x.builder().integers(wrapped), axis);
 }
 
+Tensor axis_flags(Tensor axes, int64_t rank) {
+  Builder& builder = axes.builder();
+  axes = flatten(axes);
+  return scatter(builder.full(DType::i64, {rank}, 0), axes,
+                 builder.full(DType::i64, axes.shape(), 1), "replace");
+}
+
+Tensor part_of_each(Tensor ends, Extent count) {
+  Builder& builder = ends.builder();
+  const Tensor marks = scatter(builder.full(DType::i64, {count + 1}, 0), ends,
+                               builder.full(DType::i64, ends.shape(), 1), "add");
+  return slice(running_sum(marks, 0), 0, 0, count);
+}
+
 Tensor flat_index(Tensor coordinates, const Shape& shape) {
+  if (!coordinates.extent(-1).is_number())
+    coordinates = conform(coordinates, with_extent(coordinates.shape(), -1, std::ssize(shape)));
   require(coordinates.extent(-1) == std::ssize(shape), "indices of shape ", coordinates.shape(),
           " do not address the axes ", shape);
   if (shape.empty()) {

@@ -21,6 +21,8 @@ Tensor move_axis(Tensor x, int64_t from, int64_t to);
 Tensor transpose_matrices(Tensor x);
 
 Tensor broadcast(Tensor x, const Shape& shape);
+// The same, where an open extent of `x` may be 1 in some runs and that of the shape in others.
+Tensor stretch(Tensor x, const Shape& shape);
 // Each element `times` times in a row.
 Tensor repeat_each(Tensor x, int64_t axis, Extent times);
 
@@ -29,12 +31,16 @@ Tensor slice(Tensor x, int64_t axis, Extent start, Extent count, int64_t step = 
 Tensor conform(Tensor x, const Shape& shape);
 // The slice at one position, without that axis.
 Tensor slice_at(Tensor x, int64_t axis, Extent position);
+// The same along the first axis, at one i64.
+Tensor row_at(Tensor x, Tensor position);
 // Consecutive slices, whose sizes have to add up to the axis.
 Tensors split(Tensor x, int64_t axis, const Shape& sizes);
 Tensor flip(Tensor x, int64_t axis);
 
 Tensor pad(Tensor x, Operand value, const Shape& before, const Shape& after);
 Tensor pad_axis(Tensor x, int64_t axis, Extent before, Extent after, Operand value);
+// Negative amounts remove cells.
+Tensor pad_or_crop(Tensor x, Operand value, const Integers& before, const Integers& after);
 Tensor join(const Tensors& parts, int64_t axis);
 // Joins along a new axis.
 Tensor stack(Tensors parts, int64_t axis);
@@ -48,6 +54,11 @@ Tensor gather(Tensor x, Tensor indices, int64_t axis);
 Tensor scatter(Tensor x, Tensor indices, Tensor updates, std::string_view combine);
 // A gather by known indices: a view where they follow a pattern.
 Tensor take(Tensor x, const Dims& indices, int64_t axis);
+
+// For an axis that only a run knows, or a list of them: 1 for each axis that is listed, else 0.
+Tensor axis_flags(Tensor axes, int64_t rank);
+// For consecutive parts that end at `ends`, the part that each of `count` cells lies in.
+Tensor part_of_each(Tensor ends, Extent count);
 
 // Row-major positions in `shape`, for the coordinates that lie along the last axis.
 Tensor flat_index(Tensor coordinates, const Shape& shape);

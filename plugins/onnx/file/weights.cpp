@@ -15,43 +15,6 @@ using ::onnx::TensorProto;
 
 static_assert(std::endian::native == std::endian::little, "raw data is copied as it is stored");
 
-struct ElementType {
-  std::string_view name;
-  std::optional<DType> dtype;
-};
-
-// In the order of TensorProto.DataType, from 1.
-constexpr ElementType kElementTypes[] = {
-    {"float", DType::f32},
-    {"uint8", DType::u8},
-    {"int8", DType::i8},
-    {"uint16", DType::u16},
-    {"int16", DType::i16},
-    {"int32", DType::i32},
-    {"int64", DType::i64},
-    {"string"},
-    {"bool", DType::boolean},
-    {"float16", DType::f16},
-    {"double", DType::f64},
-    {"uint32", DType::u32},
-    {"uint64", DType::u64},
-    {"complex64"},
-    {"complex128"},
-    {"bfloat16", DType::bf16},
-    {"float8e4m3fn"},
-    {"float8e4m3fnuz"},
-    {"float8e5m2"},
-    {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
-    {"float4e2m1"},
-    {"float8e8m0"},
-    {"uint2"},
-    {"int2"},
-    {"float6e2m3"},
-    {"float6e3m2"},
-};
-
 uint64_t parse_count(const std::string& text) {
   uint64_t count = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
@@ -110,31 +73,57 @@ Value copy_listed(const TensorProto& proto, DType dtype, const Dims& dims, int64
   }
 }
 
-Tensor load_dense(Bytes encoded, Import& import, Builder& builder) {
+// Gives each element a byte of its own. The first lies in the lowest bits.
+Value unpack(Bytes packed, const ElementType& type, const Dims& dims, Graph& graph) {
+  const int per_byte = 8 / type.bits;
+  const int half = is_signed_integer(type.dtype) ? 1 << (type.bits - 1) : 0;
+  return graph.build_constant(type.dtype, dims, [&](std::span<std::byte> elements) {
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const int bits = std::to_integer<int>(packed[i / per_byte] >> (i % per_byte * type.bits));
+      elements[i] = static_cast<std::byte>(((bits + half) & ((1 << type.bits) - 1)) - half);
+    }
+  });
+}
+
+Object load_dense(Bytes encoded, Import& import, Builder& builder, Texts& texts) {
   const Message message(encoded, {TensorProto::kRawDataFieldNumber});
   const auto proto = message.parse<TensorProto>();
   if (proto.has_segment()) throw unsupported("a tensor in segments is not supported");
-  const DType dtype = to_dtype(proto.data_type());
+  const ElementType& type = element_type(proto.data_type());
   const Dims dims(proto.dims().begin(), proto.dims().end());
   const Extent count = product(to_shape(dims));
-  const uint64_t byte_count = (count * byte_width(dtype)).number();
+  if (type.kind == ElementType::Kind::kText) {
+    require(count == proto.string_data_size(), proto.string_data_size(), " strings do not fit ",
+            dims);
+    Dims numbers;
+    for (const std::string& text : proto.string_data()) numbers.push_back(texts.number_of(text));
+    return {builder.integers(dims, numbers), &type};
+  }
 
-  if (proto.data_location() == TensorProto::EXTERNAL)
-    return {map_external(proto, dtype, dims, byte_count, import), builder};
+  const bool is_packed = type.bits < 8;
+  const Dims stored = is_packed ? Dims{divide_up(count.number(), 8 / type.bits)} : dims;
+  const uint64_t byte_count = (product(to_shape(stored)) * byte_width(type.dtype)).number();
   const Bytes raw = message.one(TensorProto::kRawDataFieldNumber).value_or(Bytes());
-  if (raw.empty())
-    return {copy_listed(proto, dtype, dims, count.number(), import.graph()), builder};
-  require(raw.size() == byte_count, raw.size(), " bytes do not fit ", dtype, dims);
-  return {copy_raw(raw, dtype, dims, import.graph()), builder};
+  Value value;
+  if (proto.data_location() == TensorProto::EXTERNAL) {
+    value = map_external(proto, type.dtype, stored, byte_count, import);
+  } else if (raw.empty()) {
+    value = copy_listed(proto, type.dtype, stored, element_count(stored), import.graph());
+  } else {
+    require(raw.size() == byte_count, raw.size(), " bytes do not fit ", type.dtype, dims);
+    value = copy_raw(raw, type.dtype, stored, import.graph());
+  }
+  if (is_packed) value = unpack(value.bytes(), type, dims, import.graph());
+  return {Tensor(value, builder), &type};
 }
 
 // A scatter into zeros, which leaves it to constant folding whether to spell them all out.
-Tensor load_sparse(Bytes encoded, Import& import, Builder& builder) {
+Tensor load_sparse(Bytes encoded, Import& import, Builder& builder, Texts& texts) {
   const Message message(
       encoded, {SparseTensorProto::kValuesFieldNumber, SparseTensorProto::kIndicesFieldNumber});
   const auto proto = message.parse<SparseTensorProto>();
   const auto part = [&](int field) {
-    return load_dense(message.one(field).value_or(Bytes()), import, builder);
+    return load_dense(message.one(field).value_or(Bytes()), import, builder, texts).as_tensor();
   };
   const Shape shape(proto.dims().begin(), proto.dims().end());
   const Tensor values = part(SparseTensorProto::kValuesFieldNumber);
@@ -148,17 +137,9 @@ Tensor load_sparse(Bytes encoded, Import& import, Builder& builder) {
 
 }  // namespace
 
-DType to_dtype(int64_t element_type) {
-  require(element_type > 0, "an element type is missing");
-  if (element_type > std::ssize(kElementTypes))
-    throw unsupported("element type ", element_type, " is not supported");
-  const ElementType& type = kElementTypes[element_type - 1];
-  if (!type.dtype) throw unsupported("the element type ", type.name, " is not supported");
-  return *type.dtype;
-}
-
-Tensor load(const StoredTensor& stored, Import& import, Builder& builder) {
-  return (stored.is_sparse ? load_sparse : load_dense)(stored.encoded, import, builder);
+Object load(const StoredTensor& stored, Import& import, Builder& builder, Texts& texts) {
+  return stored.is_sparse ? load_sparse(stored.encoded, import, builder, texts)
+                          : load_dense(stored.encoded, import, builder, texts);
 }
 
 }  // namespace graft::onnx

@@ -132,9 +132,15 @@ Tensor lower_along_axis(Op& op) {
 Objects lower_dropout(Op& op) {
   const Tensor x = op.input(0);
   op.ignore({"ratio", "seed", "is_test"});
-  op.optional_input(1);  // The ratio, which only training uses.
-  if (op.has_input(2) && op.known_float(2) != 0)
-    throw unsupported("in training mode its result is random");
+  const Tensor ratio = op.has_input(1) ? op.input(1) : op.builder().scalar(DType::f32, 0.5);
+  const Tensor trains = op.has_input(2) ? op.setting(op.input(2)) : Tensor();
+  if (trains && op.number_at(trains, 0) != 0) {
+    constexpr std::string_view kReason =
+        "it drops elements for training; export the model for inference";
+    const Tensor drops = op.builder().fold(as_scalar(trains) & (as_scalar(op.setting(ratio)) > 0));
+    if (op.number_at(drops, 0) == 1) throw unsupported(kReason);
+    op.require_that(~drops, kReason);
+  }
   return {x, op.builder().full(op.opset() < 10 ? x.dtype() : DType::boolean, x.shape(), 1)};
 }
 

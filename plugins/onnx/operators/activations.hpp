@@ -12,6 +12,7 @@ struct Activation {
   std::vector<double> parameters;  // Alpha and beta, as far as it takes them.
   Tensor (*formula)(Tensor x, std::span<const double> parameters);
 
+  bool operator==(const Activation&) const = default;
   Tensor operator()(Tensor x) const { return formula(x, parameters); }
 };
 

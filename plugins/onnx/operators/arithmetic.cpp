@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparison, logic and conversion.
 #include <cmath>
 
+#include "expression/small_types.hpp"
 #include "operators/operators.hpp"
 
 namespace graft::onnx {
@@ -108,15 +109,33 @@ Tensor lower_is_inf(Op& op) {
   return op.builder().full(DType::boolean, x.shape(), 0);
 }
 
-Tensor convert(Op& op, DType to) {
-  op.ignore({"saturate", "round_mode"});  // They apply to 8-bit floats, which are refused.
-  const Tensor x = op.input(0);
+Tensor convert(Tensor x, DType to) {
   if (!is_float(x.dtype()) || !is_integer(to)) return cast(x, to);
   // The standard leaves open what a float becomes that does not fit. In ONNX Runtime it goes by way
   // of a wider signed type, and wraps.
   if (to == DType::u64) return select(x < 0, cast(cast(x, DType::i64), to), cast(x, to));
   const bool is_wide = to == DType::i64 || to == DType::u32;
   return cast(cast(x, is_wide ? DType::i64 : DType::i32), to);
+}
+
+Objects cast_to(Op& op, const ElementType& to) {
+  using enum ElementType::Kind;
+  const bool saturates = op.get_flag("saturate", true);
+  const std::string_view rounding = op.get_choice("round_mode", {"up", "down", "nearest"});
+  const ElementType* from = op.object(0).coded;
+  op.read_codes();
+  if (from == &to) return {{op.input(0), from}};
+  const Tensor x = from ? decode(op.input(0), *from) : op.input(0);
+  if (to.kind == kText) throw unsupported("it cannot write numbers as text");
+  if (to.kind == kSmallFloat) return {{encode_float(x, to, saturates), &to}};
+  if (to.kind == kPowerOfTwo) return {{encode_power_of_two(x, rounding, saturates), &to}};
+  const Tensor y = convert(x, to.dtype);
+  return {{to.kind == kSmallInteger ? wrap_to_bits(y, to.bits) : y, &to}};
+}
+
+Objects lower_cast_like(Op& op) {
+  const ElementType* coded = op.object(1).coded;
+  return cast_to(op, coded ? *coded : element_type(op.input(1).dtype()));
 }
 
 Tensor lower_bit_cast(Op& op) {
@@ -149,8 +168,8 @@ Operators arithmetic_operators() {
       {"BitwiseNot", 18, lower_unary<"not">},
       {"BitwiseOr", 18, lower_binary<"or">},
       {"BitwiseXor", 18, lower_binary<"xor">},
-      {"Cast", 6, [](Op& op) { return convert(op, op.get_dtype("to")); }},
-      {"CastLike", 15, [](Op& op) { return convert(op, op.input(1).dtype()); }},
+      {"Cast", 6, [](Op& op) { return cast_to(op, op.get_type("to")); }},
+      {"CastLike", 15, lower_cast_like},
       {"Ceil", 6, lower_unary<"ceil">},
       {"Cos", 7, lower_unary<"cos">},
       {"Cosh", 9, lower_unary<"cosh">},

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "control.hpp"
 #include "operators/operators.hpp"
 
 namespace graft::onnx {
@@ -11,13 +12,14 @@ Tensor read_heads(Op& op, size_t index, std::string_view count_name) {
   const Tensor x = op.input(index);
   if (op.input(0).rank() == 3) return split_heads(x, op.get_int(count_name));
   require_rank(x, 4, "an input");
-  require(x.extent(1) == op.get_int(count_name, x.dim(1)), count_name, " does not fit ", x.shape());
-  return x;
+  return op.has(count_name) ? with_shape(x, with_extent(x.shape(), 1, op.get_int(count_name)),
+                                         concat("an input with that ", count_name))
+                            : x;
 }
 
 // The standard's attentions take a scale of 0 at its word.
-double stated_scale(Op& op, Tensor queries) {
-  return op.has("scale") ? op.get_float("scale") : read_scale(op, queries);
+Scale stated_scale(Op& op, Tensor queries) {
+  return op.has("scale") ? Scale{op.get_float("scale")} : Scale::read(op, queries);
 }
 
 // The input `attn_mask` as what is added to the scores; false if it is left out.
@@ -85,7 +87,7 @@ Objects lower_attention(Op& op) {
   const auto guarded = [&](Tensor rows) {
     return may_be_blind ? zero_blind_rows(rows, mask) : rows;
   };
-  const double scale = stated_scale(op, queries);
+  const Scale scale = stated_scale(op, queries);
   const double cap = op.get_float("softcap", 0);
   const int64_t shown_stage = op.get_int("qk_matmul_output_mode", 0);
   if (shown_stage < 0 || shown_stage > 3)
@@ -99,7 +101,7 @@ Objects lower_attention(Op& op) {
   }
 
   std::array<Tensor, 4> stages;
-  stages[0] = matmul(widen(queries), transpose_matrices(widen(shared_keys))) * scale;
+  stages[0] = scale.times(matmul(widen(queries), transpose_matrices(widen(shared_keys))));
   stages[1] = cap > 0 ? cap * tanh(stages[0] / cap) : stages[0];
   stages[2] = mask ? stages[1] + widen(mask) : stages[1];
   stages[3] = guarded(
@@ -120,8 +122,9 @@ Tensor lower_flex_attention(Op& op) {
     require(results.size() == 1, name, " needs one output");
     return results[0].as_tensor();
   };
-  const Tensor scores = modified(
-      "score_mod", matmul(operand(0), transpose_matrices(operand(1))) * stated_scale(op, queries));
+  const Tensor scores =
+      modified("score_mod",
+               stated_scale(op, queries).times(matmul(operand(0), transpose_matrices(operand(1)))));
   const Tensor shares = modified("prob_mod", zero_blind_rows(softmax(scores, -1), scores));
   return cast(matmul(shares, operand(2)), queries.dtype());
 }
@@ -134,9 +137,8 @@ Tensor lower_rotary_embedding(Op& op) {
   const Extent half = divide_evenly(rotated, 2, "rotated elements");
   const auto table = [&](size_t index) {
     const Tensor rows = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
-    require(rows.rank() == 3 && rows.extent(2) == half, "a cache of shape ",
-            op.input(index).shape(), " does not fit ", half, " pairs");
-    return unsqueeze(rows, 1);
+    require_rank(rows, 3, "a cache's part");
+    return unsqueeze(with_shape(rows, with_extent(rows.shape(), 2, half), "a cache's part"), 1);
   };
   const Tensor cosine = table(1);
   const Tensor sine = table(2);
@@ -175,24 +177,27 @@ Objects lower_linear_attention(Op& op) {
 
   const Shape state_shape{keys.extent(0), heads, keys.extent(3), values.extent(3)};
   const Tensor past = op.optional_input(3);
-  Tensor state = past ? cast(past, DType::f32) : op.builder().full(DType::f32, state_shape, 0);
-  require_shape(state, state_shape, "the past state");
-  op.unroll(keys.dim(2), 20);
-  Tensors outputs;
-  Tensors states{slice(unsqueeze(state, 1), 1, 0, 0)};
-  for (int64_t step = 0; step < keys.dim(2); ++step) {
-    const auto row = [&](Tensor x) { return slice(x, 2, step, 1); };
-    if (decay) state = state * transpose_matrices(row(decay));
-    const Tensor update = rate ? row(rate) * (row(values) - matmul(row(keys), state)) : row(values);
-    state = state + transpose_matrices(row(keys)) * update;
-    outputs.push_back(matmul(row(queries), share_heads(state, queries)));
-    states.push_back(unsqueeze(state, 1));
-  }
-  const Tensor y = outputs.empty() ? share_heads(values, queries) : join(outputs, 2);
+  const Tensor first = past ? with_shape(cast(past, DType::f32), state_shape, "the past state")
+                            : op.builder().full(DType::f32, state_shape, 0);
+
+  const Step last =
+      repeat(op, keys.extent(2), {first}, [&](Tensor number, Tensor, const Objects& states) {
+        const auto row = [&](Tensor x) { return unsqueeze(row_at(move_axis(x, 2, 0), number), 2); };
+        Tensor state = states[0].tensor;
+        if (decay) state = state * transpose_matrices(row(decay));
+        const Tensor update =
+            rate ? row(rate) * (row(values) - matmul(row(keys), state)) : row(values);
+        state = state + transpose_matrices(row(keys)) * update;
+        Step step{{state}, {squeeze(matmul(row(queries), share_heads(state, queries)), 2)}};
+        if (op.has_output(2)) step.rows.push_back(state);
+        return step;
+      });
+  const Tensor y = move_axis(last.rows[0], 0, 2);
   const DType dtype = op.input(0).dtype();
   const DType state_dtype = past ? past.dtype() : dtype;
-  return {cast(merge_heads(y * read_scale(op, queries)), dtype), cast(state, state_dtype),
-          op.has_output(2) ? cast(join(states, 1), state_dtype) : Tensor()};
+  return {cast(merge_heads(Scale::read(op, queries).times(y)), dtype),
+          cast(last.states[0].tensor, state_dtype),
+          op.has_output(2) ? cast(move_axis(last.rows[1], 0, 1), state_dtype) : Tensor()};
 }
 
 }  // namespace
@@ -208,28 +213,36 @@ Tensor merge_heads(Tensor x) {
 }
 
 Tensor share_heads(Tensor x, Tensor queries) {
-  return repeat_each(x, 1, divide_evenly(queries.extent(1), x.extent(1), "query heads"));
+  if (x.extent(1) == queries.extent(1)) return x;
+  return repeat_each(x, 1,
+                     divide_evenly(queries.extent(1), Extent::max(x.extent(1), 1), "query heads"));
 }
 
-double read_scale(Op& op, Tensor queries) {
-  const double scale = op.get_float("scale", 0);
-  return scale != 0 ? scale
-                    : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(queries.dim(3), 1)));
+Scale Scale::read(Op& op, Tensor queries) {
+  if (const double stated = op.get_float("scale", 0); stated != 0) return {stated};
+  const Extent depth = Extent::max(queries.extent(3), 1);
+  if (depth.is_number()) return {1 / std::sqrt(static_cast<double>(depth.number()))};
+  return {1, 1 / sqrt(cast(op.builder().number(depth), widen(queries).dtype()))};
 }
+
+Tensor Scale::times(Tensor x) const { return open ? x * cast(open, x.dtype()) : x * number; }
 
 Tensor hide(Tensor mask, Tensor is_visible, double hidden, DType dtype) {
   const Tensor addition = select(is_visible, is_visible.builder().scalar(dtype, 0), hidden);
   return mask ? mask + addition : addition;
 }
 
-Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, double scale) {
-  return queries.builder().add("attention", {queries, keys, values, mask}, {{"scale", scale}});
+Tensor attend(Tensor queries, Tensor keys, Tensor values, Tensor mask, const Scale& scale) {
+  keys = with_shape(keys, with_extent(keys.shape(), -1, queries.extent(-1)), "the tensor of keys");
+  return queries.builder().add("attention",
+                               {scale.open ? scale.times(queries) : queries, keys, values, mask},
+                               {{"scale", scale.number}});
 }
 
 Operators attention_operators() {
   return {
       {"Attention", 23, lower_attention},
-      {"LinearAttention", 27, lower_linear_attention, "Unrolled"},
+      {"LinearAttention", 27, lower_linear_attention},
       {"RotaryEmbedding", 23, widened(lower_rotary_embedding)},
       {"ai.onnx.preview.FlexAttention", 1, lower_flex_attention},
   };

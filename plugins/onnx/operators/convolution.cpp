@@ -6,10 +6,27 @@ namespace {
 
 Tensor lower_conv(Op& op) { return convolve(op, op.input(0), op.input(1), op.optional_input(2)); }
 
+// Each input cell's products with the weights, added up where they fall.
+Tensor spread_columns(Tensor x, Tensor weights, Extent groups, Window window) {
+  const Extent images = x.extent(0);
+  const Extent channels = divide_evenly(weights.extent(0), groups, "channels");
+  const Extent cells = product(window.size);
+  const Extent places = product(window.extents);
+  const Tensor columns =
+      matmul(transpose_matrices(reshape(weights, {groups, channels, weights.extent(1) * cells})),
+             reshape(x, {images, groups, channels, places}));
+  for (size_t axis = 0; axis < window.rank(); ++axis)
+    window.extents[axis] =
+        (((window.input(axis) - 1) * window.strides[axis]) + window.span(axis)).extent();
+  return window.fold(reshape(columns, {images, groups * weights.extent(1), cells, places}));
+}
+
 Tensor lower_conv_transpose(Op& op) {
-  const Tensor x = op.input(0);
   const Tensor weights = op.input(1);
+  Tensor x = op.input(0);
   Window window = read_convolution_window(op, x, weights);
+  if (!is_static({x.extent(1), weights.extent(0)}))
+    x = conform(x, with_extent(x.shape(), 1, weights.extent(0)));
   const size_t rank = window.rank();
   const std::string_view auto_pad = read_auto_pad(op);
   const Shape extra = to_shape(op.get_ints("output_padding", Dims(rank, 0)));
@@ -21,59 +38,62 @@ Tensor lower_conv_transpose(Op& op) {
   for (size_t axis = 0; axis < rank; ++axis) {
     if (!asked.empty() || auto_pad != "NOTSET") {
       // What lies beyond `input * stride` cells.
-      int64_t surplus = (extra[axis] + window.span(axis)).number() - window.strides[axis];
+      Integer surplus = Integer(extra[axis]) + window.span(axis) - window.strides[axis];
       if (!asked.empty()) {
-        surplus += (window.input(axis) * window.strides[axis]) - asked[axis].number();
+        surplus = surplus + (window.input(axis) * window.strides[axis]) - Integer(asked[axis]);
       } else if (auto_pad == "VALID") {
         surplus = 0;
       }
-      window.share_padding(axis, std::max<int64_t>(surplus, 0), auto_pad);
+      window.share_padding(axis, Integer::max(surplus, 0), auto_pad);
       // An output that is larger than the input can fill grows at the end.
-      window.pads_after[axis] += std::min<int64_t>(surplus, 0);
+      window.pads_after[axis] = window.pads_after[axis] + Integer::min(surplus, 0);
     }
-    window.pads_after[axis] -= extra[axis].number();
+    window.pads_after[axis] = window.pads_after[axis] - Integer(extra[axis]);
   }
-  return op.builder().add("conv_transpose", {x, weights, op.optional_input(2)},
-                          window.attributes({{"groups", op.get_int("group", 1)}}));
+
+  const int64_t groups = op.get_int("group", 1);
+  const Tensor bias = op.optional_input(2);
+  const auto spread = [&](Tensor addend) {
+    return op.builder().add("conv_transpose", {x, weights, addend},
+                            window.attributes({{"groups", groups}}));
+  };
+  const bool suits_op = window.suits_ops() && is_static(weights.shape());
+  if (suits_op && window.has_fixed_pads()) return spread(bias);
+  const auto as_growth = [&](Integers& pads) {
+    Integers growth = for_all_axes(std::exchange(pads, Integers(rank)));
+    for (Integer& amount : growth) amount = amount * -1;
+    return growth;
+  };
+  const Integers before = as_growth(window.pads_before);
+  const Integers after = as_growth(window.pads_after);
+  Tensor y = pad_or_crop(suits_op ? spread({}) : spread_columns(x, weights, groups, window), 0,
+                         before, after);
+  if (!asked.empty()) y = conform(y, subshape(y.shape(), 0, 2) + asked);
+  return bias ? y + along(bias, 1, y.rank()) : y;
 }
 
-// Adds each block's cells into the padded image, and crops that.
 Tensor lower_col2im(Op& op) {
   const Tensor columns = op.input(0);
   require_rank(columns, 3, "the input");
-  const Window window = Window::read(op, to_shape(op.known_ints(1)), op.known_ints(2));
+  const Window window = Window::read(op, op.sizes(1), op.sizes(2));
   require(window.rank() > 0, "the image has no axis");
-  const Extent block = product(to_shape(window.size));
-  const Extent places = product(to_shape(window.output()));
-  const Extent channels = divide_evenly(columns.extent(1), block, "rows");
-  require(columns.extent(2) == places, "the image has ", places, " blocks, and the input ",
-          columns.extent(2));
-
-  Shape padded;
-  Tensor cells;
-  for (size_t axis = 0; axis < window.rank(); ++axis) {
-    padded.emplace_back(window.input(axis) + window.pads_before[axis] + window.pads_after[axis]);
-    const Tensor coordinate = window.coordinates(op.builder(), axis) + window.pads_before[axis];
-    cells = cells ? cells * padded[axis].number() + coordinate : coordinate;
-  }
-  const Extent planes = columns.extent(0) * channels;
-  const Tensor sums =
-      scatter(op.builder().full(columns.dtype(), {product(padded), planes}, 0), flatten(cells),
-              transpose_matrices(reshape(columns, {planes, block * places})), "add");
-  Tensor image = reshape(transpose_matrices(sums), Shape{columns.extent(0), channels} + padded);
-  for (int64_t axis = 0; axis < std::ssize(padded); ++axis)
-    image = slice(image, axis + 2, window.pads_before[axis], window.input(axis));
-  return image;
+  const Extent block = product(window.size);
+  const Extent places = product(window.output(op.builder()));
+  op.builder().require_equal(places, columns.extent(2),
+                             "the image and the input differ in their blocks");
+  const Extent channels = divide_evenly(columns.extent(1), Extent::max(block, 1), "rows");
+  return window.fold(reshape(columns, {columns.extent(0), channels, block, places}));
 }
 
 Objects lower_causal_conv_with_state(Op& op) {
-  const Tensor x = op.input(0);
   const Tensor weights = op.input(1);
-  require_rank(x, 3, "the input");
+  require_rank(op.input(0), 3, "the input");
+  const Tensor x =
+      with_shape(op.input(0), with_extent(op.input(0).shape(), 1, weights.extent(0)), "the input");
   const Extent dilation = op.get_int("dilation", 1);
   const Extent remembered = (weights.extent(2) - 1) * dilation;
-  const Tensor past = op.optional_input(3);
-  if (past) require_shape(past, with_extent(x.shape(), 2, remembered), "the past state");
+  const Tensor past =
+      with_shape(op.optional_input(3), with_extent(x.shape(), 2, remembered), "the past state");
   const Tensor history = past ? join({past, x}, 2) : pad_axis(x, 2, remembered, 0, 0);
   Tensor y = x.extent(2) == 0
                  ? x
@@ -89,8 +109,8 @@ Operators convolution_operators() {
   return {
       {"CausalConvWithState", 27, lower_causal_conv_with_state},
       {"Col2Im", 18, lower_col2im},
-      {"Conv", 1, lower_conv, "1 to 3 spatial axes"},
-      {"ConvTranspose", 1, lower_conv_transpose, "1 to 3 spatial axes"},
+      {"Conv", 1, lower_conv},
+      {"ConvTranspose", 1, lower_conv_transpose},
   };
 }
 

@@ -68,9 +68,13 @@ struct Term {
       tensor = move_axis(tensor, static_cast<int64_t>(second), axis + 1);
       labels.erase(second, 1);
       const Extent size = tensor.extent(axis);
-      require(tensor.extent(axis + 1) == size, "the axes of a diagonal differ in extent");
+      tensor.builder().require_equal(tensor.extent(axis + 1), size,
+                                     "the axes of a diagonal differ in extent");
       const Shape merged = with_extent(without_axes(tensor.shape(), {axis}), axis, size * size);
-      tensor = slice(reshape(tensor, merged), axis, 0, size, size.number() + 1);
+      Builder& builder = tensor.builder();
+      tensor = size.is_number() ? slice(reshape(tensor, merged), axis, 0, size, size.number() + 1)
+                                : gather(reshape(tensor, merged),
+                                         builder.iota(size) * builder.number(size + 1), axis);
     }
   }
 
@@ -89,9 +93,9 @@ struct Term {
     for (const char label : labels) {
       if (!contains(other.labels, label)) continue;
       Extent& extent = shape[axis_of(label)];
-      extent = common_shape({extent}, other.shape_of({label}))[0];
+      extent = tensor.builder().common(extent, other.shape_of({label})[0]);
     }
-    tensor = broadcast(tensor, shape);
+    tensor = stretch(tensor, shape);
   }
 };
 

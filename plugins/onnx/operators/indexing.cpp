@@ -25,11 +25,13 @@ Tensor as_rows(Tensor x, int64_t count) {
 
 Tensor lower_gather_nd(Op& op) {
   const Tensor x = op.input(0);
-  const Tensor indices = op.input(1);
+  Tensor indices = op.input(1);
   const int64_t batch_rank = op.get_int("batch_dims", 0);
-  require(batch_rank >= 0 && batch_rank < indices.rank() &&
-              subshape(x.shape(), 0, batch_rank) == subshape(indices.shape(), 0, batch_rank),
-          "batch_dims ", batch_rank, " does not fit ", x.shape(), " and ", indices.shape());
+  require(batch_rank >= 0 && batch_rank < indices.rank(), "batch_dims ", batch_rank,
+          " does not fit ", x.shape(), " and ", indices.shape());
+  indices = with_shape(indices,
+                       subshape(x.shape(), 0, batch_rank) + subshape(indices.shape(), batch_rank),
+                       "the tensor of indices");
   const int64_t indexed_end = (indices.extent(-1) + batch_rank).number();
   const Shape indexed = subshape(x.shape(), batch_rank, indexed_end);
   Tensor rows = flat_index(indices, indexed);
@@ -92,7 +94,9 @@ Tensor lower_scatter_elements(Op& op) {
 Tensor lower_scatter_nd(Op& op) {
   const Tensor x = op.input(0);
   const Tensor indices = op.input(1);
-  const int64_t depth = indices.dim(-1);
+  const int64_t depth = indices.extent(-1).is_number()
+                            ? indices.dim(-1)
+                            : x.rank() + indices.rank() - 1 - op.input(2).rank();
   const Tensor rows = flat_index(indices, subshape(x.shape(), 0, depth));
   const Tensor updates = conform(op.input(2), rows.shape() + subshape(x.shape(), depth));
   return reshape(
@@ -102,10 +106,10 @@ Tensor lower_scatter_nd(Op& op) {
 
 Tensor lower_tensor_scatter(Op& op) {
   const Tensor cache = op.input(0);
-  const Tensor update = op.input(1);
   const int64_t axis = normalize_axis(op.get_int("axis", -2), cache.rank());
   require(axis > 0, "the axis cannot be that of the batch");
-  require_shape(update, with_extent(cache.shape(), axis, update.extent(axis)), "the update");
+  const Tensor update = with_shape(
+      op.input(1), with_extent(cache.shape(), axis, op.input(1).extent(axis)), "the update");
 
   const int64_t row_rank = axis + 1;
   const Shape row_shape = subshape(update.shape(), 0, row_rank);
@@ -125,9 +129,9 @@ Tensor lower_reverse_sequence(Op& op) {
   const int64_t time_axis = op.get_int("time_axis", 0);
   const int64_t batch_axis = op.get_int("batch_axis", 1);
   normalize_axes({time_axis, batch_axis}, 2);
-  require_shape(op.input(1), {x.extent(batch_axis)}, "the list of lengths");
   const Shape leading = subshape(x.shape(), 0, 2);
-  const Tensor lengths = along(op.input(1), batch_axis, 2);
+  const Tensor lengths =
+      along(with_shape(op.input(1), {x.extent(batch_axis)}, "the list of lengths"), batch_axis, 2);
   const Tensor time = along(op.builder().iota(x.extent(time_axis)), time_axis, 2);
   const Tensor source = broadcast(select(time < lengths, lengths - 1 - time, time), leading);
   return gather(as_rows(x, 2), flat_element_index(source, time_axis, leading), 0);

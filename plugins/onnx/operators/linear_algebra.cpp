@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "control.hpp"
+#include "graft/cxx/text.hpp"
 #include "operators/einsum.hpp"
 #include "operators/operators.hpp"
 
@@ -43,26 +45,54 @@ Tensor lower_grouped_mat_mul(Op& op) {
   return y + gather(conform(op.input(3), {weights.extent(0), columns}), groups, 0);
 }
 
-// Gaussian elimination with partial pivoting, one column at a time.
-Tensor lower_det(Op& op) {
-  Tensor rest = op.input(0);
-  require(rest.extent(-1) == rest.extent(-2), "matrices of shape ", rest.shape(),
-          " are not square");
-  const Shape batch = subshape(rest.shape(), 0, rest.rank() - 2);
-  op.unroll(rest.dim(-1), 30);
-  Tensor determinant = op.builder().full(rest.dtype(), batch + Shape{1, 1}, 1);
-  for (int64_t size = rest.dim(-1); size > 0; --size) {
-    const Tensor best = position_of_extreme(abs(slice(rest, -1, 0, 1)), -2, true);
-    const Tensor is_best = equal(positions(rest, -2), best);
-    const Tensor pivot_row = reduce("sum", select(is_best, rest, 0), {-2});
-    const Tensor pivot = slice(pivot_row, -1, 0, 1);
-    determinant = determinant * select(equal(best, 0), pivot, -pivot);
+// Gauss and Jordan's elimination with partial pivoting, of matrices that may have further columns.
+// Gives those matrices, and the determinants of their squares.
+Tensors eliminate(Op& op, Tensor matrices) {
+  const Tensor one = op.builder().full(
+      matrices.dtype(), subshape(matrices.shape(), 0, matrices.rank() - 2) + Shape{1, 1}, 1);
+  const Step last = repeat(
+      op, matrices.extent(-2), {matrices, one}, [&](Tensor column, Tensor, const Objects& states) {
+        const Tensor x = states[0].tensor;
+        const Tensor row = positions(x, -2);
+        const auto column_of = [&](Tensor y) { return gather(y, unsqueeze(column, 0), -1); };
+        const Tensor best =
+            position_of_extreme(select(row < column, -1, abs(column_of(x))), -2, true);
+        const Tensor pivot_row = reduce("sum", select(equal(row, best), x, 0), {-2});
+        const Tensor pivot = column_of(pivot_row);
+        const Tensor swapped = select(equal(row, best), gather(x, unsqueeze(column, 0), -2), x);
+        const Tensor unit_row = pivot_row / select(equal(pivot, 0), 1, pivot);
+        return Step{{select(equal(row, column), unit_row, swapped - column_of(swapped) * unit_row),
+                     states[1].tensor * select(equal(best, column), pivot, -pivot)}};
+      });
+  return {last.states[0].tensor, last.states[1].tensor};
+}
 
-    const Tensor below = slice(select(is_best, slice(rest, -2, 0, 1), rest), -2, 1, size - 1);
-    const Tensor factors = slice(below, -1, 0, 1) / select(equal(pivot, 0), 1, pivot);
-    rest = slice(below - factors * pivot_row, -1, 1, size - 1);
-  }
-  return reshape(determinant, batch);
+Tensor read_squares(Op& op) {
+  const Tensor x = op.input(0);
+  require(x.extent(-1) == x.extent(-2) || !is_static({x.extent(-1), x.extent(-2)}),
+          "matrices of shape ", x.shape(), " are not square");
+  return conform(x, with_extent(x.shape(), -1, x.extent(-2)));
+}
+
+Tensor lower_det(Op& op) {
+  const Tensor x = read_squares(op);
+  return reshape(eliminate(op, x)[1], subshape(x.shape(), 0, x.rank() - 2));
+}
+
+Tensor lower_inverse(Op& op) {
+  const Tensor x = read_squares(op);
+  const Tensor identity =
+      broadcast(cast(equal(positions(x, -1), positions(x, -2)), x.dtype()), x.shape());
+  const Tensors results = eliminate(op, join({x, identity}, -1));
+  return select(equal(results[1], 0), NAN, slice(results[0], -1, x.extent(-1), x.extent(-1)));
+}
+
+// From the differences: the squares less twice the product would cancel between near points.
+Tensor lower_cdist(Op& op) {
+  const Tensor apart = unsqueeze(op.input(0), 1) - op.input(1);
+  const Tensor squares = squeeze(reduce("sum", apart * apart, {2}), 2);
+  return op.get_choice("metric", {"sqeuclidean", "euclidean"}) == "euclidean" ? sqrt(squares)
+                                                                              : squares;
 }
 
 }  // namespace
@@ -81,8 +111,13 @@ Tensor gemm(Op& op, Tensor a, Tensor b, Tensor c, double alpha, double beta) {
   if (!c || beta == 0) return scaled(multiply_matrices(a, b), alpha);
 
   const Shape shape = with_extent(a.shape(), -1, b.extent(1));
-  require(common_shape(shape, c.shape()) == shape, "C of shape ", c.shape(),
-          " does not broadcast to ", shape);
+  require(c.rank() <= std::ssize(shape), "C of shape ", c.shape(), " does not broadcast to ",
+          shape);
+  Shape spread = c.shape();
+  for (int64_t axis = -c.rank(); axis < 0; ++axis) {
+    if (c.extent(axis) != 1) spread.end()[axis] = shape.end()[axis];
+  }
+  c = concerning("C", [&] { return stretch(c, spread); });
   c = scaled(c, beta);
   const bool is_row = product(subshape(c.shape(), 0, c.rank() - 1)) == 1;
   if (alpha == 1 && is_row && a.rank() > 1)
@@ -98,6 +133,8 @@ Operators linear_algebra_operators() {
       {"GroupedMatMul", 29, widened(lower_grouped_mat_mul),
        "With many rows, it computes every group for each"},
       {"MatMul", 1, [](Op& op) { return multiply_matrices(op.input(0), op.input(1)); }},
+      {"com.microsoft.CDist", 1, lower_cdist},
+      {"com.microsoft.Inverse", 1, widened(lower_inverse)},
   };
 }
 

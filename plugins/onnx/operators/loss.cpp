@@ -5,8 +5,8 @@ namespace graft::onnx {
 namespace {
 
 Tensor negative_log_likelihood(Op& op, Tensor log_probabilities) {
-  Tensor targets = cast(op.input(1), DType::i64);
-  require_shape(targets, without_axes(log_probabilities.shape(), {1}), "the tensor of labels");
+  Tensor targets = with_shape(cast(op.input(1), DType::i64),
+                              without_axes(log_probabilities.shape(), {1}), "the tensor of labels");
   Tensor is_ignored;
   if (op.has("ignore_index")) {
     is_ignored = equal(targets, op.builder().integers({}, {op.get_int("ignore_index")}));

@@ -23,18 +23,41 @@ Tensor normalize(Op& op, std::string_view composite, Tensors operands, int64_t a
   return cast(op.builder().add(composite, operands, attributes), result_type);
 }
 
-Tensor lower_batch_normalization(Op& op) {
-  op.ignore({"momentum", "is_test"});
-  bool is_training = op.get_flag("training_mode");
-  for (size_t i = 1; i < op.output_count(); ++i) is_training |= op.has_output(i);
-  if (is_training) throw unsupported("training mode is not supported");
+// With the batch's own statistics, which also move the running ones.
+Objects normalize_by_batch(Op& op, double momentum) {
+  const Tensor x = widen(op.input(0));
+  Dims others = axis_range(0, x.rank());
+  std::erase(others, 1);
+  const Tensor mean = reduce("mean", x, others);
+  const Tensor variance = reduce("mean", (x - mean) * (x - mean), others);
+  const Tensor y =
+      normalize(op, "batch_norm",
+                {op.input(0), op.input(1), op.input(2), flatten(mean), flatten(variance)}, 1);
+  const auto moved = [&](Tensor running, Tensor own) {
+    return cast(cast(running, x.dtype()) * momentum + flatten(own) * (1 - momentum),
+                running.dtype());
+  };
+  return {y, moved(op.input(3), mean), moved(op.input(4), variance)};
+}
 
-  const Tensor x = op.input(0);
+Objects lower_batch_normalization(Op& op) {
+  op.ignore({"is_test"});
+  const double momentum = op.get_float("momentum", 0.9);
+  if (op.get_flag("training_mode")) return normalize_by_batch(op, momentum);
+  for (size_t i = 1; i < op.output_count(); ++i) {
+    if (op.has_output(i)) throw unsupported("training mode is not supported before opset 14");
+  }
+
+  Tensor x = op.input(0);
   // Without `spatial`, each cell of a sample has parameters of its own.
   const bool is_per_cell = !op.get_flag("spatial", true);
-  Tensors operands{is_per_cell || x.rank() == 1 ? as_matrix(x, 1) : x};
-  for (size_t i = 1; i <= 4; ++i) operands.push_back(flatten(op.input(i)));
-  return reshape(normalize(op, "batch_norm", operands, 1), x.shape());
+  if (is_per_cell || x.rank() == 1) x = as_matrix(x, 1);
+  const Extent channels = simpler(x.extent(1), product(op.input(1).shape()));
+  Tensors operands{with_shape(x, with_extent(x.shape(), 1, channels), "the input")};
+  for (size_t i = 1; i <= 4; ++i)
+    operands.push_back(with_shape(flatten(op.input(i)), {channels}, "a parameter"));
+  const Tensor y = normalize(op, "batch_norm", operands, 1);
+  return {x == op.input(0) ? y : reshape(y, op.input(0).shape())};
 }
 
 Tensor inverse_root_mean_square(Op& op, Tensor x, const Dims& axes) {
@@ -68,12 +91,13 @@ Objects lower_rms_normalization(Op& op) {
 // Normalises each of the groups of channels in each sample.
 Tensor normalize_groups(Op& op, Extent groups, bool has_parameters_per_group) {
   const Tensor x = op.input(0);
-  const Extent members = divide_evenly(x.extent(1), groups, "channels");
+  const Extent members = groups == x.extent(1) ? 1 : divide_evenly(x.extent(1), groups, "channels");
   const Extent cells = product(subshape(x.shape(), 2));
   const auto parameter = [&](size_t index) {
     const Extent in_group = has_parameters_per_group ? 1 : members;
-    require_shape(op.input(index), {groups * in_group}, index == 1 ? "the scale" : "the bias");
-    return reshape(op.input(index), {groups, in_group, 1});
+    return reshape(
+        with_shape(op.input(index), {groups * in_group}, index == 1 ? "the scale" : "the bias"),
+        {groups, in_group, 1});
   };
   const Tensor grouped = reshape(x, {x.extent(0), groups, members, cells});
   return reshape(normalize(op, "layer_norm", {grouped, parameter(1), parameter(2)}, 2), x.shape());
@@ -124,7 +148,7 @@ Tensor lower_lrn(Op& op) {
 
 Operators normalization_operators() {
   return {
-      {"BatchNormalization", 6, lower_batch_normalization, "Not in training mode"},
+      {"BatchNormalization", 6, lower_batch_normalization, "In training mode from opset 14"},
       {"GroupNormalization", 18, lower_group_normalization},
       {"InstanceNormalization", 6, lower_instance_normalization},
       {"LayerNormalization", 1, lower_layer_normalization,

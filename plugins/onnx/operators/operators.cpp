@@ -1,5 +1,7 @@
 #include "operators/operators.hpp"
 
+#include <set>
+
 namespace graft::onnx {
 
 Lowering widened(Lowering lowering) {
@@ -23,20 +25,56 @@ Objects Lowering::operator()(Op& op) const {
 const std::map<std::string_view, Operator>& all_operators() {
   static const auto kTable = [] {
     std::map<std::string_view, Operator> table;
-    for (const auto family :
-         {activation_operators,   arithmetic_operators,  attention_operators,
-          control_flow_operators, convolution_operators, generator_operators,
-          gguf_operators,         indexing_operators,    linear_algebra_operators,
-          loss_operators,         microsoft_operators,   normalization_operators,
-          packing_operators,      pooling_operators,     quantization_operators,
-          recurrent_operators,    reduction_operators,   resize_operators,
-          sampling_operators,     selection_operators,   sequence_operators,
-          shape_operators,        signal_operators,      slicing_operators}) {
+    for (const auto family : {activation_operators,
+                              arithmetic_operators,
+                              attention_operators,
+                              control_flow_operators,
+                              convolution_operators,
+                              generator_operators,
+                              gguf_operators,
+                              indexing_operators,
+                              linear_algebra_operators,
+                              loss_operators,
+                              microsoft_operators,
+                              normalization_operators,
+                              packing_operators,
+                              pooling_operators,
+                              quantization_operators,
+                              recurrent_operators,
+                              reduction_operators,
+                              resize_operators,
+                              sampling_operators,
+                              selection_operators,
+                              sequence_operators,
+                              shape_operators,
+                              signal_operators,
+                              slicing_operators,
+                              label_operators,
+                              legacy_operators,
+                              random_operators,
+                              region_operators,
+                              microsoft_quantized_operators}) {
       for (const Operator& entry : family()) table.emplace(entry.type, entry);
     }
     return table;
   }();
   return kTable;
+}
+
+Objects lower_operator(const Operator& entry, Op& op) {
+  static const std::set<std::string_view> kMovers{
+      "Compress",       "Concat",   "DepthToSpace", "Expand",          "Flatten",   "Gather",
+      "GatherElements", "GatherND", "Reshape",      "ReverseSequence", "Slice",     "SpaceToDepth",
+      "Split",          "Squeeze",  "Tile",         "Transpose",       "Unsqueeze", "Where"};
+  const bool moves = kMovers.contains(entry.type);
+  const bool reads_codes = moves || entry.type == "Shape" || entry.type == "Size" ||
+                           (entry.type == "Equal" && op.object(0).is_text());
+  const ElementType* coded = reads_codes ? op.read_codes() : nullptr;
+  Objects results = entry.lowering(op);
+  for (Object& result : results) {
+    if (moves) result.coded = coded;
+  }
+  return results;
 }
 
 int64_t opset_of(const ModelNode& node, const Opsets& opsets) {
@@ -59,16 +97,18 @@ const Operator* find_operator(const ModelNode& node, const Opsets& opsets) {
 
 const std::vector<Refusal>& all_refusals() {
   static const std::vector<Refusal> kRefusals{
-      {"its result is random",
-       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-        "RandomUniformLike"}},
       {"it is for training",
        {"ai.onnx.preview.training.Adagrad", "ai.onnx.preview.training.Adam",
         "ai.onnx.preview.training.Gradient", "ai.onnx.preview.training.Momentum"}},
       {"it decodes files", {"ImageDecoder"}},
-      {"it works on text",
-       {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
-      {"the size of its windows depends on the data", {"MaxRoiPool"}},
+      {"it works on text", {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
+      {"it takes maps", {"ai.onnx.ml.CastMap", "ai.onnx.ml.DictVectorizer"}},
+      {"ONNX Runtime wrote it for one processor's layout, which the file does not record; save the "
+       "model at ORT_ENABLE_EXTENDED",
+       {"com.microsoft.nchwc.AveragePool", "com.microsoft.nchwc.Conv",
+        "com.microsoft.nchwc.GlobalAveragePool", "com.microsoft.nchwc.GlobalMaxPool",
+        "com.microsoft.nchwc.MaxPool", "com.microsoft.nchwc.ReorderInput",
+        "com.microsoft.nchwc.ReorderOutput", "com.microsoft.nchwc.Upsample"}},
   };
   return kRefusals;
 }

@@ -44,14 +44,19 @@ Operators generator_operators();
 Operators gguf_operators();
 Operators indexing_operators();
 Operators linear_algebra_operators();
+Operators label_operators();
+Operators legacy_operators();
 Operators loss_operators();
 Operators microsoft_operators();
+Operators microsoft_quantized_operators();
 Operators normalization_operators();
 Operators packing_operators();
 Operators pooling_operators();
 Operators quantization_operators();
+Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
+Operators region_operators();
 Operators resize_operators();
 Operators sampling_operators();
 Operators selection_operators();
@@ -61,6 +66,9 @@ Operators signal_operators();
 Operators slicing_operators();
 
 const std::map<std::string_view, Operator>& all_operators();
+
+// Runs its lowering, and carries coded elements through one that only moves them.
+Objects lower_operator(const Operator& entry, Op& op);
 
 // The version of the node's domain.
 int64_t opset_of(const ModelNode& node, const Opsets& opsets);

@@ -4,7 +4,8 @@
 
 namespace graft::onnx {
 
-// AveragePool as the node's attributes describe it.
+// As the node's attributes describe them.
 Tensor average_pool(Op& op, Tensor x);
+Tensor max_pool(Op& op, Tensor x);
 
 }  // namespace graft::onnx

@@ -1,6 +1,9 @@
 // Integer products are exact in i32; only the scaling after them rounds.
 #include "operators/quantization.hpp"
 
+#include <array>
+
+#include "expression/small_types.hpp"
 #include "operators/linear_algebra.hpp"
 #include "operators/operators.hpp"
 #include "operators/window.hpp"
@@ -15,19 +18,25 @@ Tensor per_axis(Tensor parameter, int64_t axis, int64_t rank) {
   return parameter.rank() == 1 ? along(parameter, axis, rank) : parameter;
 }
 
-// The scale and zero point of QuantizeLinear and DequantizeLinear.
+// The scale and zero point of QuantizeLinear and DequantizeLinear, which may be of coded types.
 Quantization read_granular(Op& op) {
+  const std::array types{op.object(1).coded, op.object(2).coded};
+  op.read_codes();
   const Tensor x = op.input(0);
   const int64_t axis = op.get_int("axis", 1);
   const Extent block = op.get_int("block_size", 0);
-  const auto spread = [&](Tensor parameter) {
+  const auto spread = [&](size_t index) {
+    Tensor parameter = index == 1 ? op.input(1) : op.optional_input(2);
+    if (types[index - 1]) parameter = decode(parameter, *types[index - 1]);
     if (!parameter || block == 0) return per_axis(parameter, axis, x.rank());
-    require_shape(parameter, with_extent(x.shape(), axis, divide_up(x.dim(axis), block.number())),
-                  "a parameter for blocks");
-    return slice(repeat_each(parameter, axis, Extent::min(block, x.extent(axis))), axis, 0,
-                 x.extent(axis));
+    const Extent extent = x.extent(axis);
+    parameter = with_shape(parameter, with_extent(x.shape(), axis, (extent + block - 1) / block),
+                           "a parameter for blocks");
+    return slice(
+        repeat_each(parameter, axis, extent.is_number() ? Extent::min(block, extent) : block), axis,
+        0, extent);
   };
-  return {spread(op.input(1)), spread(op.optional_input(2))};
+  return {spread(1), spread(2)};
 }
 
 Objects lower_dynamic_quantize_linear(Op& op) {
@@ -64,9 +73,53 @@ Tensor lower_qlinear_mat_mul(Op& op) {
 }
 
 Tensor lower_qlinear_conv(Op& op) {
-  const Tensor sums = convolve_integers(op, op.input(0), op.input(2), op.input(3), op.input(5),
-                                        op.optional_input(8));
-  return requantize(op, sums, as_scalar(op.input(1)) * per_axis(op.input(4), 1, sums.rank()));
+  const int64_t channels = op.get_flag("channels_last") ? -1 : 1;
+  const Tensor sums = convolve_integers(op, move_axis(op.input(0), channels, 1), op.input(2),
+                                        op.input(3), op.input(5), op.optional_input(8));
+  return move_axis(
+      requantize(op, sums, as_scalar(op.input(1)) * per_axis(op.input(4), 1, sums.rank())), 1,
+      channels);
+}
+
+Objects lower_quantize_linear(Op& op) {
+  const bool saturates = op.get_flag("saturate", true);
+  const Object zero_point = op.object(2);
+  const ElementType& stated =
+      zero_point.coded ? *zero_point.coded
+                       : element_type(zero_point ? zero_point.tensor.dtype() : DType::u8);
+  const ElementType& to = op.get_int("output_dtype", 0) == 0 ? stated : op.get_type("output_dtype");
+  require(!zero_point || &to == &stated, "output_dtype differs from the zero point's ",
+          stated.name);
+  op.input(0);  // It may not be coded.
+  Quantization quantization = read_granular(op);
+  DType precision = op.get_dtype("precision", quantization.scale.dtype());
+  if (!is_float(precision)) precision = DType::f64;
+  quantization.scale = cast(quantization.scale, precision);
+  const Tensor x = cast(op.input(0), precision);
+  if (to.kind == ElementType::Kind::kSmallFloat) {
+    // The standard has no use for the zero point of an 8-bit float.
+    const Tensor scaled = cast(x / quantization.scale, DType::f32);
+    return {{encode_float(to.bits < 8 && zero_point ? scaled + quantization.zero_point : scaled, to,
+                          saturates),
+             &to}};
+  }
+  const bool is_small = to.kind == ElementType::Kind::kSmallInteger;
+  require(is_small || !to.is_coded(), "it cannot give the element type ", to.name);
+  const Tensor y = quantization.quantize(x, to.dtype);
+  return {{is_small ? saturate_to_bits(y, to.bits) : y, &to}};
+}
+
+Tensor lower_dequantize_linear(Op& op) {
+  const ElementType* coded = op.object(0).coded;
+  Quantization quantization = read_granular(op);
+  const DType to = op.get_dtype("output_dtype", quantization.scale.dtype());
+  const Tensor x = coded ? decode(op.input(0), *coded) : op.input(0);
+  if (coded && is_float(x.dtype()))
+    return cast((quantization.zero_point ? x - quantization.zero_point : x) *
+                    cast(quantization.scale, DType::f32),
+                to);
+  if (to != quantization.scale.dtype()) quantization.scale = widen(quantization.scale);
+  return cast(quantization.dequantize(x), to);
 }
 
 }  // namespace
@@ -75,10 +128,13 @@ Quantization Quantization::read(Op& op, size_t index) {
   return {per_axis(op.input(index), 0, 1), per_axis(op.optional_input(index + 1), 0, 1)};
 }
 
-Quantization Quantization::fit(Tensor x) {
+Quantization Quantization::fit(Tensor x, const Dims& axes) {
   constexpr double kSteps = 255;
-  const Tensor lowest = minimum(as_scalar(reduce("min", flatten(x), {0})), 0);
-  const Tensor highest = maximum(as_scalar(reduce("max", flatten(x), {0})), 0);
+  const auto extreme = [&](std::string_view kind) {
+    return axes.empty() ? as_scalar(reduce(kind, flatten(x), {0})) : reduce(kind, x, axes);
+  };
+  const Tensor lowest = minimum(extreme("min"), 0);
+  const Tensor highest = maximum(extreme("max"), 0);
   const Tensor scale = select(equal(lowest, highest), 1, (highest - lowest) / kSteps);
   return {scale, cast(round(-lowest / scale), DType::u8)};
 }
@@ -104,25 +160,6 @@ Tensor multiply_integers(Tensor a, Tensor a_zero_point, Tensor b, Tensor b_zero_
                            centred(b, per_axis(b_zero_point, 0, 1)));
 }
 
-Tensor lower_quantize_linear(Op& op) {
-  op.ignore({"saturate"});  // It applies to 8-bit floats, which are refused.
-  Quantization quantization = read_granular(op);
-  const DType stated = op.has_input(2) ? op.input(2).dtype() : DType::u8;
-  const DType to = op.get_dtype("output_dtype", stated);
-  require(!op.has_input(2) || to == stated, "output_dtype differs from the zero point's ", stated);
-  DType precision = op.get_dtype("precision", quantization.scale.dtype());
-  if (!is_float(precision)) precision = DType::f64;
-  quantization.scale = cast(quantization.scale, precision);
-  return quantization.quantize(cast(op.input(0), precision), to);
-}
-
-Tensor lower_dequantize_linear(Op& op) {
-  Quantization quantization = read_granular(op);
-  const DType to = op.get_dtype("output_dtype", quantization.scale.dtype());
-  if (to != quantization.scale.dtype()) quantization.scale = widen(quantization.scale);
-  return cast(quantization.dequantize(op.input(0)), to);
-}
-
 Operators quantization_operators() {
   return {
       {"ConvInteger", 10, lower_conv_integer},
@@ -132,6 +169,10 @@ Operators quantization_operators() {
       {"QLinearConv", 10, lower_qlinear_conv},
       {"QLinearMatMul", 10, lower_qlinear_mat_mul},
       {"QuantizeLinear", 10, lower_quantize_linear},
+      {"com.microsoft.DequantizeLinear", 1, lower_dequantize_linear},
+      {"com.microsoft.MatMulInteger16", 1, lower_mat_mul_integer},
+      {"com.microsoft.QLinearConv", 1, lower_qlinear_conv},
+      {"com.microsoft.QuantizeLinear", 1, lower_quantize_linear},
   };
 }
 

@@ -12,8 +12,8 @@ struct Quantization {
 
   // Reads the inputs at `index` and after it, for one tensor or along its last axis.
   static Quantization read(Op& op, size_t index);
-  // For u8, over the range of `x` and zero.
-  static Quantization fit(Tensor x);
+  // For u8, over the range of `x` and zero: along those axes, or without any in all of it.
+  static Quantization fit(Tensor x, const Dims& axes = {});
 
   Tensor quantize(Tensor x, DType to) const;
   Tensor dequantize(Tensor x) const;
@@ -24,8 +24,5 @@ Tensor centred(Tensor x, Tensor zero_point);
 
 // The exact product in i32. The zero points are per tensor, or per row of `a` and column of `b`.
 Tensor multiply_integers(Tensor a, Tensor a_zero_point, Tensor b, Tensor b_zero_point);
-
-Tensor lower_quantize_linear(Op& op);
-Tensor lower_dequantize_linear(Op& op);
 
 }  // namespace graft::onnx

@@ -44,10 +44,30 @@ Tensor drop_unless_kept(Op& op, Tensor reduced, const Dims& axes) {
                                        : reshape(reduced, without_axes(reduced.shape(), axes));
 }
 
+// For axes that only a run knows. Each is split in two, of which one has extent 1, and the second
+// is reduced.
+Tensor reduce_by_data(Op& op, Formula formula) {
+  Builder& builder = op.builder();
+  const Tensor x = op.input(0);
+  const Tensor axes = op.input(1);
+  const Tensor extents = builder.list(x.shape());
+  Tensor is_reduced = axis_flags(axes, x.rank()) > 0;
+  if (!op.get_flag("noop_with_empty_axes"))
+    is_reduced = is_reduced | equal(builder.number(product(axes.shape())), 0);
+  const Shape halves =
+      op.sizes_of(stack({select(is_reduced, 1, extents), select(is_reduced, extents, 1)}, 1));
+  Dims seconds;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) seconds.push_back((2 * axis) + 1);
+  const Tensor y = reshape(formula(reshape(x, halves), seconds), without_axes(halves, seconds));
+  return op.get_flag("keepdims", true) ? y : squeeze_by_data(op, y, axes);
+}
+
 template <Formula Reduce, int64_t AxesAreInputSince = 18>
 Tensor lower_reduce(Op& op) {
   const Tensor x = op.input(0);
-  Dims axes = op.ints_moved_to_input("axes", 1, AxesAreInputSince);
+  const std::optional<Dims> stated = op.ints_moved_to_input("axes", 1, AxesAreInputSince);
+  if (!stated) return reduce_by_data(op, Reduce);
+  Dims axes = *stated;
   // As in PyTorch and ONNX Runtime, a scalar may be reduced along an axis 0 or -1.
   if (x.rank() == 0 && axes.size() == 1 && (axes[0] == 0 || axes[0] == -1)) axes.clear();
   axes = normalize_axes(axes, x.rank());
@@ -85,14 +105,16 @@ Objects lower_top_k(Op& op) {
 }
 
 Tensor accumulate(Op& op, std::string_view kind, double neutral) {
-  Tensor x = op.input(0);
-  const int64_t axis = normalize_axis(op.known_int(1), x.rank());
+  const std::optional<Dims> stated = op.fixed_ints(1);
+  require(!stated || stated->size() == 1, "the axis has to be one number");
+  Tensor x = stated ? op.input(0) : around_axis(op, op.input(0), op.input(1));
+  const int64_t axis = normalize_axis(stated ? stated->front() : 1, x.rank());
   const bool is_reversed = op.get_flag("reverse");
   if (is_reversed) x = flip(x, axis);
   if (op.get_flag("exclusive"))
     x = slice(pad_axis(x, axis, 1, 0, neutral), axis, 0, x.extent(axis));
   x = unary("scan", x, {{"kind", kind}, {"axis", axis}});
-  return is_reversed ? flip(x, axis) : x;
+  return reshape(is_reversed ? flip(x, axis) : x, op.input(0).shape());
 }
 
 // log(exp(a) + exp(b))
@@ -133,8 +155,7 @@ Operators reduction_operators() {
       {"ReduceProd", 1, lower_reduce<prod>},
       {"ReduceSum", 1, lower_reduce<sum, 13>},
       {"ReduceSumSquare", 1, widened(lower_reduce<sum_of_squares>)},
-      {"TopK", 1, lower_top_k,
-       "NaN ranks above all numbers. With a computed `K`, it sorts on `reference`"},
+      {"TopK", 1, lower_top_k, "NaN ranks above all numbers"},
   };
 }
 

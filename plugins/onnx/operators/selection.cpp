@@ -15,7 +15,7 @@ Tensor places_of(Tensor flags, std::string_view stem) {
   const Extent count =
       builder.measure(as_scalar(reduce("sum", ones, {0})), stem, {0, length.bounds().max});
   // Those that are not set all go to a first cell, which is dropped.
-  const Tensor targets = unary("scan", ones, {{"kind", "sum"}, {"axis", 0}}) * ones;
+  const Tensor targets = running_sum(ones, 0) * ones;
   return slice(scatter(zeros(builder, length + 1), targets, builder.iota(length), "replace"), 0, 1,
                count);
 }
@@ -101,9 +101,9 @@ Tensor lower_non_max_suppression(Op& op) {
 Operators selection_operators() {
   return {
       {"Compress", 9, lower_compress},
-      {"NonMaxSuppression", 10, lower_non_max_suppression, "Runs on `reference`"},
+      {"NonMaxSuppression", 10, lower_non_max_suppression},
       {"NonZero", 9, lower_non_zero},
-      {"Unique", 11, lower_unique, "Runs on `reference`. All NaNs are one value, the largest"},
+      {"Unique", 11, lower_unique, "All NaNs are one value, the largest"},
   };
 }
 

@@ -1,4 +1,6 @@
-// Sequences and optionals inside a model. Their structure is settled at import.
+// Sequences and optionals inside a model. Their structure is settled at import where it can be.
+#include "control.hpp"
+#include "open_sequence.hpp"
 #include "operators/operators.hpp"
 
 namespace graft::onnx {
@@ -12,11 +14,23 @@ Objects as_result(Op& op, Tensors elements) {
   return {Object(std::move(elements))};
 }
 
-Tensors read_sequence(Op& op) { return op.object(0).as_sequence(); }
+Object read_sequence(Op& op, size_t index = 0) {
+  const Object sequence = op.object(index);
+  require(sequence.is_sequence(), sequence ? "a tensor" : "nothing",
+          " stands where a sequence is needed");
+  return sequence;
+}
 
-// `end` is one past the last position that is allowed, and that one is the default.
-int64_t read_position(Op& op, size_t index, int64_t length, int64_t end) {
-  const int64_t position = op.has_input(index) ? op.known_int(index) : end - 1;
+// Nothing if it or the sequence's length is open. The default is the last that is allowed.
+std::optional<int64_t> fixed_position(Op& op, size_t index, bool may_be_end) {
+  const Object sequence = read_sequence(op);
+  if (!sequence.sequence) return std::nullopt;
+  const int64_t length = std::ssize(*sequence.sequence);
+  const int64_t end = length + (may_be_end ? 1 : 0);
+  const std::optional<Dims> given = op.has_input(index) ? op.fixed_ints(index) : Dims{end - 1};
+  if (!given) return std::nullopt;
+  require(given->size() == 1, "the position is ", *given, ", and has to be one number");
+  const int64_t position = given->front();
   require(position >= -length && position < end, "a sequence of ", length, " has no position ",
           position);
   return position < 0 ? position + length : position;
@@ -28,74 +42,115 @@ Objects lower_sequence_empty(Op& op) {
 }
 
 Tensor lower_sequence_at(Op& op) {
-  const Object sequence = op.object(0);
-  const int64_t length = std::ssize(sequence.as_sequence());
+  const Object sequence = read_sequence(op);
   require(op.has_input(1), "the position is missing");
-  return sequence.as_sequence()[read_position(op, 1, length, length)];
+  if (const auto position = fixed_position(op, 1, false)) return (*sequence.sequence)[*position];
+  return element_at(op, opened(op.builder(), sequence), op.input(1));
 }
 
 Objects lower_sequence_insert(Op& op) {
-  Tensors elements = read_sequence(op);
-  const int64_t length = std::ssize(elements);
-  elements.insert(elements.begin() + read_position(op, 2, length, length + 1), op.input(1));
+  const Object sequence = read_sequence(op);
+  const std::optional<int64_t> position = fixed_position(op, 2, true);
+  if (!position) return {inserted(op, sequence, op.input(1), op.optional_input(2))};
+  Tensors elements = *sequence.sequence;
+  elements.insert(elements.begin() + *position, op.input(1));
   return as_result(op, std::move(elements));
 }
 
 Objects lower_sequence_erase(Op& op) {
-  Tensors elements = read_sequence(op);
-  const int64_t length = std::ssize(elements);
-  elements.erase(elements.begin() + read_position(op, 1, length, length));
+  const Object sequence = read_sequence(op);
+  const std::optional<int64_t> position = fixed_position(op, 1, false);
+  if (!position) return {erased(op, opened(op.builder(), sequence), op.optional_input(1))};
+  Tensors elements = *sequence.sequence;
+  elements.erase(elements.begin() + *position);
   return as_result(op, std::move(elements));
 }
 
 Tensor lower_sequence_length(Op& op) {
-  return op.builder().integers({}, {std::ssize(op.object(0).as_sequence())});
+  const Object sequence = read_sequence(op);
+  return sequence.sequence ? op.builder().integers({}, {std::ssize(*sequence.sequence)})
+                           : sequence.open_sequence->length;
 }
 
 Tensor lower_concat_from_sequence(Op& op) {
-  const Tensors elements = read_sequence(op);
+  const Object sequence = read_sequence(op);
   const int64_t axis = op.get_int("axis");
-  op.unroll(std::ssize(elements), 1);
-  return op.get_flag("new_axis") ? stack(elements, axis) : join(elements, axis);
+  const bool stacks = op.get_flag("new_axis");
+  if (const auto open = sequence.open_sequence)
+    return stacks ? move_axis(stacked(op, *open), 0, axis) : concatenated(op, *open, axis);
+  op.unroll(std::ssize(*sequence.sequence), 1);
+  return stacks ? stack(*sequence.sequence, axis) : join(*sequence.sequence, axis);
 }
 
 Objects lower_split_to_sequence(Op& op) {
+  Builder& builder = op.builder();
   const Tensor x = op.input(0);
-  const int64_t axis = op.get_int("axis", 0);
-  const int64_t extent = x.dim(axis);
+  const int64_t axis = normalize_axis(op.get_int("axis", 0), x.rank());
   const bool drops_axis = !op.get_flag("keepdims", true) && !op.has_input(1);
-  Dims sizes;
+  const Integer extent(x.extent(axis));
+  Shape sizes;
   if (op.has_input(1) && op.input(1).rank() > 0) {
-    sizes = op.known_ints(1);
+    if (!op.input(1).extent(0).is_number())
+      return {Object(split_by_sizes(op, x, axis, cast(op.input(1), DType::i64)))};
+    sizes = op.sizes(1);
   } else {
-    const int64_t size = op.has_input(1) ? op.known_int(1) : 1;
-    require(size > 0, "the size is ", size);
-    check_steps(divide_up(extent, size));
-    for (int64_t left = extent; left > 0; left -= size) sizes.push_back(std::min(size, left));
+    const Extent stated = op.has_input(1) ? op.size(1) : 1;
+    builder.require_at_most(1, stated, "the size has to be positive");
+    const Integer size(Extent::max(stated, 1));
+    const Integer count = Integer::ceil_div(extent, size);
+    if (count.is_number() && count.number() <= kMaxSteps) {
+      for (int64_t i = 0; i < count.number(); ++i)
+        sizes.push_back(Integer::min(size, extent - (size * i)).extent());
+    } else if (size.is(1)) {
+      const Shape each =
+          drops_axis ? without_axes(x.shape(), {axis}) : with_extent(x.shape(), axis, 1);
+      return {Object(OpenSequence{
+          builder.number(count), flatten(move_axis(x, axis, 0)), {}, outline_of(each)})};
+    } else {
+      const Tensor left =
+          builder.number(extent) - builder.iota(count.extent()) * builder.number(size);
+      return {Object(split_by_sizes(op, x, axis, minimum(left, builder.number(size))))};
+    }
   }
   op.unroll(std::ssize(sizes), 2);
-  Tensors parts = split(x, axis, to_shape(sizes));
+  Tensors parts = split(x, axis, sizes);
   for (Tensor& part : parts) part = drops_axis ? squeeze(part, axis) : part;
   return as_result(op, std::move(parts));
 }
 
 Objects lower_sequence_map(Op& op) {
+  Builder& builder = op.builder();
   const Body& body = op.get_graph("body");
-  const size_t length = read_sequence(op).size();
-  std::vector<Tensors> mapped(body.outputs.size());
-  for (size_t step = 0; step < length; ++step) {
-    Objects arguments;
-    for (size_t i = 0; i < op.input_count(); ++i) {
-      const Object operand = op.object(i);
-      require(!operand.sequence || operand.sequence->size() == length,
-              "the sequences differ in length");
-      arguments.push_back(operand.sequence ? (*operand.sequence)[step] : operand);
+  const Tensor length = lower_sequence_length(op);
+  Objects operands;
+  for (size_t i = 0; i < op.input_count(); ++i) {
+    const Object& operand = operands.emplace_back(op.object(i));
+    if (!operand.is_sequence() || i == 0) continue;
+    const Tensor own = operand.sequence ? builder.integers({}, {std::ssize(*operand.sequence)})
+                                        : operand.open_sequence->length;
+    op.require_that(equal(own, length), "the sequences differ in length");
+  }
+  const auto map = [&](Tensor number, Tensor, const Objects& mapped) {
+    Objects arguments = operands;
+    for (Object& argument : arguments) {
+      if (!argument.is_sequence()) continue;
+      argument = argument.sequence && number.is_constant()
+                     ? argument.sequence->at(number.to_vector<size_t>()[0])
+                     : element_at(op, opened(builder, argument), number);
     }
     const Objects results = op.run(body, arguments);
-    for (size_t i = 0; i < results.size(); ++i) mapped[i].push_back(results[i].as_tensor());
-  }
-  op.object(op.input_count() - 1);  // An empty sequence reads none of the other inputs.
-  return {mapped.begin(), mapped.end()};
+    Step step;
+    for (size_t i = 0; i < results.size(); ++i) {
+      Tensors elements = mapped[i].sequence ? *mapped[i].sequence : Tensors();
+      elements.push_back(results[i].as_tensor());
+      step.states.push_back(mapped[i].sequence ? Object(elements)
+                                               : inserted(op, mapped[i], elements.back()));
+    }
+    return step;
+  };
+  const Objects empty(body.outputs.size(), Object(Tensors()));
+  const Extent steps = op.measured(length);
+  return steps == 0 ? empty : repeat(op, steps, empty, map).states;
 }
 
 Objects lower_optional(Op& op) {

@@ -9,7 +9,7 @@ Tensor lower_shape(Op& op) {
   const auto bound = [&](int64_t axis) { return axis < 0 ? axis + x.rank() : axis; };
   const Shape part =
       subshape(x.shape(), bound(op.get_int("start", 0)), bound(op.get_int("end", x.rank())));
-  return op.builder().list(Integers(part.begin(), part.end()));
+  return op.builder().list(part);
 }
 
 Tensor lower_size(Op& op) { return op.builder().number(product(op.input(0).shape())); }
@@ -78,28 +78,33 @@ Tensor lower_reshape(Op& op) {
 }
 
 Tensor lower_squeeze(Op& op) {
+  Builder& builder = op.builder();
   const Tensor x = op.input(0);
-  Shape shape = x.shape();
-  const Dims axes = normalize_axes(op.ints_moved_to_input("axes", 1, 13), x.rank());
+  const Shape shape = x.shape();
+  const std::optional<Dims> stated = op.ints_moved_to_input("axes", 1, 13);
+  if (!stated) return squeeze_by_data(op, x, op.input(1));
+  Dims axes = normalize_axes(*stated, x.rank());
   for (const int64_t axis : axes)
-    op.builder().require_equal(shape[axis], 1,
-                               concat("axis ", axis, " of ", shape, " does not have extent 1"));
-  if (axes.empty()) {
-    for (const Extent extent : shape) {
-      if (!extent.is_number())
-        op.builder().require_at_most(
-            1, (1 - Integer::equal(Integer(extent), 1)).extent(),
-            concat("without axes, it would drop '", extent, "' and change its rank"));
-    }
-    std::erase(shape, Extent(1));
+    builder.require_equal(shape[axis], 1,
+                          concat("axis ", axis, " of ", shape, " does not have extent 1"));
+  for (int64_t axis = 0; axis < x.rank() && stated->empty(); ++axis) {
+    if (op.decide({Integer::equal(Integer(shape[axis]), 1).extent(), false,
+                   concat("without axes, it would drop '", shape[axis],
+                          "' and change the rank of an output")}))
+      axes.push_back(axis);
   }
   return reshape(x, without_axes(shape, axes));
 }
 
 Tensor lower_unsqueeze(Op& op) {
   const Tensor x = op.input(0);
-  Dims axes = op.opset() < 13 ? op.get_ints("axes") : op.known_ints(1);
-  axes = normalize_axes(axes, x.rank() + std::ssize(axes));
+  const std::optional<Dims> stated = op.opset() < 13 ? op.get_ints("axes") : op.fixed_ints(1);
+  if (!stated) {
+    const Tensor is_old = 1 - axis_flags(op.input(1), x.rank() + op.input(1).element_count());
+    return reshape(x, op.sizes_of(gather(op.builder().list(Shape{1} + x.shape()),
+                                         running_sum(is_old, 0) * is_old, 0)));
+  }
+  Dims axes = normalize_axes(*stated, x.rank() + std::ssize(*stated));
   std::ranges::sort(axes);
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape.insert(shape.begin() + axis, Extent(1));
@@ -114,16 +119,12 @@ Tensor lower_transpose(Op& op) {
 }
 
 Tensor lower_expand(Op& op) {
-  Tensor x = op.input(0);
-  Shape asked = op.sizes(1);
-  for (int64_t axis = -std::min(x.rank(), std::ssize(asked)); axis < 0; ++axis) {
-    Extent& extent = asked.end()[axis];
-    const Extent own = x.extent(axis);
-    if (own == extent || own == 1 || extent == 1 || (own.is_number() && extent.is_number()))
-      continue;
-    x = conform(x, with_extent(x.shape(), axis, own.bounds().max == 1 ? 1 : extent));
-  }
-  return broadcast(x, common_shape(x.shape(), asked));
+  const Tensor x = op.input(0);
+  const Shape asked = op.sizes(1);
+  Shape shape = subshape(x.shape(), 0, x.rank() - std::ssize(asked)) + asked;
+  for (int64_t axis = -x.rank(); axis < 0; ++axis)
+    shape.end()[axis] = op.builder().common(shape.end()[axis], x.extent(axis));
+  return stretch(x, shape);
 }
 
 Tensor lower_tile(Op& op) {

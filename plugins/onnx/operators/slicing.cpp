@@ -50,14 +50,44 @@ Tensor slice_between(Tensor x, int64_t axis, Integer start, Integer end, int64_t
   return slice(x, axis, count.is(0) ? 0 : start.extent(), count.extent(), step);
 }
 
+// For axes or steps that only a run knows: each axis is a gather.
+Tensor slice_by_data(Op& op) {
+  Builder& builder = op.builder();
+  Tensor x = op.input(0);
+  const Tensor axes = op.has_input(3) ? op.input(3) : builder.iota(op.input(1).extent(0));
+  const Tensor extents = builder.list(x.shape());
+  const Tensor ones = builder.full(DType::i64, extents.shape(), 1);
+  const auto for_each_axis = [&](size_t index, Tensor fallback) {
+    if (!op.has_input(index)) return fallback;
+    const Tensor given = with_shape(cast(op.input(index), DType::i64), axes.shape(), "a list");
+    return scatter(fallback, axes, clamp(given, -kLongestAxis - 1, kLongestAxis), "replace");
+  };
+  const Tensor steps = for_each_axis(4, ones);
+  op.require_that(reduce("min", abs(steps), {0}) > 0, "a step is 0");
+  const Tensor back = cast(steps < 0, DType::i64);
+  const auto wrapped = [&](Tensor position) {
+    return select(position < 0, position + extents, position);
+  };
+  const Tensor starts = clamp(wrapped(for_each_axis(1, ones - 1)), 0, extents - back);
+  const Tensor ends = clamp(wrapped(for_each_axis(2, extents)), -back, extents - back);
+  const Shape counts = op.sizes_of(maximum((ends - starts + steps + 2 * back - 1) / steps, 0));
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    x = gather(x, slice_at(starts, 0, axis) + builder.iota(counts[axis]) * slice_at(steps, 0, axis),
+               axis);
+  return x;
+}
+
 Tensor lower_slice(Op& op) {
   Tensor x = op.input(0);
+  const std::optional<Dims> stated_axes = op.ints_moved_to_input("axes", 3, 10);
+  const std::optional<Dims> stated_steps = op.has_input(4) ? op.fixed_ints(4) : Dims();
+  if (!stated_axes || !stated_steps || (op.has_input(1) && !is_static(op.input(1).shape())))
+    return slice_by_data(op);
   const Integers starts = op.opset() < 10 ? as_integers(op.get_ints("starts")) : op.positions(1);
   const Integers ends = op.opset() < 10 ? as_integers(op.get_ints("ends")) : op.positions(2);
-  Dims axes = op.ints_moved_to_input("axes", 3, 10);
-  if (axes.empty()) axes = axis_range(0, std::ssize(starts));
-  axes = normalize_axes(axes, x.rank());
-  const Dims steps = op.has_input(4) ? op.known_ints(4) : Dims(axes.size(), 1);
+  const Dims axes = normalize_axes(
+      stated_axes->empty() ? axis_range(0, std::ssize(starts)) : *stated_axes, x.rank());
+  const Dims steps = op.has_input(4) ? *stated_steps : Dims(axes.size(), 1);
   require(starts.size() == axes.size() && ends.size() == axes.size() && steps.size() == axes.size(),
           "starts, ends, axes and steps differ in length");
   for (size_t i = 0; i < axes.size(); ++i)
@@ -87,109 +117,91 @@ Objects lower_split(Op& op) {
   return {parts.begin(), parts.end()};
 }
 
-// The cell of an axis that stands at a position outside it.
-int64_t cell_at(int64_t position, int64_t extent, std::string_view mode) {
-  if (mode == "edge" || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
-  const int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
-  const int64_t phase = ((position % period) + period) % period;
-  return phase < extent ? phase : period - phase;
-}
-
-// A margin may be no longer than the axis here, which the slices check.
-Tensor pad_open_axis(Tensor x, int64_t axis, Extent before, Extent after, std::string_view mode) {
-  const Extent extent = x.extent(axis);
-  const auto margin = [&](Extent count, bool is_front) {
-    if (mode == "wrap") return slice(x, axis, is_front ? extent - count : 0, count);
-    if (mode == "reflect") return slice(x, axis, is_front ? count : extent - 2, count, -1);
-    return broadcast(slice(x, axis, is_front ? 0 : extent - 1, 1),
-                     with_extent(x.shape(), axis, count));
-  };
-  Tensors parts{x};
-  if (before != 0) parts.insert(parts.begin(), margin(before, true));
-  if (after != 0) parts.push_back(margin(after, false));
-  return join(parts, axis);
+// The cells of an axis that stand at positions outside it.
+Tensor cells_at(Tensor positions, Tensor extent, std::string_view mode) {
+  if (mode == "edge") return clamp(positions, 0, extent - 1);
+  const Tensor period = mode == "wrap" ? extent : maximum(2 * (extent - 1), 1);
+  const Tensor phase = binary("rem", binary("rem", positions, period) + period, period);
+  return select(phase < extent, phase, period - phase);
 }
 
 Tensor pad_with_own_cells(Tensor x, int64_t axis, Extent before, Extent after,
                           std::string_view mode) {
-  if (!is_static({x.extent(axis), before, after}))
-    return pad_open_axis(x, axis, before, after, mode);
-  const int64_t extent = x.dim(axis);
-  const auto margin = [&](int64_t first, int64_t count) {
-    require(extent > 0, "an empty axis has nothing to pad with");
-    x.builder().plan_table(count);
-    Dims cells(count);
-    for (int64_t i = 0; i < count; ++i) cells[i] = cell_at(first + i, extent, mode);
-    return take(x, cells, axis);
+  Builder& builder = x.builder();
+  const Tensor extent = builder.number(x.extent(axis));
+  const auto margin = [&](Tensor first, Extent count) {
+    require(x.extent(axis) != 0, "an empty axis has nothing to pad with");
+    if (count.is_number()) builder.plan_table(count.number());
+    const Tensor cells = builder.fold(cells_at(first + builder.iota(count), extent, mode));
+    return cells.is_constant() ? take(x, cells.to_vector<int64_t>(), axis) : gather(x, cells, axis);
   };
   Tensors parts;
-  if (before != 0) parts.push_back(margin(-before.number(), before.number()));
+  if (before != 0) parts.push_back(margin(-builder.number(before), before));
   parts.push_back(x);
-  if (after != 0) parts.push_back(margin(extent, after.number()));
+  if (after != 0) parts.push_back(margin(extent, after));
   return join(parts, axis);
 }
 
-// Removes what negative pads ask for.
-Tensor crop(Tensor x, const Integers& before, const Integers& after) {
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const Integer front = Integer::max(before[axis] * -1, 0);
-    const Integer left = Integer(x.extent(axis)) - front + Integer::min(after[axis], 0);
-    require(left.bounds().max >= 0, "the pads remove more than the ", x.extent(axis),
-            " cells of axis ", axis);
-    x = slice(x, axis, front.extent(), left.extent());
+// The amounts before each axis, and then those after.
+Integers read_pads(Op& op, int64_t rank) {
+  const std::optional<Dims> stated = op.has_input(3) ? op.fixed_ints(3) : axis_range(0, rank);
+  if (!stated) {
+    const Tensor given = transpose_matrices(reshape(op.input(1), {2, op.input(3).extent(0)}));
+    return op.positions_of(transpose_matrices(
+        scatter(op.builder().full(given.dtype(), {rank, 2}, 0), op.input(3), given, "replace")));
   }
-  return x;
-}
-
-Shape positive(const Integers& pads) {
-  Shape amounts;
-  for (const Integer& amount : pads) amounts.push_back(Integer::max(amount, 0).extent());
-  return amounts;
-}
-
-Tensor pad_with_value(Tensor x, Operand value, const Integers& before, const Integers& after) {
-  return crop(pad(x, value, positive(before), positive(after)), before, after);
+  const Dims axes = normalize_axes(*stated, rank);
+  const Integers pads = op.opset() < 11 ? as_integers(op.get_ints("pads"))
+                        : is_static(op.input(1).shape())
+                            ? op.positions(1)
+                            : op.positions_of(reshape(op.input(1), {2 * std::ssize(axes)}));
+  require(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
+  Integers all(2 * rank);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    all[axes[i]] = pads[i];
+    all[rank + axes[i]] = pads[axes.size() + i];
+  }
+  return all;
 }
 
 Tensor lower_pad(Op& op) {
   Tensor x = op.input(0);
-  const Integers pads = op.opset() < 11 ? as_integers(op.get_ints("pads")) : op.positions(1);
-  const Dims axes =
-      op.has_input(3) ? normalize_axes(op.known_ints(3), x.rank()) : axis_range(0, x.rank());
-  require(pads.size() == 2 * axes.size(), "the pads ", pads, " do not fit ", axes.size(), " axes");
-  Integers before(x.rank());
-  Integers after(x.rank());
-  for (size_t i = 0; i < axes.size(); ++i) {
-    before[axes[i]] = pads[i];
-    after[axes[i]] = pads[axes.size() + i];
-  }
-
+  const Integers pads = read_pads(op, x.rank());
+  Integers before(pads.begin(), pads.begin() + x.rank());
+  Integers after(pads.begin() + x.rank(), pads.end());
   const double fixed_value = op.opset() < 11 ? op.get_float("value", 0) : 0;
   const Tensor value = op.optional_input(2);
   const std::string_view mode = op.get_choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") {
     const bool is_given = value && product(value.shape()) != 0;
-    return pad_with_value(x, is_given ? Operand(as_scalar(value)) : fixed_value, before, after);
+    return pad_or_crop(x, is_given ? Operand(as_scalar(value)) : fixed_value, before, after);
   }
-  x = crop(x, before, after);
-  for (const int64_t axis : axes)
-    x = pad_with_own_cells(x, axis, positive(before)[axis], positive(after)[axis], mode);
+  for (Integers* amounts : {&before, &after}) {
+    for (Integer& amount : *amounts) amount = Integer::min(amount, 0);
+  }
+  x = pad_or_crop(x, 0, before, after);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    x = pad_with_own_cells(x, axis, Integer::max(pads[axis], 0).extent(),
+                           Integer::max(pads[x.rank() + axis], 0).extent(), mode);
+  }
   return x;
 }
 
 Tensor lower_center_crop_pad(Op& op) {
   const Tensor x = op.input(0);
-  const Shape shape = to_shape(op.known_ints(1));
+  const Shape shape = op.sizes(1);
   const Dims axes = normalize_axes(op.get_ints("axes", axis_range(0, x.rank())), x.rank());
   require(shape.size() == axes.size(), "the shape ", shape, " does not fit the axes ", axes);
   Integers before(x.rank());
   Integers after(x.rank());
+  Shape result = x.shape();
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = shape[i].number() - x.dim(axes[i]);
-    before[axes[i]] = growth / 2;
-    after[axes[i]] = growth - (growth / 2);
+    const Integer growth = Integer(shape[i]) - Integer(std::exchange(result[axes[i]], shape[i]));
+    before[axes[i]] = Integer::floor_div(Integer::max(growth, 0), 2) -
+                      Integer::floor_div(Integer::max(growth * -1, 0), 2);
+    after[axes[i]] = growth - before[axes[i]];
   }
-  return pad_with_value(x, 0, before, after);
+  return conform(pad_or_crop(x, 0, before, after), result);
 }
 
 Tensor lower_trilu(Op& op) {

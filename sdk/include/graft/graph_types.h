@@ -16,6 +16,10 @@ typedef uint32_t graft_value;
  * Expressions are kept in a normal form, so extents that compare equal are equal. */
 typedef int64_t graft_extent;
 
+/* Each run draws a symbol whose name starts with this at random from its range, unless it is an
+ * input's or measured. */
+#define GRAFT_RANDOM_SYMBOL "graft.random"
+
 typedef int32_t graft_extent_kind;
 enum {
   GRAFT_EXTENT_NUMBER = 0,

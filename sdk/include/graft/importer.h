@@ -65,6 +65,15 @@ struct graft_import {
    * result gets a new symbol on each axis whose extent only a run can tell. */
   graft_code (*add_control)(graft_import* import, const graft_node_spec* spec,
                             const uint32_t* bodies, uint64_t body_count, graft_node* node);
+
+  /* Older hosts lack what follows, so test GRAFT_HAS. */
+
+  /* Nonzero if the caller wants all open that can be, so sizes are better measured than bound. */
+  int32_t opens_all;
+  /* Nonzero if the model is to become a library, which has no control flow and measures nothing. */
+  int32_t is_for_export;
+  /* Says what the numbers of the input or output of that name stand for: see graft_port. */
+  graft_code (*set_meaning)(graft_import* import, graft_str port, graft_str meaning);
 };
 
 /* An importer keeps no state between calls, and may be reading several files at once. */

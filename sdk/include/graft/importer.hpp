@@ -40,6 +40,18 @@ class Import {
   }
 
   bool inputs_only() const { return import_->inputs_only != 0; }
+  bool opens_all() const {
+    return GRAFT_HAS(graft_import, import_, opens_all) && import_->opens_all != 0;
+  }
+  bool is_for_export() const {
+    return GRAFT_HAS(graft_import, import_, is_for_export) && import_->is_for_export != 0;
+  }
+
+  void set_meaning(std::string_view port, std::string_view meaning) {
+    if (!GRAFT_HAS(graft_import, import_, set_meaning))
+      throw unsupported("the type of '", port, "' needs a newer Graft");
+    graph_.ref().check(import_->set_meaning(import_, borrow(port), borrow(meaning)));
+  }
 
   // False if the input's default applies.
   Value add_input(const DeclaredInput& input) {

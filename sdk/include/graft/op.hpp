@@ -22,6 +22,11 @@ class Operands : public detail::AttributeGetters<Operands> {
     return index < input_count() ? Value(graph_, node_->inputs[index]) : Value();
   }
 
+  Shape get_extents(std::string_view name) const {
+    const auto extents = find<graft_extent>(name, GRAFT_ATTRIBUTE_EXTENTS);
+    return detail::wrap<Extent>(graph_, extents.data(), extents.size());
+  }
+
  private:
   friend AttributeGetters;
   const graft_node_spec& info() const { return *node_; }

@@ -6,19 +6,22 @@ import logging
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from graft import _native
-from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
+from graft._arrays import Array, DType, Shape, numpy_dtype, shape_of
 from graft._context import PassContext
 from graft._errors import Error, make_error
+from graft._meanings import Meaning, as_example
 from graft._model import Model
 from graft._source import Options, Stored, open_source, requesting
 
 _PROVIDER = "CPUExecutionProvider"
 _SPECIALISED_MODELS_KEPT = 8
 _MADE_UP_EXTENT = 16
+_ELEMENT_NAMES = {"float32": "float", "float64": "double"}
 _logger = logging.getLogger("graft")
 
 
@@ -56,9 +59,14 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def _node_arg(name: str, dtype: DType, shape: Shape) -> NodeArg:
-    element = {"float32": "float", "float64": "double"}.get(dtype.name, dtype.name)
-    return NodeArg(name, f"tensor({element})", list(shape))
+def _node_arg(name: str, dtype: DType, shape: Shape, meaning: Meaning) -> NodeArg:
+    tensor = f"tensor({_ELEMENT_NAMES.get(dtype.name, dtype.name)})"
+    if meaning.type == "maps":
+        key = "string" if any(isinstance(key, str) for key in meaning.keys) else "int64"
+        return NodeArg(name, f"seq(map({key},{tensor}))", [])
+    if meaning.type == "sequence":
+        return NodeArg(name, f"seq({tensor})", [])
+    return NodeArg(name, f"tensor({meaning.type})" if meaning.type else tensor, list(shape))
 
 
 def get_available_providers() -> list[str]:
@@ -120,20 +128,33 @@ class InferenceSession:
                 if not self._inputs_may_cure(source, error, fixed):
                     raise
                 _logger.info("%s; it will be compiled for the inputs of each run", error)
+        outputs = self._general.outputs if self._general else ()
+        self._rank_may_vary = (
+            any(port.meaning.rank_may_vary for port in outputs) and not source.is_artifact()
+        )
         # It holds a copy of the model's files.
-        self._source = source if self._general is None or self._defaults else None
+        self._source = (
+            source if self._general is None or self._defaults or self._rank_may_vary else None
+        )
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, object],
         run_options: object = None,
-    ) -> list[Array]:
+    ) -> list[Any]:
         """Return the named outputs, or all."""
         model = self._general
         if model is None or not self._defaults.isdisjoint(input_feed):
             model = self._specialised_for(input_feed)
-        outputs = model.run(input_feed)
+        try:
+            outputs = model.run(input_feed)
+        except Error as error:
+            # At these sizes an output may have another rank, which takes a model of its own.
+            if not self._rank_may_vary or error.code != "invalid_input":
+                raise
+            model = self._specialised_for(input_feed)
+            outputs = model.run(input_feed)
         if not output_names:
             return outputs
         by_name = {port.name: array for port, array in zip(model.outputs, outputs, strict=True)}
@@ -156,14 +177,21 @@ class InferenceSession:
             raise make_error(
                 "invalid_usage", "this model is compiled by its first run, which tells its outputs"
             )
-        return [_node_arg(port.name, port.dtype, port.shape) for port in model.outputs]
+        return [
+            _node_arg(port.name, port.dtype, port.shape, port.meaning) for port in model.outputs
+        ]
 
     def get_providers(self) -> list[str]:
         return [_PROVIDER]
 
     def _declared_args(self) -> list[NodeArg]:
+        meanings = (
+            {port.name: port.meaning for port in self._general.inputs} if self._general else {}
+        )
         return [
-            _node_arg(name, self._dtypes[name], shape_of(dims or [], names))
+            _node_arg(
+                name, self._dtypes[name], shape_of(dims or [], names), meanings.get(name, Meaning())
+            )
             for name, _, dims, names, _ in self._declared
         ]
 
@@ -199,7 +227,7 @@ class InferenceSession:
         for name in self._dtypes.keys() - self._defaults - feed.keys():
             raise make_error("invalid_usage", f"input '{name}' is missing")
         arrays = {
-            name: as_array(value, self._dtypes[name], name)
+            name: as_example(value, self._dtypes[name], name)
             if name in self._dtypes
             else np.asarray(value)
             for name, value in feed.items()

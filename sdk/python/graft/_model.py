@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graft import _native
 from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
 from graft._errors import make_error
+from graft._meanings import Meaning, Texts
 from graft._session import StrPath
 
 
@@ -22,14 +23,25 @@ class Port:
     shape: Shape
     # Of an input that decides a shape: the only value that it accepts. It may be left out.
     bound_value: Array | None = field(default=None, compare=False)
+    meaning: Meaning = field(default=Meaning(), compare=False, repr=False)
 
 
-def _port(
-    name: str, type_name: str, dims: list[int], names: list[str], bound: bytes | None
-) -> Port:
-    dtype = numpy_dtype(type_name)
+class _Stored(NamedTuple):
+    """A port as the host has it."""
+
+    name: str
+    dtype: DType
+    meaning: Meaning
+    port: Port
+
+
+def _stored(
+    name: str, type_name: str, dims: list[int], names: list[str], bound: bytes | None, document: str
+) -> _Stored:
+    dtype, meaning = numpy_dtype(type_name), Meaning.parse(document)
     value = None if bound is None else np.frombuffer(bound, dtype).reshape(dims)
-    return Port(name, dtype, shape_of(dims, names), value)
+    port = Port(name, meaning.dtype(dtype), shape_of(dims, names), value, meaning)
+    return _Stored(name, dtype, meaning, port)
 
 
 class Model:
@@ -37,10 +49,16 @@ class Model:
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
-        self.inputs = tuple(_port(*port) for port in native.inputs())
-        self.outputs = tuple(_port(*port) for port in native.outputs())
+        self._inputs = [_stored(*port) for port in native.inputs()]
+        self._outputs = [_stored(*port) for port in native.outputs()]
+        parts = {one.meaning.shapes for one in self._outputs if one.meaning.shapes}
+        self.inputs = tuple(one.port for one in self._inputs)
+        self.outputs = tuple(one.port for one in self._outputs if one.name not in parts)
         self._input_names = [port.name for port in self.inputs]
         self._known_names = frozenset(self._input_names)
+        meanings = [one.meaning for one in self._inputs + self._outputs]
+        self._is_plain = not any(meaning.type for meaning in meanings)
+        self._texts = max((meaning.texts for meaning in meanings), key=len, default={})
 
     def __call__(self, /, *inputs: object, **named: object) -> Any:  # noqa: ANN401
         """Return the output's array, or a tuple if there are several."""
@@ -55,23 +73,33 @@ class Model:
         outputs = self.run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def run(self, inputs: Mapping[str, object]) -> list[Array]:
+    def run(self, inputs: Mapping[str, object]) -> list[Any]:
         """Take the inputs by name, and return the outputs in order."""
         if not self._known_names.issuperset(inputs):
             unknown = next(name for name in inputs if name not in self._known_names)
             raise make_error(
                 "invalid_usage", f"the model has no input '{unknown}'; it has {self._listed}"
             )
+        texts = None if self._is_plain else Texts(self._texts)
         arrays: list[Array | None] = []
-        for port in self.inputs:
-            value = inputs.get(port.name)
-            if value is None and port.bound_value is None:
-                raise make_error("invalid_usage", f"input '{port.name}' is missing")
-            arrays.append(None if value is None else as_array(value, port.dtype, port.name))
-        return [
-            np.ndarray(shape, port.dtype, block)
-            for port, (shape, block) in zip(self.outputs, self._native.run(arrays), strict=True)
+        for name, dtype, meaning, port in self._inputs:
+            value = inputs.get(name)
+            if value is None:
+                if port.bound_value is None:
+                    raise make_error("invalid_usage", f"input '{name}' is missing")
+                arrays.append(None)
+            elif texts:
+                arrays.append(meaning.encode(value, dtype, name, texts))
+            else:
+                arrays.append(as_array(value, dtype, name))
+        results = [
+            np.ndarray(shape, one.dtype, block)
+            for one, (shape, block) in zip(self._outputs, self._native.run(arrays), strict=True)
         ]
+        if texts is None:
+            return results
+        named = {one.name: array for one, array in zip(self._outputs, results, strict=True)}
+        return [port.meaning.decode(named[port.name], named, texts) for port in self.outputs]
 
     def save(self, path: StrPath) -> None:
         """Write an artifact. Whatever happens, the file has its old content or all of the new."""

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypedDict, Unpack
 
 from graft import _native
-from graft._arrays import Array, as_array, numpy_dtype
+from graft._arrays import Array, numpy_dtype
 from graft._context import ConfigValue, PassContext
 from graft._errors import make_error
+from graft._meanings import as_example
 from graft._model import Model
 from graft._session import StrPath, session
 
@@ -76,7 +77,7 @@ def _examples(source: _native.Source, given: Mapping[str, object]) -> dict[str, 
     for name in given.keys() - types.keys():
         raise make_error("invalid_usage", f"the model has no input '{name}'; it has {list(types)}")
     return {
-        name: (types[name], as_array(value, numpy_dtype(types[name]), name))
+        name: (types[name], as_example(value, numpy_dtype(types[name]), name))
         for name, value in given.items()
     }
 

@@ -29,6 +29,9 @@ typedef struct graft_port {
   /* An input that decides a shape. A run has to pass `bound_value`, or a tensor with NULL data. */
   int32_t is_bound;
   graft_bytes bound_value;
+  /* Empty, or JSON that says what its numbers stand for, such as text or 8-bit floats.
+   * docs/operators.md lists those of ONNX models. */
+  graft_str meaning;
 } graft_port;
 
 /* Cannot fail. */

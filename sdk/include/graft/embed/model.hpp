@@ -33,6 +33,7 @@ struct Port {
   std::vector<std::string> dim_names;
   Dims min_dims;
   Dims max_dims;
+  std::string meaning;
 
   bool is_open() const { return std::find(dims.begin(), dims.end(), -1) != dims.end(); }
 
@@ -130,6 +131,7 @@ class Model {
         all[i].dim_names.emplace_back(view(name));
       all[i].min_dims.assign(port.min_shape, port.min_shape + port.rank);
       all[i].max_dims.assign(port.max_shape, port.max_shape + port.rank);
+      all[i].meaning = view(port.meaning);
       if (port.is_bound) {
         all[i].bound_value.emplace(static_cast<const std::byte*>(port.bound_value.data),
                                    port.bound_value.length);

@@ -1,0 +1,70 @@
+// A model's inputs and outputs, and what their numbers stand for.
+#include <nlohmann/json.hpp>
+
+#include "graft/cxx/text.hpp"
+#include "open_sequence.hpp"
+#include "translator.hpp"
+
+namespace graft::onnx {
+namespace {
+
+std::string shapes_output_of(const std::string& sequence) { return sequence + ":shapes"; }
+
+const ElementType& type_of_input(const Port& port) {
+  if (!port.container.empty())
+    throw unsupported("it is ", port.container, ", and only tensors can enter a model");
+  return element_type(port.element_type);
+}
+
+}  // namespace
+
+void Translator::declare_inputs(Scope& scope) {
+  for (const Port& port : scope.body->inputs) {
+    const std::string place = concat("input '", port.name, "'");
+    const ElementType* type = nullptr;
+    try {
+      type = &type_of_input(port);
+    } catch (const Error& error) {
+      if (error.code() != GRAFT_UNSUPPORTED)
+        throw Error(error.code(), concat(place, ": ", error.what()));
+      refusals_.add(place, "input", error.what());
+      continue;
+    }
+    const bool has_default = scope.body->initializers.contains(port.name);
+    if (const Value value = import_.add_input({port.name, type->dtype, port.shape, has_default})) {
+      scope.objects.emplace(port.name, Object(Tensor(value, builder_), type));
+      if (!is_static(value.shape())) builder_.set_open();
+    }
+  }
+}
+
+void Translator::add_output(const std::string& name, const Object& result) {
+  require(static_cast<bool>(result), "nothing stands where a tensor is needed");
+  if (!result.is_sequence()) return import_.add_output(name, result.tensor);
+  const OpenSequence packed = result.sequence && result.sequence->empty()
+                                  ? opened(builder_, result, DType::f32, {})
+                                  : opened(builder_, result);
+  const ModelNode node{.name = name};
+  Op op(*this, {}, node, {}, {});
+  import_.add_output(name, packed.elements);
+  import_.add_output(shapes_output_of(name), shapes_of(op, packed));
+}
+
+void Translator::describe_port(const std::string& name, const Object& object) try {
+  nlohmann::json meaning;
+  if (object.coded) meaning["type"] = object.coded->name;
+  if (object.is_text()) meaning["texts"] = texts_.all();
+  if (object.keys) {
+    meaning["type"] = "maps";
+    meaning["keys"] = object.keys->strings.empty() ? nlohmann::json(object.keys->ints)
+                                                   : nlohmann::json(object.keys->strings);
+  }
+  if (object.is_sequence()) meaning = {{"type", "sequence"}, {"shapes", shapes_output_of(name)}};
+  if (has_settled_rank_ && !(object.tensor && object.tensor.is_input()))
+    meaning["rank_may_vary"] = true;
+  if (!meaning.empty()) import_.set_meaning(name, meaning.dump());
+} catch (const nlohmann::json::type_error&) {
+  throw invalid_input("the text of '", name, "' is not UTF-8");
+}
+
+}  // namespace graft::onnx

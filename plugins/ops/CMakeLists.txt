@@ -1,0 +1,1 @@
+graft_add_plugin(ops SOURCES plugin.cpp)
