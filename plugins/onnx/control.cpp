@@ -208,8 +208,8 @@ std::optional<Step> unroll(Op& op, int64_t count, int64_t most_steps, Step last,
   return last;
 }
 
-Step lower_loop(Op& op, Tensor count, Tensor goes_on, std::optional<Extent> steps,
-                const Objects& states, const StepLowering& lower) {
+Step add_loop(Op& op, Tensor count, Tensor goes_on, std::optional<Extent> steps,
+              const Objects& states, const StepLowering& lower) {
   const auto unrolled = [&](int64_t most_steps) -> std::optional<Step> {
     if (!count.is_constant() || (steps && steps->number() > most_steps)) return std::nullopt;
     return unroll(op, count.to_vector<int64_t>()[0], most_steps, {states, {}, goes_on}, lower);
@@ -287,13 +287,13 @@ Step repeat(Op& op, Extent count, const Objects& states, const StepLowering& low
   if (!unrolls_if_short)
     return OpenLoop(op, states, lower)
         .lower(builder.number(count), builder.scalar(DType::boolean, 1), count);
-  return lower_loop(op, builder.number(count), builder.scalar(DType::boolean, 1), count, states,
-                    lower);
+  return add_loop(op, builder.number(count), builder.scalar(DType::boolean, 1), count, states,
+                  lower);
 }
 
 Step repeat_while(Op& op, Tensor count, Tensor goes_on, const Objects& states,
                   const StepLowering& lower) {
-  return lower_loop(op, count, goes_on, std::nullopt, states, lower);
+  return add_loop(op, count, goes_on, std::nullopt, states, lower);
 }
 
 }  // namespace graft::onnx

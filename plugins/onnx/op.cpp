@@ -118,7 +118,7 @@ Extent Op::count_of(Tensor operand, std::string_view stem, int64_t most) {
 }
 
 Extent Op::measured(Tensor count, int64_t most) {
-  return translator_.arithmetic().measure(count, "size", {0, most}).at(0).extent();
+  return translator_.arithmetic().measure(as_scalar(count), "size", {0, most}).at(0).extent();
 }
 
 void Op::require_that(Tensor condition, std::string_view reason) {

@@ -30,6 +30,24 @@ Value stretch(Graph& graph, const Operands& node, const Context& /*context*/) {
   return graph.add("reshape", {all}, {{"shape", shape}});
 }
 
+// Flags that are not set all go to a first cell, which is dropped, and those past the count to a
+// last.
+Value true_places(Graph& graph, const Operands& node, const Context& /*context*/) {
+  const Value flags = node.input(0);
+  const Shape count = node.get_extents("count");
+  if (flags.dtype() != DType::boolean || flags.rank() != 1 || count.size() != 1)
+    throw invalid_input("it takes a vector of bool, and one count");
+  const Value ones = graph.add("cast", {flags}, {{"to", DType::i64}});
+  const Value numbers = graph.add("scan", {ones}, {{"kind", "sum"}, {"axis", 0}});
+  const Value last = graph.add("extent", {}, {{"value", Shape{count[0] + 1}}});
+  const Value targets = graph.add("min", {graph.add("mul", {numbers, ones}), last});
+  const Value zeros =
+      graph.add("broadcast", {graph.scalar(DType::i64, 0)}, {{"shape", Shape{count[0] + 2}}});
+  const Value all =
+      graph.add("scatter", {zeros, targets, graph.add("iota", {}, {{"shape", flags.shape()}})});
+  return graph.add("slice", {all}, {{"starts", Shape{1}}, {"shape", count}});
+}
+
 }  // namespace
 }  // namespace graft::ops
 
@@ -41,7 +59,9 @@ GRAFT_PLUGIN(R"({
   "symbolic_extents": true,
   "description": "Ops beyond the op set, which the generated kernels take whole",
   "provides": [
-    {"kind": "op", "name": "graft.stretch", "attributes": [{"name": "shape", "type": "extents"}]}
+    {"kind": "op", "name": "graft.stretch", "attributes": [{"name": "shape", "type": "extents"}]},
+    {"kind": "op", "name": "graft.true_places", "attributes": [{"name": "count", "type": "extents"}]}
   ]
 })",
-             graft::op<graft::ops::stretch>("graft.stretch"))
+             graft::op<graft::ops::stretch>("graft.stretch"),
+             graft::op<graft::ops::true_places>("graft.true_places"))

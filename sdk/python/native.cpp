@@ -9,6 +9,7 @@
 #include <deque>
 #include <thread>
 
+#include "block.hpp"
 #include "graft/embed.hpp"
 #include "graft/embed/tune.hpp"
 #include "graft/instrument.hpp"
@@ -115,13 +116,6 @@ class Elements {
   DType dtype_;
 };
 
-// The memory of one output, which a NumPy array views.
-struct Block {
-  std::unique_ptr<void, embed::detail::Releaser<std::free>> memory;
-  size_t size = 0;
-  Dims shape;
-};
-
 py::list run(const embed::Model& model, const py::list& arrays) {
   if (arrays.size() != model.inputs().size()) throw py::value_error("one array for each input");
   std::deque<Elements> held;
@@ -134,11 +128,8 @@ py::list run(const embed::Model& model, const py::list& arrays) {
   const auto allocate = [](void* self, uint64_t index, const graft_tensor* type,
                            uint64_t size) noexcept {
     Block& block = static_cast<Block*>(self)[index];
-    block.memory.reset(
-        std::aligned_alloc(GRAFT_ALIGNMENT, (size / GRAFT_ALIGNMENT + 1) * GRAFT_ALIGNMENT));
-    block.size = size;
     block.shape.assign(type->shape, type->shape + type->rank);
-    return block.memory.get();
+    return block.allocate(size);
   };
 
   Interruptible call;
@@ -405,8 +396,8 @@ void bind_models(py::module_& module) {
       .def("tune", tune);
 
   py::class_<Block>(module, "Block", py::buffer_protocol()).def_buffer([](Block& block) {
-    return py::buffer_info(static_cast<uint8_t*>(block.memory.get()),
-                           static_cast<py::ssize_t>(block.size));
+    return py::buffer_info(static_cast<uint8_t*>(block.data()),
+                           static_cast<py::ssize_t>(block.size()));
   });
 
   py::class_<embed::Model>(module, "Model")

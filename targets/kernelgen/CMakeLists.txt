@@ -20,12 +20,14 @@ add_library(graft_kernelgen STATIC
   plan/gpu_knobs.cpp
   plan/kernel_plan.cpp
   plan/knobs.cpp
+  plan/maps.cpp
   plan/movement.cpp
   plan/multiplier.cpp
   plan/planner.cpp
   plan/printer.cpp
   plan/products.cpp
   plan/reductions.cpp
+  plan/selections.cpp
   plan/storage.cpp
   plan/tasks.cpp
   plan/windows.cpp
@@ -38,13 +40,18 @@ add_library(graft_kernelgen STATIC
   program/tensor.cpp
   schedules/common/map.cpp
   schedules/common/product.cpp
+  schedules/common/ranking.cpp
   schedules/common/reduce.cpp
   schedules/common/reduction.cpp
+  schedules/common/selection.cpp
   schedules/common/sequential.cpp
+  schedules/common/suppression.cpp
   schedules/common/tile.cpp
   schedules/common/window.cpp
   schedules/cpu/attention.cpp
+  schedules/cpu/fold.cpp
   schedules/cpu/product.cpp
+  schedules/cpu/transpose.cpp
   schedules/cpu/window.cpp
   schedules/cpu/winograd.cpp
   schedules/gpu/product.cpp

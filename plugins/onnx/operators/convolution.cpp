@@ -21,6 +21,52 @@ Tensor spread_columns(Tensor x, Tensor weights, Extent groups, Window window) {
   return window.fold(reshape(columns, {images, groups * weights.extent(1), cells, places}));
 }
 
+// Too few filters fill no vector, as in the overlap-add of a vocoder.
+bool suits_phases(Tensor weights, const Window& window) {
+  constexpr int64_t kMostFilters = 4;
+  for (size_t axis = 0; axis < window.rank(); ++axis) {
+    if (window.dilations[axis] != 1 || weights.dim(axis + 2) % window.strides[axis] != 0)
+      return false;
+  }
+  return weights.dim(1) <= kMostFilters && element_count(window.strides) >= kMostFilters &&
+         weights.element_count() > 0;
+}
+
+// A convolution with a filter for each cell between one stride and the next.
+Tensor spread_by_phases(Tensor x, Tensor weights, const Window& window) {
+  const auto rank = static_cast<int64_t>(window.rank());
+  const Extent filters = weights.extent(1);
+  Shape split = subshape(weights.shape(), 0, 2);
+  Shape taps;
+  Dims pads;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    taps.emplace_back(weights.dim(axis + 2) / window.strides[axis]);
+    pads.push_back(taps.back().number() - 1);
+    split = split + Shape{taps.back(), window.strides[axis]};
+  }
+  // To [filters, phases..., channels, taps...], and from [images, filters, phases..., cells...].
+  Dims to_filters(2 * rank + 2, 0);
+  to_filters[0] = 1;
+  Dims to_image{0, 1};
+  Tensor parts = reshape(weights, split);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    parts = flip(parts, 2 + 2 * axis);
+    to_filters[1 + axis] = 3 + 2 * axis;
+    to_filters[rank + 2 + axis] = 2 + 2 * axis;
+    to_image.insert(to_image.end(), {2 + rank + axis, 2 + axis});
+  }
+  const Shape phases = to_shape(window.strides);
+  parts = reshape(transpose(parts, to_filters),
+                  Shape{filters * product(phases), weights.extent(0)} + taps);
+  const Tensor y =
+      x.builder().add("conv", {x, parts}, {{"pads_before", pads}, {"pads_after", pads}});
+  const Shape cells = subshape(y.shape(), 2);
+  Shape image{x.extent(0), filters};
+  for (int64_t axis = 0; axis < rank; ++axis) image.push_back(cells[axis] * phases[axis]);
+  return reshape(transpose(reshape(y, Shape{x.extent(0), filters} + phases + cells), to_image),
+                 image);
+}
+
 Tensor lower_conv_transpose(Op& op) {
   const Tensor weights = op.input(1);
   Tensor x = op.input(0);
@@ -58,7 +104,9 @@ Tensor lower_conv_transpose(Op& op) {
                             window.attributes({{"groups", groups}}));
   };
   const bool suits_op = window.suits_ops() && is_static(weights.shape());
-  if (suits_op && window.has_fixed_pads()) return spread(bias);
+  const bool takes_phases =
+      suits_op && groups == 1 && !op.is_for_export() && suits_phases(weights, window);
+  if (suits_op && !takes_phases && window.has_fixed_pads()) return spread(bias);
   const auto as_growth = [&](Integers& pads) {
     Integers growth = for_all_axes(std::exchange(pads, Integers(rank)));
     for (Integer& amount : growth) amount = amount * -1;
@@ -66,8 +114,10 @@ Tensor lower_conv_transpose(Op& op) {
   };
   const Integers before = as_growth(window.pads_before);
   const Integers after = as_growth(window.pads_after);
-  Tensor y = pad_or_crop(suits_op ? spread({}) : spread_columns(x, weights, groups, window), 0,
-                         before, after);
+  Tensor y = pad_or_crop(takes_phases ? spread_by_phases(x, weights, window)
+                         : suits_op   ? spread({})
+                                      : spread_columns(x, weights, groups, window),
+                         0, before, after);
   if (!asked.empty()) y = conform(y, subshape(y.shape(), 0, 2) + asked);
   return bias ? y + along(bias, 1, y.rank()) : y;
 }

@@ -95,7 +95,7 @@ Tensor lower_max_roi_pool(Op& op) {
       const Tensor extent = builder.number(x.extent(axis + 2));
       const Tensor first = clamp(cast(floor(bin * size) + start, DType::i64), 0, extent);
       const Tensor end = clamp(cast(ceil((bin + 1) * size) + start, DType::i64), 0, extent);
-      const Extent longest = op.measured(maximum(reduce("max", end - first, {axis + 1}), 1));
+      const Extent longest = op.measured(maximum(reduce("max", flatten(end - first), {0}), 1));
       rows = rows * extent +
              maximum(minimum(first + along(builder.iota(longest), axis + 3, 5), end - 1), 0);
       is_empty = is_empty | (end <= first);

@@ -1,5 +1,7 @@
 // Operators whose results have as many elements as the data says. Each computes in tensors of the
 // largest size, and keeps a part whose length is measured.
+#include <algorithm>
+
 #include "operators/operators.hpp"
 
 namespace graft::onnx {
@@ -9,15 +11,11 @@ Tensor zeros(Builder& builder, Extent count) { return builder.full(DType::i64, {
 
 // The places in a vector of flags at which they are set, in order.
 Tensor places_of(Tensor flags, std::string_view stem) {
-  Builder& builder = flags.builder();
-  const Extent length = flags.extent(0);
-  const Tensor ones = cast(flags, DType::i64);
-  const Extent count =
-      builder.measure(as_scalar(reduce("sum", ones, {0})), stem, {0, length.bounds().max});
-  // Those that are not set all go to a first cell, which is dropped.
-  const Tensor targets = running_sum(ones, 0) * ones;
-  return slice(scatter(zeros(builder, length + 1), targets, builder.iota(length), "replace"), 0, 1,
-               count);
+  const int64_t most = flags.extent(0).bounds().max;
+  const Tensor ones = cast(flags, most < INT32_MAX ? DType::i32 : DType::i64);
+  const Extent count = flags.builder().measure(
+      cast(as_scalar(reduce("sum", ones, {0})), DType::i64), stem, {0, most});
+  return unary("graft.true_places", flags, {{"count", Shape{count}}});
 }
 
 // The coordinates on each axis of `shape` of row-major positions in it.
@@ -86,12 +84,19 @@ Tensor lower_non_max_suppression(Op& op) {
     const Tensor given = op.optional_input(index);
     return given && product(given.shape()) != 0 ? as_scalar(given) : fallback;
   };
-  const Tensor kept = flatten(builder.add(
-      "suppress_boxes", {boxes, scores, setting(2, builder.scalar(DType::i64, 0)),
-                         setting(3, builder.scalar(scores.dtype(), 0)), setting(4, {})}));
+  const Tensor limit = setting(2, builder.scalar(DType::i64, 0));
+  const Tensor lists = builder.add(
+      "suppress_boxes",
+      {boxes, scores, limit, setting(3, builder.scalar(scores.dtype(), 0)), setting(4, {})});
+  const double most = std::clamp<double>(op.number_at(limit, 0).value_or(INT32_MAX), 0, INT32_MAX);
+  const Tensor heads =
+      most == INT32_MAX
+          ? lists
+          : slice(lists, 2, 0, Extent::min(lists.extent(2), static_cast<int64_t>(most)));
+  const Tensor kept = flatten(heads);
 
   const Tensor places = places_of(kept >= 0, "boxes");
-  Tensors triples = coordinates_of(places, scores.shape());
+  Tensors triples = coordinates_of(places, heads.shape());
   triples[2] = gather(kept, places, 0);
   return stack(triples, 1);
 }

@@ -8,8 +8,6 @@
 namespace graft::onnx {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
-
 // Transforms [..., samples, 1 or 2], cut or padded to `length` samples.
 Tensor transform(Op& op, Tensor x, Extent length, bool is_inverse, bool is_one_sided) {
   Builder& builder = op.builder();
@@ -91,7 +89,7 @@ Tensor cosine_window(Op& op, double a0, double a1, double a2) {
   const Tensor period =
       cast(op.builder().number(size), DType::f64) - (op.get_flag("periodic", true) ? 0 : 1);
   const Tensor cell = cast(op.builder().iota(size), DType::f64);
-  const Tensor angle = kTurn * cell / period;
+  const Tensor angle = 2 * std::numbers::pi * cell / period;
   return cast(a0 - a1 * unary("cos", angle) + a2 * unary("cos", 2 * angle),
               op.get_dtype("output_datatype", DType::f32));
 }

@@ -23,6 +23,8 @@ using llvmgen::LlvmValue;
 constexpr std::array<std::string_view, 6> kIntrinsics{"fabs", "sqrt", "floor",
                                                       "ceil", "rint", "copysign"};
 
+constexpr int64_t kMostCloseStride = 4;
+
 DType stored_as(DType dtype) { return dtype == DType::boolean ? DType::u8 : dtype; }
 
 class KernelPrinter {
@@ -111,6 +113,7 @@ class KernelPrinter {
       case Op::loop: return open_loop(in[0], in[1]);
       case Op::when: open({body_.new_name()}, in[0]); return {};
       case Op::end: close(); return {};
+      case Op::leave: leave(in[0]); return {};
       case Op::fail: body_.line("store i32 1, ptr %status"); return {};
       case Op::add:
       case Op::sub:
@@ -182,7 +185,22 @@ class KernelPrinter {
     return at.type.dtype == DType::boolean ? body_.convert(loaded, DType::boolean) : loaded;
   }
 
+  // Loads the elements between the lanes too, which is cheaper than a load for each lane.
+  LlvmValue load_close_lanes(const Instruction& at) {
+    const Type whole{stored_as(at.type.dtype), (at.type.lanes - 1) * std::abs(at.stride) + 1};
+    const int64_t lowest_lane = at.stride < 0 ? at.type.lanes - 1 : 0;
+    const LlvmValue all =
+        body_.value(whole, "load ", llvm_type(whole), ", ptr ", address(at, lowest_lane),
+                    ", align ", byte_width(whole.dtype));
+    std::vector<int32_t> picked(at.type.lanes);
+    for (int64_t lane = 0; lane < at.type.lanes; ++lane)
+      picked[lane] = static_cast<int32_t>((lane - lowest_lane) * at.stride);
+    return body_.shuffle(all, all, picked);
+  }
+
   LlvmValue load_all(const Instruction& at) {
+    if (at.stride != 1 && std::abs(at.stride) <= kMostCloseStride && at.type.lanes >= 8)
+      return load_close_lanes(at);
     const Type piece{stored_as(at.type.dtype), at.stride == 1 ? at.type.lanes : 1};
     std::vector<LlvmValue> pieces;
     for (int64_t lane = 0; lane < at.type.lanes; lane += piece.lanes) {
@@ -225,6 +243,12 @@ class KernelPrinter {
     body_.line("br ", condition, ", label %", block.name, ".body, label %", block.name, ".end");
     body_.label(block.name + ".body");
     blocks_.push_back(block);
+  }
+
+  void leave(const LlvmValue& condition) {
+    const std::string rest = body_.new_name();
+    body_.line("br ", condition, ", label %", blocks_.back().name, ".end, label %", rest);
+    body_.label(rest);
   }
 
   void close() {

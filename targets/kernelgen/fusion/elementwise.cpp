@@ -84,7 +84,7 @@ Expr power(const Site& s) {
     if (n == 2) return s.x * s.x;
     if (n == 3 && s.math.approximate) return s.x * s.x * s.x;
   }
-  return call("pow", s.x, s.y);
+  return s.math.pow(s.x, s.y);
 }
 
 Expr shifted(const Site& s, Combine shift) {
@@ -107,6 +107,12 @@ const std::map<std::string, Rule, std::less<>>& rules() {
         {"log1p", {40, [](const Site& s) { return s.math.log1p(s.x); }}},
         {"erf", {30, [](const Site& s) { return s.math.erf(s.x); }}},
         {"tanh", {30, [](const Site& s) { return s.math.tanh(s.x); }}},
+        {"sin", {30, [](const Site& s) { return s.math.sin(s.x); }}},
+        {"cos", {30, [](const Site& s) { return s.math.cos(s.x); }}},
+        {"tan", {30, [](const Site& s) { return s.math.tan(s.x); }}},
+        {"asin", {30, [](const Site& s) { return s.math.asin(s.x); }}},
+        {"acos", {30, [](const Site& s) { return s.math.acos(s.x); }}},
+        {"atan", {30, [](const Site& s) { return s.math.atan(s.x); }}},
         {"sqrt", {8, library_call}},
         {"floor", {1, library_call}},
         {"ceil", {1, library_call}},
@@ -152,8 +158,7 @@ const std::map<std::string, Rule, std::less<>>& rules() {
             return s.node.uses_tanh ? s.math.gelu_by_tanh(s.x) : s.math.gelu(s.x);
           }}},
     };
-    for (const char* op :
-         {"sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"}) {
+    for (const char* op : {"sinh", "cosh", "asinh", "acosh", "atanh"}) {
       all[op] = {200, library_call};
     }
     return all;

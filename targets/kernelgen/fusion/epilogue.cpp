@@ -1,5 +1,7 @@
 #include "kernelgen/fusion/epilogue.hpp"
 
+#include <algorithm>
+
 #include "kernelgen/program/kernel_writer.hpp"
 
 namespace graft::kernelgen {
@@ -36,9 +38,12 @@ Epilogue::Term Epilogue::add_function(ElementFunction function, std::vector<Term
               .operands = std::move(operands)});
 }
 
-Epilogue::Term Epilogue::add_lookup(const Tensor& table, Term index, Step axis) {
-  return add(
-      {.kind = Entry::Kind::lookup, .tensor = table, .operands = {index}, .axis = std::move(axis)});
+Epilogue::Term Epilogue::add_lookup(const Tensor& table, Term index, Step axis, bool is_on_axis) {
+  return add({.kind = Entry::Kind::lookup,
+              .tensor = table,
+              .operands = {index},
+              .axis = std::move(axis),
+              .is_on_axis = is_on_axis});
 }
 
 void Epilogue::set_output(const Tensor& output) {
@@ -71,9 +76,15 @@ int64_t Epilogue::cost() const {
   return total;
 }
 
+bool Epilogue::has_lookups() const {
+  return std::ranges::count(entries_, Entry::Kind::lookup, &Entry::kind) > 0;
+}
+
 Expr Epilogue::look_up(KernelWriter& k, const Place& place, const Entry& entry, const Expr& index) {
   const Tensor& table = *entry.tensor;
-  const Expr offset = wrap_index(index, entry.axis.extent) * entry.axis.stride;
+  const Expr offset =
+      (entry.is_on_axis ? cast(index, DType::i64) : wrap_index(index, entry.axis.extent)) *
+      entry.axis.stride;
   if (entry.axis.extent == 0) return k.constant({table.dtype, 1}, 0);
   const auto fetch = [&] {
     const Pointer first = place.in(k, table);
@@ -128,6 +139,34 @@ Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) co
   const Expr stored = evaluate(k, place, result);
   place.in(k, output_).store(stored, place.lane_stride(output_));
   return stored;
+}
+
+std::vector<Epilogue> flattened(std::vector<Epilogue> works) {
+  const Axes layout = works[0].output().layout();
+  std::vector<Tensor> tensors;
+  for (const Epilogue& work : works) {
+    for (const Tensor& tensor : work.tensors()) tensors.push_back(tensor.transposed(layout));
+  }
+  Sizes dims;
+  int64_t outer = -1;
+  for (int64_t axis = 0; axis < std::ssize(layout); ++axis) {
+    const Size extent = tensors[0].dims[axis];
+    if (extent == 1) continue;
+    const auto continues = [&](const Tensor& tensor) {
+      return tensor.strides[outer] == extent * tensor.strides[axis];
+    };
+    if (outer >= 0 && std::ranges::all_of(tensors, continues)) {
+      dims.back() *= extent;
+    } else {
+      dims.push_back(extent);
+    }
+    outer = axis;
+  }
+  if (dims.empty()) dims.emplace_back(1);
+  for (Epilogue& work : works)
+    work = work.viewed(
+        [&](const Tensor& tensor) { return tensor.transposed(layout).reshaped(dims).value(); });
+  return works;
 }
 
 }  // namespace graft::kernelgen

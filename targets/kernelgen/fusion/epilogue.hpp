@@ -42,8 +42,9 @@ class Epilogue {
   Term add_operand(const Tensor& tensor);
   Term add_scalar(DType dtype, int64_t bits);
   Term add_function(ElementFunction function, std::vector<Term> operands);
-  // Reads `table`, `stride` elements further on for each step of the term `index`.
-  Term add_lookup(const Tensor& table, Term index, Step axis);
+  // Reads `table`, `stride` elements further on for each step of the term `index`. An index that
+  // is not known to lie on the axis is wrapped and checked.
+  Term add_lookup(const Tensor& table, Term index, Step axis, bool is_on_axis);
 
   bool empty() const { return entries_.empty(); }
   Term last_term() const { return entries_.size() - 1; }
@@ -57,6 +58,7 @@ class Epilogue {
   // The output comes first.
   std::vector<Tensor> tensors() const;
   int64_t cost() const;
+  bool has_lookups() const;
 
   // Fetches what a `store` at that place will touch, of tensors that outgrow the first-level cache.
   void prefetch(KernelWriter& k, const Place& place) const;
@@ -74,6 +76,7 @@ class Epilogue {
     ElementFunction function;
     std::vector<Term> operands;
     Step axis{};
+    bool is_on_axis = false;
   };
 
   Term add(Entry entry);
@@ -82,5 +85,9 @@ class Epilogue {
   std::vector<Entry> entries_;
   Tensor output_;
 };
+
+// The same work, which is all of one shape, in the memory order of the first output, and with axes
+// joined where every tensor allows it.
+std::vector<Epilogue> flattened(std::vector<Epilogue> works);
 
 }  // namespace graft::kernelgen

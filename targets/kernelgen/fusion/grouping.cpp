@@ -36,6 +36,7 @@ std::optional<size_t> sole_reading_group(Value value, const GroupNumbers& number
 std::string Group::sources() const {
   std::vector<Node> nodes = elementwise;
   if (leader) nodes.insert(nodes.begin(), leader);
+  nodes.insert(nodes.begin(), gathers.begin(), gathers.end());
   std::vector<std::string> names;
   std::string joined;
   for (const Node node : nodes) {
@@ -62,7 +63,9 @@ std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes,
       if (!is_leader)
         return std::ssize(group.elementwise) < most_fused_nodes &&
                count_of(node.output()) == count_of(result);
-      return !group.leader && takes_epilogue(node) && node.output().shape() == result.shape();
+      const bool has_room = !group.leader || (group.leader.is("gather") && node.is("gather") &&
+                                              std::ssize(group.gathers) < most_fused_nodes / 4);
+      return has_room && takes_epilogue(node) && node.output().shape() == result.shape();
     };
     std::optional<size_t> number = sole_reading_group(node.output(), numbers);
     if (!number || !may_join(groups[*number])) {
@@ -70,7 +73,9 @@ std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes,
       groups.emplace_back();
     }
     numbers[node] = *number;
-    if (is_leader) {
+    if (is_leader && groups[*number].leader) {
+      groups[*number].gathers.push_back(node);
+    } else if (is_leader) {
       groups[*number].leader = node;
     } else {
       groups[*number].elementwise.push_back(node);

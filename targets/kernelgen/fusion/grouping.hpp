@@ -16,6 +16,7 @@ inline Size count_of(Value value) { return product(sizes_of(value)); }
 struct Group {
   Node leader;
   std::vector<Node> elementwise;  // Each after those that it reads from.
+  std::vector<Node> gathers;      // Beside one that leads.
 
   Value result() const { return (elementwise.empty() ? leader : elementwise.back()).output(); }
   // The names of the model's nodes, separated by ", ".

@@ -1,19 +1,24 @@
-// The coefficients are minimax fits over the ranges that the comments give.
+// Coefficients in decimals are minimax fits over the ranges that the comments give. Those in
+// fractions are of Taylor series.
 #include "kernelgen/fusion/vector_math.hpp"
 
 #include <initializer_list>
 #include <limits>
 #include <numbers>
 
+#include "kernelgen/ir/builder.hpp"
+
 namespace graft::kernelgen {
 namespace {
 
 using std::numbers::log2e;
+using std::numbers::pi;
 using std::numbers::sqrt2;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int kFractionBits = 23;
 constexpr int kExponentBias = 127;
+constexpr int64_t kRootOfHalf = 0x3f3504f3;
 // Adding this rounds to an integer, and leaves that plus the exponent's bias in the lowest bits.
 constexpr double kRounder = 0x1.8p23 + kExponentBias;
 // ln 2 in two parts. The first is so short that its products with exponents are exact.
@@ -61,6 +66,63 @@ Expr normal_tail(const Expr& x) {
   return exp2(at_least(log2_tail, -kExponentBias));
 }
 
+// The library is called only if some lane needs it.
+Expr or_library(const Expr& is_covered, const Expr& own, const std::function<Expr()>& library) {
+  Builder& k = *own.builder();
+  const Variable result = k.variable(own);
+  k.when(any_lane(!is_covered), [&] { result.set(select(is_covered, own, library())); });
+  return result.get();
+}
+
+// An angle as quarter turns and a rest of at most an eighth of a turn.
+struct Angle {
+  explicit Angle(const Expr& x) : is_covered(call("fabs", x) < 0x1p19) {
+    // So short that its products with the quarters are exact.
+    constexpr double kQuarterHigh = 0x1.921fb544p0;
+    constexpr double kQuarterLow = 0x1.0b4611a626331p-34;
+    const Expr rounded = multiply_add(x, 2 / pi, 0x1.8p23);
+    const Expr n = cast(rounded - 0x1.8p23, DType::f64);
+    const Expr r = cast(cast(x, DType::f64) - n * kQuarterHigh - n * kQuarterLow, DType::f32);
+    quarters = bitcast(rounded, DType::i32);
+    sine = r * polynomial(r * r, {1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880});
+    cosine = polynomial(r * r, {1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800});
+  }
+
+  Expr sine_after(int64_t further_quarters) const {
+    const Expr n = quarters + further_quarters;
+    const Expr size = select(equal(n & 1, 0), sine, cosine);
+    return select(equal(n & 2, 0), size, -size);
+  }
+
+  Expr is_covered;
+  Expr quarters;
+  Expr sine;  // Of the rest.
+  Expr cosine;
+};
+
+// The angle of the point (x, y) in the first quadrant.
+Expr angle_of(const Expr& x, const Expr& y) {
+  const Expr is_steep = y * (sqrt2 - 1) > x;
+  const Expr is_flat = y <= x * (sqrt2 - 1);
+  const Expr r = select(is_flat, y, select(is_steep, -x, y - x)) /
+                 select(is_flat, x, select(is_steep, y, y + x));
+  const Expr rest = r * polynomial(r * r, {1, -1. / 3, 1. / 5, -1. / 7, 1. / 9, -1. / 11, 1. / 13,
+                                           -1. / 15, 1. / 17});
+  return select(is_flat, rest, select(is_steep, rest + pi / 2, rest + pi / 4));
+}
+
+Expr other_leg(const Expr& x) { return call("sqrt", (1 - x) * (1 + x)); }
+
+// Of a positive, normal f32, as an f64.
+Expr precise_log2(const Expr& x) {
+  const Expr bits = bitcast(x, DType::i32);
+  const Expr exponent = (bits - kRootOfHalf) >> kFractionBits;
+  const Expr m = cast(bitcast(bits - (exponent << kFractionBits), DType::f32), DType::f64);
+  const Expr s = (m - 1) / (m + 1);
+  const Expr half_log = s * polynomial(s * s, {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11});
+  return multiply_add(half_log, 2 * log2e, cast(exponent, DType::f64));
+}
+
 }  // namespace
 
 Expr VectorMath::exp(const Expr& x) const {
@@ -88,7 +150,6 @@ Expr VectorMath::expm1(const Expr& x) const {
 Expr VectorMath::log(const Expr& x) const {
   if (is_exact(x)) return call("log", x);
   // x = 2^n (1 + r), with 1 + r between the roots of 1/2 and of 2.
-  constexpr int64_t kRootOfHalf = 0x3f3504f3;
   const Expr is_subnormal = x < std::numeric_limits<float>::min();
   const Expr bits = bitcast(select(is_subnormal, x * 0x1p23, x), DType::i32);
   const Expr exponent = (bits - kRootOfHalf) >> kFractionBits;
@@ -143,6 +204,59 @@ Expr VectorMath::gelu_by_tanh(const Expr& x) const {
   // (1 + tanh(u)) / 2 is the sigmoid of 2u.
   constexpr double kScale = 2 * sqrt2 * std::numbers::inv_sqrtpi;
   return times_sigmoid(x, x * multiply_add(x * x, kScale * 0.044715, kScale));
+}
+
+Expr VectorMath::sin(const Expr& x) const {
+  if (prefers_library(x)) return call("sin", x);
+  const Angle angle(x);
+  return or_library(angle.is_covered, angle.sine_after(0), [&] { return call("sin", x); });
+}
+
+Expr VectorMath::cos(const Expr& x) const {
+  if (prefers_library(x)) return call("cos", x);
+  const Angle angle(x);
+  return or_library(angle.is_covered, angle.sine_after(1), [&] { return call("cos", x); });
+}
+
+Expr VectorMath::tan(const Expr& x) const {
+  if (prefers_library(x)) return call("tan", x);
+  const Angle angle(x);
+  return or_library(angle.is_covered, angle.sine_after(0) / angle.sine_after(1),
+                    [&] { return call("tan", x); });
+}
+
+Expr VectorMath::asin(const Expr& x) const {
+  if (prefers_library(x)) return call("asin", x);
+  return call("copysign", angle_of(other_leg(x), call("fabs", x)), x);
+}
+
+Expr VectorMath::acos(const Expr& x) const {
+  if (prefers_library(x)) return call("acos", x);
+  const Expr angle = angle_of(call("fabs", x), other_leg(x));
+  return select(x < 0, pi - angle, angle);
+}
+
+Expr VectorMath::atan(const Expr& x) const {
+  if (prefers_library(x)) return call("atan", x);
+  return call("copysign", angle_of(x.builder()->constant(x.type(), 1), call("fabs", x)), x);
+}
+
+Expr VectorMath::pow(const Expr& x, const Expr& y) const {
+  if (prefers_library(x)) return call("pow", x, y);
+  const Expr size = call("fabs", x);
+  const Expr log2_result = precise_log2(size) * cast(y, DType::f64);
+  const Expr roughly = cast(log2_result, DType::f32);
+  const Expr rounded = roughly + kRounder;
+  const Expr rest = cast(log2_result - cast(rounded - kRounder, DType::f64), DType::f32);
+  const Expr power =
+      select(equal(x, 0), 0, exp2(rest) * power_of_two(bitcast(rounded, DType::u32)));
+  const Expr is_whole = equal(call("rint", y), y);
+  const Expr is_odd = is_whole & !equal(call("rint", y * 0.5), y * 0.5);
+  const Expr is_ordinary = (size >= std::numeric_limits<float>::min()) & (size < kInfinity) &
+                           (call("fabs", roughly) < 125) & ((x > 0) | is_whole);
+  return or_library(is_ordinary | (equal(x, 0) & (y > 0)),
+                    select(is_odd, call("copysign", power, x), power),
+                    [&] { return call("pow", x, y); });
 }
 
 }  // namespace graft::kernelgen

@@ -8,6 +8,7 @@ namespace graft::kernelgen {
 
 struct VectorMath {
   bool approximate;
+  bool has_vector_library = false;  // As a GPU has. Its angles and powers are then the better ones.
 
   Expr exp(const Expr& x) const;
   // Cheaper than `exp`. Results below 1e-38 may be 0.
@@ -21,8 +22,16 @@ struct VectorMath {
   Expr times_sigmoid(const Expr& numerator, const Expr& x) const;
   Expr gelu(const Expr& x) const;
   Expr gelu_by_tanh(const Expr& x) const;
+  Expr sin(const Expr& x) const;
+  Expr cos(const Expr& x) const;
+  Expr tan(const Expr& x) const;
+  Expr asin(const Expr& x) const;
+  Expr acos(const Expr& x) const;
+  Expr atan(const Expr& x) const;
+  Expr pow(const Expr& x, const Expr& y) const;
 
  private:
+  bool prefers_library(const Expr& x) const { return has_vector_library || is_exact(x); }
   bool is_exact(const Expr& x) const { return !approximate || x.dtype() != DType::f32; }
 };
 

@@ -166,6 +166,16 @@ void Builder::loop(const Expr& begin, const Expr& end, const LoopBody& body) {
   emit({.op = Op::end});
 }
 
+void Builder::loop_while(const Expr& count, const std::function<Expr(const Expr&)>& goes_on,
+                         const LoopBody& body) {
+  const Expr index =
+      emit({.op = Op::loop, .operands = {materialize(0, {}), materialize(count, {}), kNoRef}});
+  emit({.op = Op::leave,
+        .operands = {materialize(!goes_on(index), {DType::boolean, 1}), kNoRef, kNoRef}});
+  body(index);
+  emit({.op = Op::end});
+}
+
 void Builder::when(const Expr& condition, const std::function<void()>& body) {
   if (condition.is_known()) {
     if (!condition.is(0)) body();
@@ -179,7 +189,7 @@ void Builder::when(const Expr& condition, const std::function<void()>& body) {
 void Builder::fail_if(const Expr& condition) {
   const Expr* active = active_of(condition.lanes());
   const Expr counted = active ? condition & lanes_below(*active, condition.lanes()) : condition;
-  when(fold_lanes(counted, operator|), [&] { emit({.op = Op::fail}); });
+  when(any_lane(counted), [&] { emit({.op = Op::fail}); });
 }
 
 void Builder::masked(int64_t lanes, const Expr& active, const std::function<void()>& body) {
@@ -189,10 +199,14 @@ void Builder::masked(int64_t lanes, const Expr& active, const std::function<void
   mask_.reset();
 }
 
-Expr Builder::lanes_below(const Expr& count, int64_t lanes) {
+Expr Builder::lane_numbers(int64_t lanes) {
   const Pointer numbers = local(DType::i32, lanes);
   for (int64_t lane = 0; lane < lanes; ++lane) (numbers + lane).store(lane);
-  return numbers.load(lanes) < cast(count, DType::i32);
+  return numbers.load(lanes);
+}
+
+Expr Builder::lanes_below(const Expr& count, int64_t lanes) {
+  return lane_numbers(lanes) < cast(count, DType::i32);
 }
 
 Expr Builder::emit(Instruction instruction) {

@@ -78,6 +78,9 @@ class Builder {
   // A loop that is known to run once or never leaves no loop behind, and its index is known.
   void loop(const Expr& begin, const Expr& end, const LoopBody& body);
   void loop(const Expr& count, const LoopBody& body) { loop(0, count, body); }
+  // Ends early at the first index for which `goes_on` is false.
+  void loop_while(const Expr& count, const std::function<Expr(const Expr&)>& goes_on,
+                  const LoopBody& body);
   void when(const Expr& condition, const std::function<void()>& body);
   void fail_if(const Expr& condition);
 
@@ -88,6 +91,8 @@ class Builder {
   const Expr* active_of(int64_t lanes) const {
     return mask_ && mask_->lanes == lanes ? &mask_->active : nullptr;
   }
+  // 0, 1, 2, ... as i32.
+  Expr lane_numbers(int64_t lanes);
   // Whether each lane is below `count`.
   Expr lanes_below(const Expr& count, int64_t lanes);
 

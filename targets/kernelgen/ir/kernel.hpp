@@ -66,13 +66,14 @@ enum class Op : uint8_t {
   loop,     // Yields a, a + 1, ... while below b.
   when,     // The scalar condition a.
   end,      // Of the innermost loop or when.
+  leave,    // The innermost loop, if the scalar condition a holds.
   fail,     // The run ends with "index out of range", after this kernel has gone on to its end.
   barrier,  // All workers get here, and then see what the others stored in shared memory.
 };
 
 constexpr bool has_result(Op op) {
   return op != Op::store && op != Op::prefetch && op != Op::write && op != Op::when &&
-         op != Op::end && op != Op::fail && op != Op::barrier;
+         op != Op::end && op != Op::leave && op != Op::fail && op != Op::barrier;
 }
 
 // An instruction's index in its kernel, which stands for its result.

@@ -42,6 +42,7 @@ std::string_view name_of(Op op) {
     case Op::loop: return "loop";
     case Op::when: return "when";
     case Op::end: return "end";
+    case Op::leave: return "leave";
     case Op::fail: return "fail";
     case Op::barrier: return "barrier";
   }

@@ -133,6 +133,9 @@ class Verifier {
       case Op::write: return expect({own, own});
       case Op::loop: return expect({kIndex, kIndex});
       case Op::when: return expect({kCondition});
+      case Op::leave:
+        require(!open_.empty() && kernel_.body[open_.back()].op == Op::loop, "it is in no loop");
+        return expect({kCondition});
       case Op::end: return require(!open_.empty(), "nothing is open");
     }
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "kernelgen/plan/copies.hpp"
 
@@ -38,7 +39,7 @@ Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after,
     std::erase_if(layout, [](int64_t axis) { return axis == 0 || axis == 2; });
     layout.insert(layout.begin(), {0, 2});
   }
-  const Tensor padded = zero_padded(plan, x, before, after, layout, packing.stored);
+  const Tensor padded = with_padding(plan, x, before, after, layout, packing.stored);
   if (!has_few_channels) return contiguous_along(plan, padded, 1, packing.stored);
   return padded.dtype == packing.stored ? padded
                                         : with_layout(plan, padded, layout, packing.stored);
@@ -116,6 +117,25 @@ std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& conv
              : ranges;
 }
 
+// Weights that nearly fill the cache are all gone by their next use, if each use goes through them
+// in one order. So in a row of products with the same weights, such as a recurrent layer's steps,
+// every other one takes each thread's share backwards.
+int64_t panels_to_reverse(const Plan& plan, const Product& product) {
+  const Machine& machine = plan.machine();
+  const Size panels = product.columns().tiles();
+  if (!machine.family().has_own_caches || !panels.is_fixed() || !product.batch().is_fixed() ||
+      2 * product.panels.bytes().typical() < machine.threads * machine.l2_bytes)
+    return 1;
+  for (const KernelPlan& kernel : plan.kernels() | std::views::reverse) {
+    const auto* before = std::get_if<Product>(&kernel.schedule);
+    if (!before) continue;
+    if (before->panels.buffer != product.panels.buffer || before->reversed_panels > 1) return 1;
+    return std::gcd(panels.number(),
+                    ceil_div(panels.number() * product.batch().number(), machine.threads));
+  }
+  return 1;
+}
+
 }  // namespace
 
 void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
@@ -154,7 +174,9 @@ void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::option
       .bias = bias ? std::optional(bias->broadcast(bias_dims)) : std::nullopt,
       .epilogue = epilogue.viewed([&](const Tensor& tensor) { return tensor.transposed(order); }),
       .multiplier = multiplier};
-  plan.add(plan_product(plan, product));
+  Product planned = plan_product(plan, product);
+  planned.reversed_panels = panels_to_reverse(plan, planned);
+  plan.add(std::move(planned));
 }
 
 std::vector<Range> live_taps(const Window& window, const Sizes& input, const Sizes& output) {

@@ -61,15 +61,18 @@ void plan_window(Plan& plan, Storage& storage, const Group& group,
                  const std::optional<Contraction>& producer) {
   const Node node = group.leader;
   const bool is_pool = node.is("pool");
-  Sliding work{
-      .kind = is_pool ? node.get_string("kind") : "depthwise",
-      .input = storage.of(node.input(0)),
-      .window = window_of(node),
-      .epilogue = build_epilogue(plan, storage, group, channels_last(node.output().rank())),
-      .weights = is_pool ? std::nullopt : std::optional(storage.of(node.input(1))),
-      .bias = is_pool ? std::nullopt : storage.of_optional(node.input(2))};
+  const int64_t rank = node.output().rank();
+  Sliding work{.kind = is_pool ? node.get_string("kind") : "depthwise",
+               .input = storage.of(node.input(0)),
+               .window = window_of(node),
+               .weights = is_pool ? std::nullopt : std::optional(storage.of(node.input(1))),
+               .bias = is_pool ? std::nullopt : storage.of_optional(node.input(2))};
   std::vector<Node> pools = group.result().users();
   std::erase_if(pools, std::not_fn(is_global_pool));
+  const bool is_planar = !producer && pools.empty() && suits_planes(plan, work);
+  work.epilogue =
+      build_epilogue(plan, storage, group, is_planar ? axis_range(0, rank) : channels_last(rank));
+  if (is_planar) return plan_planes(plan, work);
   for (const Node pool : pools) {
     if (plan.tasks) plan.tasks->add_output(pool.output());
   }

@@ -52,15 +52,8 @@ bool survives_as(double number) {
 
 }  // namespace
 
-void add_map(Plan& plan, const Epilogue& work, const std::string& name) {
-  if (work.output().count() != 0) plan.add(Map{name, work});
-}
-
 void add_copy(Plan& plan, const Tensor& from, const Tensor& to) {
-  Epilogue copy;
-  copy.add_operand(from);
-  copy.set_output(to);
-  add_map(plan, copy, "copy");
+  add_map(plan, copy_of(from, to), "copy");
 }
 
 void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& before,
@@ -77,15 +70,16 @@ void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& be
   add_copy(plan, from, inside);
 }
 
-Tensor zero_padded(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
-                   const Axes& layout, DType dtype) {
+Tensor with_padding(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
+                    const Axes& layout, DType dtype, double fill) {
   Sizes dims = x.dims;
   for (int64_t axis = 0; axis < x.rank(); ++axis) dims[axis] += before[axis] + after[axis];
   if (dims == x.dims) return x;
-  const Tensor padded = plan.buffers.add_temporary(dtype, dims, layout);
-  add_pad(plan, x, plan.buffers.add_weights(dtype, {}, {"zero", [](std::byte*) {}}), before,
-          padded);
-  return padded;
+  const Tensor result = plan.buffers.add_temporary(dtype, dims, layout);
+  const auto write = [=](std::byte* element) { store_element(dtype, element, 0, fill); };
+  add_pad(plan, x, plan.buffers.add_weights(dtype, {}, {concat("fill ", fill), write}), before,
+          result);
+  return result;
 }
 
 Tensor rearranged(Plan& plan, const Tensor& source, DType dtype, const Sizes& dims,

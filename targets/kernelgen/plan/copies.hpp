@@ -2,11 +2,9 @@
 // otherwise by a kernel.
 #pragma once
 
-#include "kernelgen/plan/plan.hpp"
+#include "kernelgen/plan/maps.hpp"
 
 namespace graft::kernelgen {
-
-void add_map(Plan& plan, const Epilogue& work, const std::string& name);
 
 // Converts if the types differ, and broadcasts `from`.
 void add_copy(Plan& plan, const Tensor& from, const Tensor& to);
@@ -15,9 +13,9 @@ void add_copy(Plan& plan, const Tensor& from, const Tensor& to);
 void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& before,
              const Tensor& to);
 
-// A copy in that layout and type, with zeros around it; or `x` itself if there is nothing to add.
-Tensor zero_padded(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
-                   const Axes& layout, DType dtype);
+// A copy in that layout and type, with `fill` around it; or `x` itself if there is nothing to add.
+Tensor with_padding(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
+                    const Axes& layout, DType dtype, double fill = 0);
 
 struct Transfer {
   Tensor from;

@@ -55,6 +55,7 @@ struct Product {
   Size blocks = 1;               // Of rows, that go through one panel before the next.
   bool streams_weights = false;  // The next panel is prefetched while one is used.
   std::optional<Staging> staging;
+  int64_t reversed_panels = 1;  // Panels are taken backwards within runs of this many.
 
   int64_t column_axis() const { return epilogue.output().rank() - 1; }
   Axes batch_axes() const { return axis_range(0, batch_rank); }
@@ -174,6 +175,32 @@ struct Map {
   Epilogue work;
 };
 
+// A map whose output has a short last axis, with the work for each cell of that. Vectors go along
+// the columns' last axis, which has at least `lanes` cells.
+struct Interleave {
+  std::string name;
+  std::vector<Epilogue> columns;
+  int64_t lanes;
+};
+
+// A map that reads along its last axis but one, and writes along its last, in squares that fit
+// both.
+struct Turn {
+  std::string name;
+  Epilogue work;
+  int64_t side;
+};
+
+// A reduction of terms that are computed on the way, and never stored. Each lane has its own, along
+// the innermost axis of the terms' output. The epilogue keeps `axes` with extent 1.
+struct Fold {
+  std::string kind;
+  Epilogue terms;
+  Axes axes;
+  Epilogue epilogue;
+  std::optional<Tensor> bias;
+};
+
 // `to` is `from`, which has elements, starting `before` cells in, with the rank-0 `fill` around it.
 struct Pad {
   Tensor from;
@@ -207,12 +234,36 @@ struct TopK {
   Tensor x;
   int64_t axis;
   bool largest;
-  Tensor values;
+  std::optional<Tensor> values;
   Tensor indices;
+  // The axis along which each lane ranks a line of its own, in registers.
+  std::optional<int64_t> lane_axis;
 };
 
-using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map,
-                              Pad, Iota, Scan, Scatter, TopK>;
+struct RankRows {
+  Tensor x;
+  Tensor ranks;
+};
+
+// `places` has one cell for each flag that is set.
+struct TruePlaces {
+  Tensor flags;
+  Tensor places;
+};
+
+// As the op `suppress_boxes`, but the rows of `kept` may be cut short.
+struct Suppression {
+  Tensor boxes;
+  Tensor scores;
+  Tensor limit;
+  Tensor overlap;
+  std::optional<Tensor> floor;
+  Tensor kept;
+};
+
+using Schedule =
+    std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map, Interleave,
+                 Turn, Fold, Pad, Iota, Scan, Scatter, TopK, RankRows, TruePlaces, Suppression>;
 
 struct KernelPlan {
   Schedule schedule;

@@ -28,17 +28,70 @@ std::optional<Tensor> joined_view(Storage& storage, Node concat) {
              : std::nullopt;
 }
 
+// Single cells that are stacked along the last axis say nothing of where that axis belongs.
+Axes layout_of_concat(Node concat, const Tensor& largest) {
+  const int64_t last = largest.rank() - 1;
+  return concat.output().is_output() && concat.get_int("axis") == last && largest.dims[last] == 1
+             ? with_innermost(largest.layout(), last)
+             : largest.layout();
+}
+
+// The copies that make each column of `whole`, if the inputs are joined along a short innermost
+// axis.
+std::vector<Epilogue> columns_of(const Plan& plan, Storage& storage, Node concat,
+                                 const Tensor& whole) {
+  const int64_t axis = concat.get_int("axis");
+  if (!plan.machine().family().has_own_caches || whole.strides[axis] != 1 ||
+      whole.dims[axis].highest() > kMostColumns || whole.count().highest() < 256)
+    return {};
+  std::vector<Epilogue> columns;
+  for (const Value input : concat.inputs()) {
+    const Tensor from = storage.of(input);
+    if (!from.dims[axis].is_fixed() || from.buffer == whole.buffer) return {};
+    for (const int64_t i : axis_range(0, from.dims[axis].number()))
+      columns.push_back(
+          copy_of(from.sliced(axis, i, 1), whole.sliced(axis, std::ssize(columns), 1)));
+  }
+  return columns;
+}
+
 }  // namespace
 
-Tensor reshaped(Plan& plan, const Tensor& x, const Sizes& dims) {
-  if (const auto view = x.reshaped(dims)) return *view;
-  // A channel shuffle, for one, stays channels-last this way.
+void plan_reshape(Plan& plan, Storage& storage, Node reshape) {
+  const Value value = reshape.output();
+  const Tensor x = storage.of(reshape.input(0));
+  const Sizes dims = sizes_of(value);
+  if (storage.has(value) && storage.of(value).buffer == x.buffer) return;
+  if (const auto view = x.reshaped(dims)) return storage.set(value, *view);
   const Axes row_major = axis_range(0, std::ssize(dims));
-  Tensor result = plan.buffers.add_temporary(
-      x.dtype, dims, with_innermost(row_major, successor_of_innermost(x, dims)));
+  // A channel shuffle, for one, stays channels-last this way.
+  Tensor result =
+      value.is_output()
+          ? storage.allocate(value, {})
+          : plan.buffers.add_temporary(x.dtype, dims,
+                                       with_innermost(row_major, successor_of_innermost(x, dims)));
   if (!result.reshaped(x.dims)) result = Tensor::dense(result.buffer, x.dtype, dims, row_major);
   add_copy(plan, x, result.reshaped(x.dims).value());
-  return result;
+  storage.set(value, result);
+}
+
+void plan_stretch(Plan& plan, Storage& storage, Node stretch) {
+  const Tensor x = storage.of(stretch.input(0));
+  Tensor view = x;
+  view.dims = sizes_of(stretch.output());
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (x.dims[axis] != view.dims[axis]) view.strides[axis] *= is_less(1, x.dims[axis]);
+  }
+  // A stride that only the run knows would have vectors loaded lane by lane.
+  const Axes layout = x.layout();
+  if (x.rank() == 0 || view.strides[layout.back()].is_fixed())
+    return storage.set(stretch.output(), view);
+  const Tensor result = storage.allocate(stretch.output(), layout);
+  const Size moves = is_less(1, x.dims[layout.back()]);
+  view.strides[layout.back()] = x.strides[layout.back()];
+  plan.when(moves, [&] { add_copy(plan, view, result); });
+  view.strides[layout.back()] = 0;
+  plan.when(1 - moves, [&] { add_copy(plan, view, result); });
 }
 
 void plan_concat(Plan& plan, Storage& storage, Node concat) {
@@ -49,8 +102,12 @@ void plan_concat(Plan& plan, Storage& storage, Node concat) {
   const std::vector<Value> inputs = concat.inputs();
   const Value largest =
       *std::ranges::max_element(inputs, {}, [](Value input) { return count_of(input).typical(); });
-  const std::vector<Tensor> parts =
-      concat_parts(concat, storage.allocate(concat.output(), storage.of(largest).layout()));
+  const Tensor whole =
+      storage.allocate(concat.output(), layout_of_concat(concat, storage.of(largest)));
+  const std::vector<Tensor> parts = concat_parts(concat, whole);
+  if (const std::vector<Epilogue> columns = columns_of(plan, storage, concat, whole);
+      !columns.empty())
+    return add_columns(plan, columns, "copy");
   for (size_t i = 0; i < parts.size(); ++i) {
     if (const Tensor from = storage.of(inputs[i]); !is_same_view(from, parts[i]))
       add_copy(plan, from, parts[i]);

@@ -11,6 +11,7 @@
 #include "kernelgen/plan/epilogues.hpp"
 #include "kernelgen/plan/movement.hpp"
 #include "kernelgen/plan/reductions.hpp"
+#include "kernelgen/plan/selections.hpp"
 #include "kernelgen/plan/tasks.hpp"
 
 namespace graft::kernelgen {
@@ -43,9 +44,14 @@ class Planner {
         {"iota", {&Planner::iota, false}},
         {"extent", {&Planner::extent, false}},
         {"scan", {&Planner::scan, false}},
-        {"top_k", {&Planner::top_k, false}},
+        {"top_k", {&Planner::rank, false}},
+        {"sort", {&Planner::rank, false}},
+        {"rank_rows", {&Planner::rank_rows, false}},
+        {"suppress_boxes", {&Planner::suppress_boxes, false}},
+        {"graft.true_places", {&Planner::true_places, false}},
+        {"graft.stretch", {&Planner::stretch, false}},
         {"batch_norm", {&Planner::batch_norm, true}},
-        {"gather", {&Planner::gather, true}},
+        {"gather", {&Planner::map, true}},
         {"reduce", {&Planner::reduce, true}},
         {"matmul", {&Planner::matmul, true}},
         {"conv", {&Planner::conv, true}},
@@ -104,11 +110,27 @@ class Planner {
 
   void plan_alone(const Group& group) {
     if (count_of(group.result()) == 0) return skip(group);
-    compute({&group}, [&] {
-      if (group.leader) return (this->*rules().at(group.leader.op()).plan)(group);
-      add_map(plan_, epilogue(group, layout_of_operands(plan_, storage_, group)),
-              group.elementwise.back().op());
+    std::vector<const Group*> groups{&group};
+    if (const Group* terms = terms_of(group)) groups.insert(groups.begin(), terms);
+    compute(groups, [&] {
+      group.leader ? (this->*rules().at(group.leader.op()).plan)(group) : map(group);
     });
+  }
+
+  // The map that was left for this group's reduction to compute.
+  const Group* terms_of(const Group& group) const {
+    const auto found = terms_.find(group.leader);
+    return found == terms_.end() ? nullptr : &found->second;
+  }
+
+  void map(const Group& group) {
+    const Axes layout = layout_of_operands(plan_, storage_, group);
+    if (may_fold(plan_, group.result(), layout)) {
+      terms_[group.result().sole_user()] = group;
+    } else {
+      add_map(plan_, epilogue(group, layout),
+              group.leader ? "gather" : group.elementwise.back().op());
+    }
   }
 
   Tensor input(const Group& group, size_t index = 0) {
@@ -126,9 +148,7 @@ class Planner {
       storage_.allocate(empty, axis_range(0, empty.rank()));
   }
 
-  void reshape(const Group& group) {
-    storage_.set(group.result(), reshaped(plan_, input(group), sizes_of(group.result())));
-  }
+  void reshape(const Group& group) { plan_reshape(plan_, storage_, group.leader); }
 
   void transpose(const Group& group) {
     storage_.set(group.result(), input(group).transposed(group.leader.get_ints("perm")));
@@ -136,6 +156,8 @@ class Planner {
   void broadcast(const Group& group) {
     storage_.set(group.result(), input(group).broadcast(sizes_of(group.result())));
   }
+
+  void stretch(const Group& group) { plan_stretch(plan_, storage_, group.leader); }
 
   void slice(const Group& group) {
     Tensor view = input(group);
@@ -181,22 +203,6 @@ class Planner {
     add_map(plan_, build_epilogue(plan_, storage_, group, x.layout(), work), "batch_norm");
   }
 
-  void gather(const Group& group) {
-    const Tensor x = input(group);
-    Tensor indices = input(group, 1);
-    const int64_t axis = group.leader.get_int("axis");
-    const Axes layout = indices.rank() == 1 ? x.layout() : axis_range(0, group.result().rank());
-    Tensor table = x;
-    table.dims.erase(table.dims.begin() + axis);
-    table.strides.erase(table.strides.begin() + axis);
-    for (int64_t i = 0; i < indices.rank(); ++i) table = table.unsqueezed(axis);
-    for (int64_t i = axis + 1; i < x.rank(); ++i) indices = indices.unsqueezed(indices.rank());
-
-    Epilogue lookup;
-    lookup.add_lookup(table, lookup.add_operand(indices), {x.dims[axis], x.strides[axis]});
-    add_map(plan_, build_epilogue(plan_, storage_, group, layout, lookup), "gather");
-  }
-
   void scatter(const Group& group) {
     const Tensor target = storage_.allocate(group.result(), axis_range(0, group.result().rank()));
     add_copy(plan_, input(group), target);
@@ -217,17 +223,27 @@ class Planner {
                    storage_.allocate(group.result(), x.layout())});
   }
 
-  void top_k(const Group& group) {
-    const Node node = group.leader;
-    const Axes layout = axis_range(0, node.output().rank());
-    plan_.add(TopK{input(group), node.get_int("axis"), node.get_int("largest") != 0,
-                   storage_.allocate(node.output(0), layout),
-                   storage_.allocate(node.output(1), layout)});
+  void rank(const Group& group) { plan_ranking(plan_, storage_, group.leader); }
+  void suppress_boxes(const Group& group) { plan_suppression(plan_, storage_, group.leader); }
+
+  void rank_rows(const Group& group) {
+    plan_.add(RankRows{input(group), storage_.allocate(group.result(), {0})});
+  }
+  void true_places(const Group& group) {
+    plan_.add(TruePlaces{input(group), storage_.allocate(group.result(), {0})});
   }
 
   void reduce(const Group& group) {
     const Node node = group.leader;
     const Axes axes = node.get_ints("axes");
+    if (const Group* terms = terms_of(group)) {
+      const Axes layout = layout_of_operands(plan_, storage_, *terms);
+      const Tensor unstored =
+          Tensor::dense(0, node.input(0).dtype(), sizes_of(node.input(0)), layout);
+      return plan_.add(Fold{node.get_string("kind"),
+                            build_epilogue(plan_, storage_, *terms, layout, unstored), axes,
+                            epilogue(group, layout)});
+    }
     const Size mean_of = product(pick(sizes_of(node.input(0)), axes));
     Tensor x = is_global_pool(node) ? storage_.sums_of(node.input(0)).value_or(input(group))
                                     : input(group);
@@ -268,6 +284,7 @@ class Planner {
   Plan& plan_;
   Storage storage_;
   Tasks tasks_;
+  std::unordered_map<Node, Group> terms_;  // By the reduction that computes them.
 };
 
 std::optional<std::string> reason_to_decline(Node node, const Machine& machine, int opt_level) {

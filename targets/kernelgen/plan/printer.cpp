@@ -52,6 +52,16 @@ std::string describe(const Norm& work) {
   return with_result(work.bias ? "layer_norm" : "rms_norm", work.epilogue);
 }
 std::string describe(const Map& map) { return with_result(map.name, map.work); }
+std::string describe(const Interleave& map) {
+  return with_result(concat(map.name, ", ", map.columns.size(), " columns interleaved"),
+                     map.columns[0]);
+}
+std::string describe(const Turn& map) {
+  return with_result(concat(map.name, ", turned in squares of ", map.side), map.work);
+}
+std::string describe(const Fold& work) {
+  return with_result(concat("fold ", work.kind, ' ', work.axes), work.epilogue);
+}
 std::string describe(const Pad& pad) { return concat("pad -> ", describe(pad.to)); }
 std::string describe(const Iota& iota) { return concat("iota -> ", describe(iota.output)); }
 std::string describe(const Scan& scan) {
@@ -60,7 +70,14 @@ std::string describe(const Scan& scan) {
 std::string describe(const Scatter& scatter) {
   return concat("scatter ", scatter.combine, " -> ", describe(scatter.target));
 }
-std::string describe(const TopK& top) { return concat("top_k -> ", describe(top.values)); }
+std::string describe(const TopK& top) { return concat("top_k -> ", describe(top.indices)); }
+std::string describe(const RankRows& work) { return concat("rank_rows -> ", describe(work.ranks)); }
+std::string describe(const TruePlaces& work) {
+  return concat("true_places -> ", describe(work.places));
+}
+std::string describe(const Suppression& work) {
+  return concat("suppress_boxes -> ", describe(work.kept));
+}
 
 }  // namespace
 

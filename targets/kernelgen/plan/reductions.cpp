@@ -16,6 +16,13 @@ int64_t workers_along(const Plan& plan, const Size& results, const Walk& walk) {
 
 }  // namespace
 
+bool may_fold(const Plan& plan, Value terms, const Axes& layout) {
+  const Node user = terms.sole_user();
+  return plan.machine().family().has_own_caches && user.is("reduce") && !layout.empty() &&
+         std::ranges::count(user.get_ints("axes"), layout.back()) == 0 &&
+         Size::of(terms.extent(layout.back())).highest() >= 4;
+}
+
 void plan_reduce(Plan& plan, Reduce work) {
   const Tensor& x = work.x;
   Axes kept = x.layout_of(work.axes, false);

@@ -5,6 +5,9 @@
 
 namespace graft::kernelgen {
 
+// Whether the reduction that reads `terms` had better compute them, in that order.
+bool may_fold(const Plan& plan, Value terms, const Axes& layout);
+
 void plan_reduce(Plan& plan, Reduce work);
 void plan_softmax(Plan& plan, Softmax work);
 void plan_norm(Plan& plan, Norm work);

@@ -47,9 +47,16 @@ Tensor Storage::allocate(Value value, const Axes& layout, int nesting) {
   const auto fits = [&](const Tensor& tensor) {
     return layout.empty() || tensor.is_contiguous_along(layout.back());
   };
-  if (value.is_output()) {
-    const Tensor& output = outputs_[output_numbers_.at(value)].second;
-    if (fits(output)) return tensors_[value] = output;
+  Value last = value;
+  while (last.sole_user().is("reshape")) last = last.sole_user().output();
+  if (last.is_output()) {
+    const Tensor& output = outputs_[output_numbers_.at(last)].second;
+    const Tensor view =
+        Tensor::dense(output.buffer, output.dtype, sizes_of(value), axis_range(0, value.rank()));
+    if (fits(view)) {
+      tensors_[last] = output;
+      return tensors_[value] = view;
+    }
   }
   if (const Node concat = widest_concat_of(value); concat && nesting < kMostNestedConcats) {
     const std::vector<Value> inputs = concat.inputs();

@@ -1,5 +1,8 @@
 #include "kernelgen/plan/windows.hpp"
 
+#include <algorithm>
+#include <cmath>
+
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/knobs.hpp"
 
@@ -26,7 +29,81 @@ Window as_volume(Window window) {
   return window;
 }
 
+// A pool down the columns, and one along the rows of that.
+void plan_axis_by_axis(Plan& plan, const Sliding& work) {
+  const auto without_axis = [&](size_t axis) {
+    Sliding part = work;
+    part.window.taps[axis] = part.window.strides[axis] = 1;
+    part.window.pads_before[axis] = part.window.pads_after[axis] = 0;
+    return part;
+  };
+  Sliding down = without_axis(1);
+  Sliding across = without_axis(0);
+  Sizes dims = work.input.dims;
+  dims[2] = work.epilogue.output().dims[2];
+  across.input = plan.buffers.add_temporary(DType::f32, dims);
+  down.epilogue = {};
+  down.epilogue.add_result(DType::f32);
+  down.epilogue.set_output(across.input);
+  plan_planes(plan, down);
+  plan_planes(plan, across);
+}
+
 }  // namespace
+
+bool suits_planes(const Plan& plan, const Sliding& work) {
+  const Tensor& x = work.input;
+  const int64_t lanes = plan.machine().lanes(DType::f32);
+  const bool is_padded =
+      std::ranges::max(work.window.pads_before) > 0 || std::ranges::max(work.window.pads_after) > 0;
+  // Weights and averages near an edge have to leave the padding out.
+  const bool is_plain =
+      work.weights ? x.dims[1].highest() <= lanes / 2 : work.kind != "average" || !is_padded;
+  return plan.machine().family().has_own_caches && x.dtype == DType::f32 && x.strides.back() == 1 &&
+         x.dims.back().highest() >= lanes * work.window.strides.back() && is_plain;
+}
+
+// Each tap is a step along a further axis of the padded input.
+void plan_planes(Plan& plan, const Sliding& work) {
+  if (!work.weights && work.input.rank() == 4 && std::ranges::min(work.window.taps) > 3)
+    return plan_axis_by_axis(plan, work);
+  const Window& window = work.window;
+  const int64_t rank = work.input.rank();
+  const auto on_all_axes = [](Dims pads) {
+    pads.insert(pads.begin(), 2, 0);
+    return sizes_of(pads);
+  };
+  Tensor cells = with_padding(plan, work.input, on_all_axes(window.pads_before),
+                              on_all_axes(window.pads_after), axis_range(0, rank), DType::f32,
+                              work.kind == "max" ? -INFINITY : 0);
+  for (int64_t axis = 2; axis < rank; ++axis) {
+    cells.dims.emplace_back(window.taps[axis - 2]);
+    cells.strides.push_back(cells.strides[axis] * window.dilations[axis - 2]);
+    cells.dims[axis] = work.epilogue.output().dims[axis];
+    cells.strides[axis] *= window.strides[axis - 2];
+  }
+  const auto with_tap_axes = [&](Tensor tensor) {
+    while (tensor.rank() < cells.rank()) tensor = tensor.unsqueezed(tensor.rank());
+    return tensor;
+  };
+  Fold fold{work.weights             ? "sum"
+            : work.kind == "average" ? "mean"
+                                     : work.kind,
+            {},
+            axis_range(rank, cells.rank()),
+            work.epilogue.viewed(with_tap_axes)};
+  const Epilogue::Term cell = fold.terms.add_operand(cells);
+  if (work.weights) {
+    Tensor weights = *work.weights;
+    while (weights.rank() < cells.rank() - 1) weights = weights.unsqueezed(1);
+    fold.terms.add_function({[](const std::vector<Expr>& in) { return in[0] * in[1]; }},
+                            {cell, fold.terms.add_operand(weights)});
+  }
+  if (work.bias) fold.bias = with_tap_axes(work.bias->unsqueezed(0)).broadcast(cells.dims);
+  fold.terms.set_output(Tensor::dense(0, DType::f32, cells.dims,
+                                      with_innermost(axis_range(0, cells.rank()), rank - 1)));
+  plan.add(std::move(fold));
+}
 
 Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>& producer) {
   const Machine& machine = plan.machine();

@@ -9,4 +9,8 @@ namespace graft::kernelgen {
 // convolution in one group.
 Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>& producer);
 
+// Whether vectors had better go along the input's rows than along its channels.
+bool suits_planes(const Plan& plan, const Sliding& work);
+void plan_planes(Plan& plan, const Sliding& work);
+
 }  // namespace graft::kernelgen

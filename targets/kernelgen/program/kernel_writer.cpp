@@ -43,6 +43,22 @@ void KernelWriter::parallel(const Size& items, const Size& item_cost, const Loop
   loop(first, items % per_task == 0 ? first + per_task : at_most(first + per_task, items), body);
 }
 
+void KernelWriter::parallel_vectors(const Size& lines, const Size& vectors, const Size& vector_cost,
+                                    const std::function<void(const Expr&, const Expr&)>& body) {
+  const int64_t most =
+      std::clamp<int64_t>(4 * kLeastTaskCost / std::max<int64_t>(vector_cost.typical(), 1), 1,
+                          machine().family().most_map_vectors);
+  const Size even = ceil_div(vectors, ceil_div(vectors, most));
+  const Tiling pieces(vectors, even.is_fixed() ? even.number() : most, Tiling::Edge::overhang);
+  parallel(lines * pieces.tiles(), smaller(pieces.tile(), vectors) * vector_cost,
+           [&](const Expr& item) {
+             const Expr line = item / pieces.tiles();
+             const Span piece = pieces[item % pieces.tiles()];
+             loop(piece.first, piece.first + piece.held(),
+                  [&](const Expr& vector) { body(line, vector); });
+           });
+}
+
 void KernelWriter::shared_loop(const Size& count, const LoopBody& body) {
   loop(ceil_div(count, workers()), [&](const Expr& round) {
     const Expr index = round * workers() + worker();

@@ -26,6 +26,11 @@ class KernelWriter : public Builder {
   // item. Call it once.
   void parallel(const Size& items, const Size& item_cost, const LoopBody& body);
 
+  // The same for each of the `vectors` of each line. Long lines are cut into equal pieces, so that
+  // they spread over the threads.
+  void parallel_vectors(const Size& lines, const Size& vectors, const Size& vector_cost,
+                        const std::function<void(const Expr& line, const Expr& vector)>& body);
+
   // A loop whose rounds are dealt out among the task's workers.
   void shared_loop(const Size& count, const LoopBody& body);
 

@@ -18,10 +18,16 @@ void emit(const Iota& iota, Program& program);
 void emit(const Scan& scan, Program& program);
 void emit(const Scatter& scatter, Program& program);
 void emit(const TopK& top, Program& program);
+void emit(const RankRows& work, Program& program);
+void emit(const TruePlaces& work, Program& program);
+void emit(const Suppression& work, Program& program);
 
 // The planner gives these only to processors.
 void emit(const Winograd& work, Program& program);
 void emit(const Attention& work, Program& program);
+void emit(const Interleave& map, Program& program);
+void emit(const Turn& map, Program& program);
+void emit(const Fold& work, Program& program);
 
 void emit_for_cpu(const Product& product, Program& program);
 void emit_for_cpu(const Sliding& work, Program& program);

@@ -203,6 +203,7 @@ class KernelPrinter {
         --depth_;
         line("}");
         return {};
+      case Op::leave: line("if (", values_[a], ") break;"); return {};
       case Op::fail: line("atomic_min(status, step);"); return {};
       case Op::barrier: line("barrier(CLK_LOCAL_MEM_FENCE);"); return {};
       default: return ranges_[current()].is_bounded ? index_arithmetic(at) : named(compute(at));

@@ -6,65 +6,26 @@
 #include "kernelgen/schedules/schedules.hpp"
 
 namespace graft::kernelgen {
-namespace {
 
-// The same work in the output's memory order, with axes joined where every tensor allows it.
-Epilogue flattened(const Epilogue& work) {
-  const Axes layout = work.output().layout();
-  const Epilogue ordered =
-      work.viewed([&](const Tensor& tensor) { return tensor.transposed(layout); });
-  const std::vector<Tensor> tensors = ordered.tensors();
-  Sizes dims;
-  int64_t outer = -1;
-  for (int64_t axis = 0; axis < work.output().rank(); ++axis) {
-    const Size extent = tensors[0].dims[axis];
-    if (extent == 1) continue;
-    const auto continues = [&](const Tensor& tensor) {
-      return tensor.strides[outer] == extent * tensor.strides[axis];
-    };
-    if (outer >= 0 && std::ranges::all_of(tensors, continues)) {
-      dims.back() *= extent;
-    } else {
-      dims.push_back(extent);
-    }
-    outer = axis;
-  }
-  if (dims.empty()) dims.push_back(1);
-  Axes order = axis_range(0, std::ssize(dims));
+void emit(const Map& map, Program& program) {
+  const Epilogue flat = flattened({map.work})[0];
+  const Sizes& dims = flat.output().dims;
+  Axes outer = axis_range(0, std::ssize(dims));
   // Scattering whole vectors beats a loop around two or three lanes.
   if (dims.size() > 1 && dims.back().highest() < 4 &&
       dims.end()[-2].typical() > dims.back().highest())
-    std::swap(order.back(), order.end()[-2]);
-  return ordered.viewed(
-      [&](const Tensor& tensor) { return tensor.reshaped(dims).value().transposed(order); });
-}
-
-}  // namespace
-
-void emit(const Map& map, Program& program) {
-  const Epilogue flat = flattened(map.work);
-  const int64_t last = flat.output().rank() - 1;
-  const Axes outer = axis_range(0, last);
-  const Size extent = flat.output().dims[last];
+    std::swap(outer.back(), outer.end()[-2]);
+  const int64_t last = outer.back();
+  outer.pop_back();
   const int64_t widest = program.machine().lanes(DType::f32);
-  const Size vectors = ceil_div(extent, widest);
-  // A long line is cut into equal pieces, so that it spreads over the threads.
-  const int64_t most = program.machine().family().most_map_vectors;
-  const Size even = ceil_div(vectors, ceil_div(vectors, most));
-  const Tiling pieces = even.is_fixed() ? Tiling(vectors, even.number())
-                                        : Tiling(vectors, most, Tiling::Edge::overhang);
 
   KernelWriter k(program);
-  k.parallel(length(flat.output().walk(outer)) * pieces.tiles(),
-             smaller(pieces.tile(), vectors) * (flat.cost() + 1), [&](const Expr& item) {
-               const Expr line = item / pieces.tiles();
-               const Span piece = pieces[item % pieces.tiles()];
-               k.loop(piece.first, piece.first + piece.held(), [&](const Expr& vector) {
-                 k.vector_at(vector, extent, widest, [&](const Expr& at, int64_t lanes) {
-                   flat.store(k, {{{outer, line}, {{last}, at}}, last, lanes});
-                 });
-               });
-             });
+  k.parallel_vectors(product(pick(dims, outer)), ceil_div(dims[last], widest), flat.cost() + 1,
+                     [&](const Expr& line, const Expr& vector) {
+                       k.vector_at(vector, dims[last], widest, [&](const Expr& at, int64_t lanes) {
+                         flat.store(k, {{{outer, line}, {{last}, at}}, last, lanes});
+                       });
+                     });
   k.launch(concat(map.name, " ", shape_name(map.work.output().dims)));
 }
 

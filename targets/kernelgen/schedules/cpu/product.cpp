@@ -27,10 +27,14 @@ void emit_for_cpu(const Product& product, Program& program) {
 
   KernelWriter k(program);
   k.parallel(batches * blocks * panels, item_cost, [&](const Expr& item) {
-    const Expr panel = item % panels;
+    const auto panel_of = [run = product.reversed_panels](const Expr& turn) {
+      return run == 1 ? turn : turn + (run - 1) - turn % run * 2;
+    };
+    const Expr turn = item % panels;
+    const Expr panel = panel_of(turn);
     const Expr batch = has_inner_batch(product) ? item / panels % batches : item / panels / blocks;
     const Expr block = has_inner_batch(product) ? item / panels / batches : item / panels % blocks;
-    const Pointer next_panel = panel_at(k, product, batch, (panel + 1) % panels);
+    const Pointer next_panel = panel_at(k, product, batch, panel_of((turn + 1) % panels));
     rows.each_tile(k, block, [&](const Span& span) {
       ProductTile tile(k, product, batch, span, columns[panel]);
       tile.prefetch_results();
