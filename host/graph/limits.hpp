@@ -16,7 +16,7 @@ inline constexpr int64_t kMaxExtent = kMaxTensorBytes;
 // Bodies of control flow inside each other.
 inline constexpr size_t kMaxBodyDepth = 32;
 // Characters in the text of one symbolic extent.
-inline constexpr size_t kMaxExtentText = 2048;
+inline constexpr size_t kMaxExtentText = 32768;
 // A node that stands for more of the model's nodes keeps the first names. This is no error.
 inline constexpr size_t kMaxSources = 16;
 

@@ -172,6 +172,8 @@ Term walk(const std::vector<Term>& in, const Dims& depths, std::string_view comb
                 (i > 4 || (in[i].rank() == 1 && in[i].shape() == in[1].shape())),
             "table ", i, " has the wrong type or shape");
   }
+  require(is_float(x.dtype()) && (combine == "sum" || combine == "min" || combine == "max"),
+          "it takes floats, and combines by sum, min or max");
   require(std::ranges::min(depths) >= 0 && std::ranges::max(depths) <= kDeepest,
           "a depth is not from 0 to ", kDeepest);
   const Term starts =

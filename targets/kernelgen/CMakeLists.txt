@@ -17,6 +17,7 @@ add_library(graft_kernelgen STATIC
   plan/copies.cpp
   plan/cost_model.cpp
   plan/epilogues.cpp
+  plan/forests.cpp
   plan/gpu_knobs.cpp
   plan/kernel_plan.cpp
   plan/knobs.cpp
@@ -38,6 +39,7 @@ add_library(graft_kernelgen STATIC
   program/kernel_writer.cpp
   program/program.cpp
   program/tensor.cpp
+  schedules/common/forest.cpp
   schedules/common/map.cpp
   schedules/common/product.cpp
   schedules/common/ranking.cpp

@@ -177,8 +177,8 @@ TEST_F(Graft, ABadModelFileIsNamed) {
 }
 
 TEST_F(Graft, AnUnsupportedOperatorIsNamedWithItsNode) {
-  write("random.onnx", onnx_model("RandomNormalLike"));
-  expect_refusal({"run", "random.onnx", "-i", "x.npy"}, 3, {"RandomNormalLike", "only node"});
+  write("unknown.onnx", onnx_model("ImageDecoder"));
+  expect_refusal({"run", "unknown.onnx", "-i", "x.npy"}, 3, {"ImageDecoder", "only node"});
 }
 
 TEST_F(Graft, AConversionIsNoticedUnlessQuiet) {
@@ -312,11 +312,11 @@ TEST_F(Graft, FlagsOverrideTheContextFile) {
 
 TEST_F(Graft, AFailureKeepsTheOldFilesAndLeavesNoNewOnes) {
   write("old.graft", "old");
-  write("random.onnx", onnx_model("RandomNormalLike"));
+  write("unknown.onnx", onnx_model("ImageDecoder"));
   write("out/output_0.npy", "old");
   fs::create_directory("out/output_1.npy");
   const auto before = files();
-  expect_refusal({"compile", "random.onnx", "-i", "x.npy", "-o", "old.graft"}, 3, {});
+  expect_refusal({"compile", "unknown.onnx", "-i", "x.npy", "-o", "old.graft"}, 3, {});
   expect_refusal({"compile", "sum.txt", "-o", "old.graft", "--report", "no/r.json"}, 1, {"no/r"});
   expect_refusal(run_sum({"x.npy", "y.npy"}), 1, {"output_1.npy", "directory"});
   EXPECT_EQ(files(), before);
@@ -332,12 +332,12 @@ TEST_F(Graft, AnInputIsNeverOverwritten) {
 }
 
 TEST_F(Graft, TheReportIsWrittenAfterAFailureAtAnyStage) {
-  write("random.onnx", onnx_model("RandomNormalLike"));
+  write("unknown.onnx", onnx_model("ImageDecoder"));
   write("lookup.txt", kLookup);
   write("ids.npy", to_npy(Tensor::of(DType::i64, {64}, Numbers(64, 9))));
   for (const auto& [model, input, code] : std::vector<std::array<std::string, 3>>{
            {"absent.onnx", "x.npy", "invalid_input"},
-           {"random.onnx", "x.npy", "unsupported"},
+           {"unknown.onnx", "x.npy", "unsupported"},
            {"lookup.txt", "ids.npy", "invalid_input"},
        }) {
     fs::remove("report.json");

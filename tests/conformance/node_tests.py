@@ -2,11 +2,12 @@
 """Run the operator tests of the installed `onnx` package through the package `graft`.
 
 Each passes, is refused as unsupported, is wrong, or fails in another way. Tests whose inputs or
-outputs are no tensors of Graft's types are counted apart. Exits 1 if any is wrong or fails, or if
+outputs are no tensors of real numbers are counted apart. Exits 1 if any is wrong or fails, or if
 the standard has an opset that the importer does not know.
 """
 
 import argparse
+import copy
 import functools
 import logging
 import multiprocessing
@@ -32,8 +33,11 @@ DISPUTED = {
         "PyTorch do not"
     ),
 }
-NUMBERS = {"bool", "bfloat16", *(f"float{bits}" for bits in (16, 32, 64))} | {
-    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+# Their expected values are one draw of NumPy's generator.
+DISPUTED |= {
+    f"test_bernoulli{kind}{form}": "the standard leaves the generator open"
+    for kind in ("", "_double", "_seed")
+    for form in ("", "_expanded")
 }
 OUTCOMES = ("passed", "refused", "wrong", "failed", "disputed", "of other types")
 
@@ -47,14 +51,17 @@ def all_cases():
 def as_array(value):
     if isinstance(value, onnx.TensorProto):
         value = onnx.numpy_helper.to_array(value)
-    is_tensor = isinstance(value, (np.ndarray, np.generic)) and value.dtype.name in NUMBERS
+    is_tensor = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind not in "OSUc"
     return np.asarray(value) if is_tensor else None
 
 
 def difference(actual, expected, case):
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype}{actual.shape}, expected {expected.dtype}{expected.shape}"
-    if "float" in expected.dtype.name:
+    if expected.dtype.itemsize == 1 and "float" in expected.dtype.name:
+        actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+        same = np.isclose(actual, expected, 0, 0, equal_nan=True)
+    elif "float" in expected.dtype.name:
         share = max(case.rtol, BF16_TOLERANCE if expected.dtype.name == "bfloat16" else 0)
         actual, expected = actual.astype(np.float64), expected.astype(np.float64)
         # Where terms cancel, the expected value is rounding noise itself.
@@ -69,7 +76,18 @@ def difference(actual, expected, case):
     return f"{np.sum(~same)} of {expected.size} differ, first {actual[at]} for {expected[at]}"
 
 
-def check(name, target):
+def with_open_extents(model):
+    opened = copy.deepcopy(model)
+    for number, port in enumerate(opened.graph.input):
+        # The length of a list of axes or sizes is often a rank.
+        is_list = port.type.tensor_type.elem_type == onnx.TensorProto.INT64
+        dims = port.type.tensor_type.shape.dim
+        for axis, dim in enumerate([] if is_list and len(dims) == 1 else dims):
+            dim.dim_param = f"extent_{number}_{axis}"
+    return opened
+
+
+def check(name, target, is_open):
     """Return the test's outcome and a line of detail."""
     case = all_cases()[name]
     inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
@@ -77,7 +95,8 @@ def check(name, target):
         return "of other types", ""
     feeds = {port.name: array for port, array in zip(case.model.graph.input, inputs, strict=False)}
     try:
-        results = graft.compile(case.model, inputs=feeds, target=target, threads=1).run(feeds)
+        model, examples = (with_open_extents(case.model), None) if is_open else (case.model, feeds)
+        results = graft.compile(model, inputs=examples, target=target, threads=1).run(feeds)
     except graft.Error as error:
         return "refused" if error.code == "unsupported" else "failed", str(error)
     for index, (actual, expected) in enumerate(zip(results, outputs, strict=True)):
@@ -108,6 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help="by default cpu, and then reference")
     parser.add_argument("--refusals", action="store_true", help="list those too")
+    parser.add_argument("--open", action="store_true", help="with each axis an open dimension")
     parser.add_argument("pattern", nargs="?", default="", help="run the tests that it is found in")
     arguments = parser.parse_args()
     logging.getLogger("graft").addHandler(logging.NullHandler())
@@ -118,7 +138,9 @@ def main():
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), forking) as pool:
         for target in arguments.target or ["cpu", "reference"]:
             counts = Counter()
-            verdicts = pool.map(functools.partial(check, target=target), names, chunksize=8)
+            verdicts = pool.map(
+                functools.partial(check, target=target, is_open=arguments.open), names, chunksize=8
+            )
             for name, (outcome, detail) in zip(names, verdicts, strict=True):
                 counts[outcome] += 1
                 if detail and (outcome != "refused" or arguments.refusals):

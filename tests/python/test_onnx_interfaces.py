@@ -63,14 +63,14 @@ def test_session_options_fix_dimensions_and_the_level(caplog):
     assert "recognize-attention" in caplog.text
 
 
-def test_an_input_that_decides_a_shape_is_compiled_for_once_per_value(count_compiles):
+def test_an_input_that_decides_a_shape_needs_no_further_compile(count_compiles):
     with ort.PassContext(config={"cache": False}):
         session = ort.InferenceSession(RESHAPE)
     before = count_compiles()
     for shape in ([2, 3], [3, 2], [2, 3]):
         (y,) = session.run(None, {"x": TABLE.ravel(), "shape": shape})
         np.testing.assert_array_equal(y, TABLE.reshape(shape))
-    assert count_compiles() - before == 2
+    assert count_compiles() == before
 
 
 def test_an_initializer_can_be_overridden():

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 MIXED = r"""graft 1
-input %x: f32[4]
+input %x: f32[1, 4, 2, 2]
 %r = relu(%x) from "a \"b\" \\N &amp;"
 %s = sort(%r) {axis = 0}
 %y = neg(%s)
@@ -17,12 +17,13 @@ output y = %y
 
 def test_the_picture_has_a_colour_for_each_backend(command, run):
     Path("m.txt").write_text(MIXED)
-    picture = json.loads(run("dot", "-Tjson", input=command("opt", "m.txt", "--dot").stdout).stdout)
+    source = command("opt", "m.txt", "--dot", "--target", "clml,cpu").stdout
+    picture = json.loads(run("dot", "-Tjson", input=source).stdout)
     lines = [[op["text"] for op in node["_ldraw_"] if "text" in op] for node in picture["objects"]]
     colors = {
         text[0]: node.get("fillcolor") for text, node in zip(lines, picture["objects"], strict=True)
     }
-    assert colors["relu"] == colors["neg"] == colors["cpu"] != colors["reference"] == colors["sort"]
+    assert colors["sort"] == colors["neg"] == colors["cpu"] != colors["clml"] == colors["relu"]
     assert ["relu", r'a "b" \N &amp;'] in lines
     assert ["cpu", "2 nodes"] in lines
     assert len(picture["edges"]) == 4

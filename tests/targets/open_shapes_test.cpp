@@ -123,6 +123,66 @@ output sums = %sums
 output best = %best
 output where = %where
 output twice = %twice)"},
+    {"rankings_with_ties", 5, R"(
+input %x: f32[n, h, w]
+%coarse = round(%x)
+%best, %where = top_k(%coarse) {axis = 2, k = 1}
+%few, %of_few = top_k(%coarse) {axis = 2, k = 5, largest = 0}
+%down, %of_down = top_k(%coarse) {axis = 1, k = 3}
+%all = sort(%x) {axis = 2}
+%order = sort(%coarse) {axis = 2, largest = 0}
+%head = slice(%order) {starts = [0, 0, 0], shape = [n, h, w / 2]}
+%rows = reshape(%coarse) {shape = [n * w, h]}
+%ranks = rank_rows(%rows)
+%sums = scan(%x) {kind = "sum", axis = 1}
+output where = %where
+output few = %few
+output of_few = %of_few
+output down = %down
+output of_down = %of_down
+output all = %all
+output head = %head
+output ranks = %ranks
+output sums = %sums)"},
+    {"suppression", 0, R"(
+input %boxes: f32[n, w, 4]
+input %scores: f32[n, h, w]
+const %two: i64[] = [2]
+const %many: i64[] = [1000]
+const %overlap: f32[] = [0.0625]
+const %floor: f32[] = [-0.5]
+%few = suppress_boxes(%boxes, %scores, %two, %overlap)
+%all = suppress_boxes(%boxes, %scores, %many, %overlap, %floor)
+output few = %few
+output all = %all)"},
+    {"transposes", 0, R"(
+input %x: f32[n, h, w]
+input %planes: f32[3, w]
+%t = transpose(%x) {perm = [0, 2, 1]}
+%pixels = transpose(%planes) {perm = [1, 0]}
+%flat = reshape(%x) {shape = [n * h * w, 1]}
+%minus = neg(%flat)
+%columns = concat(%flat, %minus, %flat, %flat, %minus) {axis = 1}
+output t = %t
+output pixels = %pixels
+output columns = %columns)"},
+    {"windows_over_planes",
+     1,
+     R"(
+input %x: f32[n, 2, h, w]
+weights %d: 2 1 3 2
+weights %b: 2
+%c = conv(%x, %d, %b) {groups = 2, dilations = [1, 2], pads_before = [1, 2], pads_after = [1, 0]}
+%blurred = relu(%c)
+%near = pool(%x) {kind = "max", window = [2, 3], strides = [1, 2], pads_before = [1, 1], pads_after = [0, 1]}
+%far = pool(%x) {kind = "max", window = [5, 4], strides = [2, 1], pads_before = [2, 3], pads_after = [2, 0]}
+%squares = mul(%x, %x)
+%energy = reduce(%squares) {kind = "mean", axes = [1, 2]}
+output blurred = %blurred
+output near = %near
+output far = %far
+output energy = %energy)",
+     {"fold max", "fold mean", "fold sum"}},
 };
 
 const std::map<std::string, Settings> kBackends{
@@ -164,7 +224,8 @@ TEST_P(OpenShapes, MatchReference) {
                                                                    {1, least, 9},
                                                                    {3, 2, least},
                                                                    {1, 8, 16},
-                                                                   {1, 12, 24}}) {
+                                                                   {1, 12, 24},
+                                                                   {1, 17, 35}}) {
     SCOPED_TRACE(concat("n = ", n, ", h = ", h, ", w = ", w));
     const Tensors inputs =
         inputs_at(model, {{"n", n}, {"h", std::max(h, least)}, {"w", std::max(w, least)}});

@@ -70,7 +70,7 @@ Shape symbols_in(Shape extents) {
 }
 
 Extent divide_evenly(Extent whole, Extent parts, std::string_view what) {
-  require(parts != 0 && (!whole.is_number() || whole / parts * parts == whole), parts,
+  require(parts != 0 && (!is_static({whole, parts}) || whole / parts * parts == whole), parts,
           " does not divide ", whole, ' ', what);
   return whole / parts;
 }

@@ -183,10 +183,11 @@ Tensor pad_or_crop(Tensor x, Operand value, const Integers& before, const Intege
     for (Integer& amount : amounts) amount = Integer::max(amount, 0);
     return to_extents(amounts);
   };
+  const Shape given = x.shape();
   x = pad(x, value, positive(before), positive(after));
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     const Integer front = Integer::max(before[axis] * -1, 0);
-    const Integer left = Integer(x.extent(axis)) - front + Integer::min(after[axis], 0);
+    const Integer left = Integer(given[axis]) + before[axis] + after[axis];
     require(left.bounds().max >= 0, "the pads remove more than the ", x.extent(axis),
             " cells of axis ", axis);
     x = slice(x, axis, front.extent(), left.extent());

@@ -135,8 +135,7 @@ Objects lower_dropout(Op& op) {
   const Tensor ratio = op.has_input(1) ? op.input(1) : op.builder().scalar(DType::f32, 0.5);
   const Tensor trains = op.has_input(2) ? op.setting(op.input(2)) : Tensor();
   if (trains && op.number_at(trains, 0) != 0) {
-    constexpr std::string_view kReason =
-        "it drops elements for training; export the model for inference";
+    constexpr std::string_view kReason = "it drops elements for training";
     const Tensor drops = op.builder().fold(as_scalar(trains) & (as_scalar(op.setting(ratio)) > 0));
     if (op.number_at(drops, 0) == 1) throw unsupported(kReason);
     op.require_that(~drops, kReason);

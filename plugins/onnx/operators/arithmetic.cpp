@@ -129,8 +129,11 @@ Objects cast_to(Op& op, const ElementType& to) {
   if (to.kind == kText) throw unsupported("it cannot write numbers as text");
   if (to.kind == kSmallFloat) return {{encode_float(x, to, saturates), &to}};
   if (to.kind == kPowerOfTwo) return {{encode_power_of_two(x, rounding, saturates), &to}};
-  const Tensor y = convert(x, to.dtype);
-  return {{to.kind == kSmallInteger ? wrap_to_bits(y, to.bits) : y, &to}};
+  if (to.kind != kSmallInteger) return {{convert(x, to.dtype), &to}};
+  // The standard's tests have 0 for a float that does not fit, which its text leaves open.
+  const Tensor whole = is_float(x.dtype()) ? cast(x, DType::i32) : x;
+  const Tensor y = wrap_to_bits(cast(whole, to.dtype), to.bits);
+  return {{is_float(x.dtype()) ? select(equal(cast(y, DType::i32), whole), y, 0) : y, &to}};
 }
 
 Objects lower_cast_like(Op& op) {

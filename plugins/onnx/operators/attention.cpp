@@ -192,12 +192,18 @@ Objects lower_linear_attention(Op& op) {
         if (op.has_output(2)) step.rows.push_back(state);
         return step;
       });
-  const Tensor y = move_axis(last.rows[0], 0, 2);
+  // Without a step, the rows' extents are unknown.
+  const auto collected = [&](size_t index, const Shape& shape) {
+    return reshape(last.rows[index], Shape{keys.extent(2)} + shape);
+  };
+  const Tensor y =
+      move_axis(collected(0, {keys.extent(0), queries.extent(1), values.extent(3)}), 0, 2);
   const DType dtype = op.input(0).dtype();
   const DType state_dtype = past ? past.dtype() : dtype;
-  return {cast(merge_heads(Scale::read(op, queries).times(y)), dtype),
-          cast(last.states[0].tensor, state_dtype),
-          op.has_output(2) ? cast(move_axis(last.rows[1], 0, 1), state_dtype) : Tensor()};
+  return {
+      cast(merge_heads(Scale::read(op, queries).times(y)), dtype),
+      cast(last.states[0].tensor, state_dtype),
+      op.has_output(2) ? cast(move_axis(collected(1, state_shape), 0, 1), state_dtype) : Tensor()};
 }
 
 }  // namespace

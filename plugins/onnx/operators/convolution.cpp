@@ -145,10 +145,19 @@ Objects lower_causal_conv_with_state(Op& op) {
   const Tensor past =
       with_shape(op.optional_input(3), with_extent(x.shape(), 2, remembered), "the past state");
   const Tensor history = past ? join({past, x}, 2) : pad_axis(x, 2, remembered, 0, 0);
-  Tensor y = x.extent(2) == 0
-                 ? x
-                 : op.builder().add("conv", {history, weights, op.optional_input(2)},
-                                    {{"groups", x.dim(1)}, {"dilations", Dims{dilation.number()}}});
+  Tensor y = x;
+  if (!is_static(weights.shape())) {
+    const Tensor taps = unsqueeze(op.builder().iota(weights.extent(2)), 1) * dilation.number();
+    const Tensor cells = gather(history, taps + op.builder().iota(x.extent(2)), 2);
+    y = squeeze(
+        reduce("sum", widen(cells) * widen(reshape(weights, {x.extent(1), weights.extent(2), 1})),
+               {2}),
+        2);
+    y = cast(op.has_input(2) ? y + widen(reshape(op.input(2), {x.extent(1), 1})) : y, x.dtype());
+  } else if (x.extent(2) != 0) {
+    y = op.builder().add("conv", {history, weights, op.optional_input(2)},
+                         {{"groups", x.dim(1)}, {"dilations", Dims{dilation.number()}}});
+  }
   if (op.get_choice("activation", {"none", "silu", "swish"}) != "none") y = unary("silu", y);
   return {y, slice(history, 2, x.extent(2), remembered)};
 }

@@ -114,7 +114,9 @@ Tensor lower_tensor_scatter(Op& op) {
   const int64_t row_rank = axis + 1;
   const Shape row_shape = subshape(update.shape(), 0, row_rank);
   Tensor targets = along(op.builder().iota(update.extent(axis)), axis, row_rank);
-  if (op.has_input(2)) targets = targets + along(op.input(2), 0, row_rank);
+  if (op.has_input(2))
+    targets = targets +
+              along(with_shape(op.input(2), {cache.extent(0)}, "the list of places"), 0, row_rank);
   if (op.get_choice("mode", {"linear", "circular"}) == "circular")
     targets = binary("rem", targets, op.builder().number(cache.extent(axis)));
   const Tensor rows =

@@ -30,9 +30,12 @@ Objects normalize_by_batch(Op& op, double momentum) {
   std::erase(others, 1);
   const Tensor mean = reduce("mean", x, others);
   const Tensor variance = reduce("mean", (x - mean) * (x - mean), others);
+  const auto parameter = [&](size_t index) {
+    return with_shape(op.input(index), {x.extent(1)}, "a parameter");
+  };
   const Tensor y =
       normalize(op, "batch_norm",
-                {op.input(0), op.input(1), op.input(2), flatten(mean), flatten(variance)}, 1);
+                {op.input(0), parameter(1), parameter(2), flatten(mean), flatten(variance)}, 1);
   const auto moved = [&](Tensor running, Tensor own) {
     return cast(cast(running, x.dtype()) * momentum + flatten(own) * (1 - momentum),
                 running.dtype());

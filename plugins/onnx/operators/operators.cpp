@@ -92,7 +92,8 @@ const Operator* find_operator(const ModelNode& node, const Opsets& opsets) {
   // What a newer opset adds to a standard operator is refused where it is met. Others may redefine
   // it.
   const int64_t since = found->second.since;
-  return (node.domain.empty() ? opset >= since : opset == since) ? &found->second : nullptr;
+  const bool is_standard = node.domain.empty() || node.domain == "ai.onnx.ml";
+  return (is_standard ? opset >= since : opset == since) ? &found->second : nullptr;
 }
 
 const std::vector<Refusal>& all_refusals() {

@@ -14,8 +14,19 @@ namespace {
 // A parameter for the whole tensor, or a vector laid along one axis.
 Tensor per_axis(Tensor parameter, int64_t axis, int64_t rank) {
   if (!parameter) return {};
-  if (product(parameter.shape()) == 1) return as_scalar(parameter);
+  if (product(parameter.shape()) == 1 || (axis >= rank && !is_static(parameter.shape())))
+    return as_scalar(parameter);
   return parameter.rank() == 1 ? along(parameter, axis, rank) : parameter;
+}
+
+// The parameter with the extents of `x` on the axes along which it varies.
+Tensor fitted_to(Tensor parameter, Tensor x) {
+  if (is_static(parameter.shape() + x.shape()) || parameter.rank() > x.rank()) return parameter;
+  Shape shape = parameter.shape();
+  for (int64_t axis = -parameter.rank(); axis < 0; ++axis) {
+    if (parameter.extent(axis) != 1) shape.end()[axis] = x.extent(axis);
+  }
+  return stretch(parameter, shape);
 }
 
 // The scale and zero point of QuantizeLinear and DequantizeLinear, which may be of coded types.
@@ -141,13 +152,15 @@ Quantization Quantization::fit(Tensor x, const Dims& axes) {
 
 Tensor Quantization::quantize(Tensor x, DType to) const {
   Builder& builder = x.builder();
-  return builder.add("quantize", {x, scale, zero_point ? zero_point : builder.scalar(to, 0)});
+  return builder.add("quantize", {x, fitted_to(scale, x),
+                                  zero_point ? fitted_to(zero_point, x) : builder.scalar(to, 0)});
 }
 
 Tensor Quantization::dequantize(Tensor x) const {
   Builder& builder = x.builder();
   return builder.add("dequantize",
-                     {x, scale, zero_point ? zero_point : builder.scalar(x.dtype(), 0)});
+                     {x, fitted_to(scale, x),
+                      zero_point ? fitted_to(zero_point, x) : builder.scalar(x.dtype(), 0)});
 }
 
 Tensor centred(Tensor x, Tensor zero_point) {

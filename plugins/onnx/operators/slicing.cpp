@@ -176,13 +176,20 @@ Tensor lower_pad(Op& op) {
     const bool is_given = value && product(value.shape()) != 0;
     return pad_or_crop(x, is_given ? Operand(as_scalar(value)) : fixed_value, before, after);
   }
-  for (Integers* amounts : {&before, &after}) {
-    for (Integer& amount : *amounts) amount = Integer::min(amount, 0);
-  }
-  x = pad_or_crop(x, 0, before, after);
+  constexpr int64_t kMostOpenPads = 4;
+  const auto open_pads = std::ranges::count_if(
+      pads, [](const Integer& pad) { return pad.bounds().min != pad.bounds().max; });
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    x = pad_with_own_cells(x, axis, Integer::max(pads[axis], 0).extent(),
-                           Integer::max(pads[x.rank() + axis], 0).extent(), mode);
+    const Extent total = (Integer(x.extent(axis)) + before[axis] + after[axis]).extent();
+    Integers cut_before(x.rank());
+    Integers cut_after(x.rank());
+    cut_before[axis] = Integer::min(before[axis], 0);
+    cut_after[axis] = Integer::min(after[axis], 0);
+    x = pad_with_own_cells(pad_or_crop(x, 0, cut_before, cut_after), axis,
+                           Integer::max(before[axis], 0).extent(),
+                           Integer::max(after[axis], 0).extent(), mode);
+    // The same extent in a shorter formula, since those of all axes are multiplied.
+    x = slice(x, axis, 0, open_pads > kMostOpenPads ? op.builder().abbreviate(total) : total);
   }
   return x;
 }

@@ -8,7 +8,7 @@ namespace graft::kernelgen {
 
 struct VectorMath {
   bool approximate;
-  bool has_vector_library = false;  // As a GPU has. Its angles and powers are then the better ones.
+  bool avoids_f64 = false;  // Angles and powers, which take that, are then left to the library.
 
   Expr exp(const Expr& x) const;
   // Cheaper than `exp`. Results below 1e-38 may be 0.
@@ -31,7 +31,7 @@ struct VectorMath {
   Expr pow(const Expr& x, const Expr& y) const;
 
  private:
-  bool prefers_library(const Expr& x) const { return has_vector_library || is_exact(x); }
+  bool prefers_library(const Expr& x) const { return avoids_f64 || is_exact(x); }
   bool is_exact(const Expr& x) const { return !approximate || x.dtype() != DType::f32; }
 };
 

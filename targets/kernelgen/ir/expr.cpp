@@ -229,21 +229,23 @@ Expr fold_lanes(const Expr& vector, Combine combine) {
   return odd_ones ? combine(rest, *odd_ones) : rest;
 }
 
-Expr interleave(const std::vector<Expr>& vectors) {
-  std::vector<Expr> parts = vectors;
-  while (parts.size() > 1) {
-    std::vector<int32_t> both(2 * parts[0].lanes());
-    std::iota(both.begin(), both.end(), 0);
-    std::vector<Expr> joined;
-    for (size_t i = 0; i < parts.size(); i += 2)
-      joined.push_back(shuffle(parts[i], parts[std::min(i + 1, parts.size() - 1)], both));
-    parts = std::move(joined);
-  }
+std::vector<Expr> interleave(const std::vector<Expr>& vectors) {
   const auto count = static_cast<int32_t>(vectors.size());
   const auto lanes = static_cast<int32_t>(vectors[0].lanes());
-  std::vector<int32_t> picked(vectors.size() * lanes);
-  for (int32_t i = 0; i < count * lanes; ++i) picked[i] = i % count * lanes + i / count;
-  return shuffle(parts[0], parts[0], std::move(picked));
+  std::vector<Expr> parts(count, vectors[0]);
+  for (int32_t part = 0; part < count; ++part) {
+    for (int32_t source = 1; source < count; ++source) {
+      std::vector<int32_t> picked(lanes);
+      for (int32_t lane = 0; lane < lanes; ++lane) {
+        const int32_t cell = part * lanes + lane;
+        picked[lane] = cell % count == source ? lanes + cell / count
+                       : source == 1          ? cell / count
+                                              : lane;
+      }
+      parts[part] = shuffle(parts[part], vectors[source], std::move(picked));
+    }
+  }
+  return parts;
 }
 
 std::vector<Expr> transpose_square(std::vector<Expr> rows) {

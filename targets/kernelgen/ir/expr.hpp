@@ -102,8 +102,8 @@ using Combine = Expr (*)(const Expr&, const Expr&);
 Expr fold_lanes(const Expr& vector, Combine combine);
 inline Expr any_lane(const Expr& condition) { return fold_lanes(condition, operator|); }
 
-// The first lane of each vector, then the second of each, and so on.
-Expr interleave(const std::vector<Expr>& vectors);
+// The first lane of each vector, then the second of each, and so on, cut into as many vectors.
+std::vector<Expr> interleave(const std::vector<Expr>& vectors);
 // Transposes a square of vectors, whose side is a power of two.
 std::vector<Expr> transpose_square(std::vector<Expr> rows);
 

@@ -83,7 +83,9 @@ Epilogue build_epilogue(Plan& plan, Storage& storage, const Group& group, const 
       operands.push_back(terms[input]);
     }
     terms[node.output()] = epilogue.add_function(
-        element_function(node, {plan.may_approximate(), plan.machine().is_gpu()}), operands);
+        element_function(
+            node, {plan.may_approximate(), plan.machine().is_gpu() || !plan.machine().has_f64}),
+        operands);
   }
   epilogue.set_output(output);
   return epilogue;

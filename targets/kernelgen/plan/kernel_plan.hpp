@@ -261,9 +261,26 @@ struct Suppression {
   Tensor kept;
 };
 
-using Schedule =
-    std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map, Interleave,
-                 Turn, Fold, Pad, Iota, Scan, Scatter, TopK, RankRows, TruePlaces, Suppression>;
+// As the op `ml.walk_trees`, with tables that lead nowhere outside each other.
+struct Forest {
+  static constexpr int64_t kTreesTogether = 8;
+
+  std::string combine;
+  Tensor x;
+  Tensor columns;
+  Tensor thresholds;
+  Tensor successors;
+  Tensor rows;
+  Tensor values;
+  Tensor roots;
+  Tensor depths;  // Of each group of trees that are walked together.
+  int64_t deepest;
+  Tensor output;
+};
+
+using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map,
+                              Interleave, Turn, Fold, Pad, Iota, Scan, Scatter, TopK, RankRows,
+                              TruePlaces, Suppression, Forest>;
 
 struct KernelPlan {
   Schedule schedule;

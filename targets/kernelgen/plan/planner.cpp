@@ -9,6 +9,7 @@
 #include "kernelgen/plan/convolutions.hpp"
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/epilogues.hpp"
+#include "kernelgen/plan/forests.hpp"
 #include "kernelgen/plan/movement.hpp"
 #include "kernelgen/plan/reductions.hpp"
 #include "kernelgen/plan/selections.hpp"
@@ -49,6 +50,7 @@ class Planner {
         {"rank_rows", {&Planner::rank_rows, false}},
         {"suppress_boxes", {&Planner::suppress_boxes, false}},
         {"graft.true_places", {&Planner::true_places, false}},
+        {"ml.walk_trees", {&Planner::walk_trees, false}},
         {"graft.stretch", {&Planner::stretch, false}},
         {"batch_norm", {&Planner::batch_norm, true}},
         {"gather", {&Planner::map, true}},
@@ -226,6 +228,8 @@ class Planner {
   void rank(const Group& group) { plan_ranking(plan_, storage_, group.leader); }
   void suppress_boxes(const Group& group) { plan_suppression(plan_, storage_, group.leader); }
 
+  void walk_trees(const Group& group) { plan_forest(plan_, storage_, group.leader); }
+
   void rank_rows(const Group& group) {
     plan_.add(RankRows{input(group), storage_.allocate(group.result(), {0})});
   }
@@ -300,6 +304,8 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
         !std::all_of(inputs.begin() + 1, inputs.end(), std::mem_fn(&Value::is_constant)))
       return "batch_norm is taken whole on f32 with constant parameters";
   }
+  if (node.is("ml.walk_trees") && !has_sound_tables(node))
+    return "trees are taken whole with constant tables that need no checks";
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
     if (!machine.family().has_own_caches)

@@ -71,6 +71,7 @@ std::string describe(const Scatter& scatter) {
   return concat("scatter ", scatter.combine, " -> ", describe(scatter.target));
 }
 std::string describe(const TopK& top) { return concat("top_k -> ", describe(top.indices)); }
+std::string describe(const Forest& work) { return concat("walk_trees -> ", describe(work.output)); }
 std::string describe(const RankRows& work) { return concat("rank_rows -> ", describe(work.ranks)); }
 std::string describe(const TruePlaces& work) {
   return concat("true_places -> ", describe(work.places));

@@ -21,6 +21,7 @@ void emit(const TopK& top, Program& program);
 void emit(const RankRows& work, Program& program);
 void emit(const TruePlaces& work, Program& program);
 void emit(const Suppression& work, Program& program);
+void emit(const Forest& work, Program& program);
 
 // The planner gives these only to processors.
 void emit(const Winograd& work, Program& program);

@@ -200,13 +200,8 @@ TEST(OnnxOpenDimensions, ThatHaveToAgreeAreCheckedAndMerged) {
   const embed::Model model = compile_graph(content);
   EXPECT_EQ(run_model(model, inputs_at(shapes, 2, 4))[0].dims, Dims{4});
   EXPECT_THAT(error_of([&] { run_model(model, inputs_at(shapes, 2, 5)); }).what(),
-              testing::AllOf(HasSubstr("node 'y' (Add)"), HasSubstr("with m = 5, n = 2")));
-}
-
-TEST(OnnxOpenDimensions, ThatCannotStayOpenAreRefusedByName) {
-  const Error error = error_of([] { compile_graph(open_model("{ y = Det(a) }", {{kN, kN}})); });
-  EXPECT_EQ(error.code(), GRAFT_UNSUPPORTED);
-  EXPECT_THAT(error.what(), HasSubstr("node 'y' (Det): the open dimension 'n'"));
+              testing::AllOf(HasSubstr("node 'y'"), HasSubstr("does not broadcast"),
+                             HasSubstr("with m = 5, n = 2")));
 }
 
 // Compiled once and without examples, so that no input is bound to a value.

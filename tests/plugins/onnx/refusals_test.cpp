@@ -31,54 +31,31 @@ std::string doubling_functions() {
   return body + function(concat('F', kDepth), "r = Identity(x)");
 }
 
-// One node with many inputs, in a loop of as many steps as are allowed.
-std::string wide_loop() {
-  std::string inputs = "x";
-  for (int i = 0; i < 4000; ++i) inputs += ", x";
-  return R"(<int64 n = {10000}, int64 zero = {0}> {
-    y = Loop <body = g (int64 i, bool go, float x) => (bool go, float r) {
-      parts = SequenceConstruct()" +
-         inputs + ") r = SequenceAt(parts, zero) }> (n, _, a) }";
-}
-
 std::vector<Refusal> unsupported_models() {
   constexpr graft_code kCode = GRAFT_UNSUPPORTED;
   return {
       {"AllOperatorsAtOnce", kCode,
-       "{ t = ImageDecoder(a) u = ImageDecoder(t) v = local.F(u) y = RandomNormalLike(v) }" +
+       "{ t = ImageDecoder(a) u = ImageDecoder(t) v = local.F(u) y = StringConcat(v, v) }" +
            function("F", "r = acme.Magic(x)"),
        "unsupported operators: ImageDecoder (2 nodes, first 't': it decodes files), "
-       "RandomNormalLike (1 node, 'y': its result is random), acme.Magic (1 node, 'r')"},
+       "StringConcat (1 node, 'y': it works on text), acme.Magic (1 node, 'r')"},
       {"AnOperatorInTheBranchTaken", kCode,
        R"(<int64 one = {1}> { yes = Equal(one, one)
-            y = If <then_branch = g () => (float r) { r = Bernoulli(a) },
+            y = If <then_branch = g () => (float r) { r = ImageDecoder(a) },
                     else_branch = h () => (float a) {}> (yes) })",
-       "Bernoulli (1 node, 'r'"},
-      {"BranchesOfTwoRanks", kCode,
-       R"({ sum = ReduceSum <keepdims = 0> (a) yes = Equal(sum, sum)
-            y = If <then_branch = g () => (float r) { r = Flatten(a) },
-                    else_branch = h () => (float a) {}> (yes) })",
-       "(If): output 0 is f32[1, 8] or f32[1, 2, 4]"},
+       "ImageDecoder (1 node, 'r'"},
       {"AnOlderDefinition", kCode, "{ y = Relu(a) }", "from opset 6", 5},
       {"AnUnknownAttribute", kCode, "{ y = Relu <leak = 0.5> (a) }",
        "node 'y' (Relu): the attribute 'leak' is not supported"},
       {"AnAttributeThatBecameAnInput", kCode, "{ y = ReduceSum <axes = [0]> (a) }", "'axes'"},
       {"AnUnknownChoice", kCode, R"({ y = Gelu <approximate = "cubic"> (a) })", "'cubic'"},
       {"AnUnknownInput", kCode, "{ y = Relu(a, a) }", "input 1"},
-      {"AnEightBitFloat", kCode, "{ y = Cast <to = 17> (a) }", "float8e4m3fn"},
-      {"ASequenceAsOutput", kCode, "{ y = SequenceConstruct(a) }", "output 'y': it is a sequence"},
-      {"Training", kCode, "{ y = BatchNormalization <training_mode = 1> (a, a, a, a, a) }",
-       "training mode"},
+      {"AComplexNumber", kCode, "{ y = Cast <to = 14> (a) }", "complex64"},
       {"RandomDropout", kCode, "<int64 one = {1}> { on = Equal(one, one) y = Dropout(a, _, on) }",
-       "random"},
+       "for training"},
       {"ARecursiveFunction", kCode, "{ y = local.F(a) }" + function("F", "r = local.F(x)"),
        "nest past the limit"},
       {"ExponentialInlining", kCode, doubling_functions(), "would pass the limit"},
-      {"AWideLoop", kCode, wide_loop(), "would pass the limit"},
-      {"AnEndlessLoop", kCode,
-       R"(<int64 n = {1000000000000}> {
-            y = Loop <body = g (int64 i, bool go, float x) => (bool go, float x) {}> (n, _, a) })",
-       "unrolling limit"},
       {"AHugeResize", kCode, "<float[3] s = {1, 1, 1000000000.0}> { y = Resize(a, _, s) }",
        "past the limit"},
   };
@@ -87,6 +64,11 @@ std::vector<Refusal> unsupported_models() {
 std::vector<Refusal> malformed_models() {
   constexpr graft_code kCode = GRAFT_INVALID_INPUT;
   return {
+      {"TheBranchOfAnotherRankThanTheOutput", kCode,
+       R"({ sum = ReduceSum <keepdims = 0> (a) no = Less(sum, sum)
+            y = If <then_branch = g () => (float r) { r = Flatten(a) },
+                    else_branch = h () => (float a) {}> (no) })",
+       "f32[1, 8] or f32[1, 2, 4]"},
       {"ACycle", kCode, "{ t = Neg(y) y = Neg(t) }", "depends on its own output"},
       {"AnUndefinedName", kCode, "{ y = Neg(ghost) }", "nothing in the model is named 'ghost'"},
       {"ANameDefinedTwice", kCode, "{ y = Neg(a) y = Abs(a) }", "'y' is defined twice"},

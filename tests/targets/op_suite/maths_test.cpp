@@ -69,6 +69,19 @@ TEST_P(Op, OtherFunctionsAreAsInC) {
   verify();
 }
 
+TEST_P(Op, PowersHoldOverTheWholeRangeOfTheirBase) {
+  const Tensor x = vec(f32, whole_range());
+  for (const double exponent : {0.45, -1.5, 0.0, 1.0, -3.0, 4.0, 77.7, 1e30, kInf, kNan}) {
+    const Tensor y = vec(f32, std::vector(x.size(), exponent));
+    Tensor powers = x;
+    for (int64_t i = 0; i < x.size(); ++i) powers.set(i, std::pow(x.at(i), y.at(i)));
+    Tolerance tolerance = near(f32);
+    tolerance.absolute = 100 * FLT_MIN;
+    expect({"pow", "", {x, y}, {powers}, tolerance});
+  }
+  verify();
+}
+
 TEST_P(Op, AnAngleIsUnaffectedByItsNeighbours) {
   for (const auto& [op, function] :
        {std::pair<const char*, Function>{"sin", sinl}, {"cos", cosl}, {"tan", tanl}})

@@ -29,9 +29,9 @@ void emit(const Interleave& map, Program& program) {
         columns.reserve(map.columns.size());
         for (const Epilogue& column : map.columns)
           columns.push_back(cast(column.evaluate(k, place, {}), first.dtype));
-        const Expr cells = interleave(columns);
-        for (int64_t i = 0; i < cells.lanes(); i += map.lanes)
-          (place.in(k, first) + i).store(take_lanes(cells, i, map.lanes));
+        const std::vector<Expr> parts = interleave(columns);
+        for (int64_t i = 0; i < std::ssize(parts); ++i)
+          (place.in(k, first) + i * map.lanes).store(parts[i]);
       });
   k.launch(concat(map.name, " ", shape_name(first.dims), "x", map.columns.size()));
 }
