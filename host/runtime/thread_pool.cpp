@@ -61,6 +61,7 @@ class Worker {
     for (uint32_t served = 0;; ++served) {
       started_.wait_past(served, idle_patience_);
       region_->take_part(index_);
+      last_cpu = sched_getcpu();
       finished_.advance();
     }
   }
@@ -75,6 +76,7 @@ class Worker {
   void park() { idle_patience_.store(Patience::none, std::memory_order_relaxed); }
 
   Worker* next = nullptr;  // In the pool's idle list, or in a team.
+  int last_cpu = -1;
 
  private:
   Region* region_ = nullptr;
@@ -172,7 +174,12 @@ class Pool {
     const std::lock_guard lock(mutex_);
     spawn_missing();
     Crew crew{idle_, nullptr, 0, Patience::spin_then_yield};
-    for (; idle_ && crew.count < most; ++crew.count) crew.last = std::exchange(idle_, idle_->next);
+    for (const int own_cpu = sched_getcpu(); idle_ && crew.count < most; ++crew.count) {
+      crew.last = std::exchange(idle_, idle_->next);
+      // Threads come to share a CPU while those of another library, such as BLAS, spin on the
+      // others.
+      if (crew.last->last_cpu == own_cpu) crew.patience = Patience::yield;
+    }
     at_work_ += crew.count + 1;
     if (at_work_ > cpu_count_) crew.patience = Patience::yield;
     return crew;
