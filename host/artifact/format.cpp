@@ -120,7 +120,8 @@ class TableReader : public RecordReader {
   template <class T>
   T next() {
     constexpr size_t kLevels = std::same_as<T, Program> ? 1 : 0;
-    if ((depth_ += kLevels) > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
+    depth_ += kLevels;
+    if (depth_ > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
     T it{};
     read(it);
     depth_ -= kLevels;

@@ -222,6 +222,7 @@ Term predict(const Forest& forest, Term samples) {
 
 Value walk_trees(Graph& graph, const Operands& node, const Context& /*context*/) {
   std::vector<Term> operands;
+  operands.reserve(node.input_count());
   for (size_t i = 0; i < node.input_count(); ++i) operands.emplace_back(graph, node.input(i));
   return walk(operands, node.get_ints("depths"), node.get_string("combine"));
 }

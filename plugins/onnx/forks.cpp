@@ -111,9 +111,9 @@ void Translator::settle(Undecided question, const Scope& scope, Nodes nodes) {
     });
     set_source(*nodes.front());
   }
-  if (!question.usual) throw unsupported(describe(*nodes.front()), ": ", question.reason);
+  if (!question.usual) throw unsupported(describe(*nodes.front()), ": ", question.refusal.what());
   builder_.require_at_most(*question.usual ? 1 : question.truth,
-                           *question.usual ? question.truth : 0, question.reason);
+                           *question.usual ? question.truth : 0, question.refusal.what());
   place_.answers[question.truth.handle()] = *question.usual;
   has_settled_rank_ = true;
 }

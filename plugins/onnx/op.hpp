@@ -22,7 +22,7 @@ inline bool is_for_tools(std::string_view attribute) { return attribute.starts_w
 struct Undecided {
   Extent truth;
   std::optional<bool> usual;  // The answer that is kept if only one can be.
-  std::string reason;
+  Error refusal;
 };
 
 // It notes what is read, so that an input or attribute that a lowering does not know is refused

@@ -93,7 +93,8 @@ def recurrent(kind, steps, batch, hidden, direction="forward"):
 
 
 def collecting_loop(steps):
-    node = """y = Loop(n, "", h) <body = step(int64 i, bool c, float[64] s) => (bool go, float[64] t, float[64] row) {
+    node = """y = Loop(n, "", h) <body = step(int64 i, bool c, float[64] s)
+        => (bool go, float[64] t, float[64] row) {
         go = Identity(c)  v = Gather(x, i)  u = Add(s, v)  t = Tanh(u)  row = Neg(t) }>"""
     return lambda: Case("z, " + node, {"x": normal(steps, 64)}, {"n": steps, "h": normal(64)})
 

@@ -100,8 +100,9 @@ def test_a_numeric_operator_follows_the_standard(operator, attributes):
 
 def test_string_labels_and_maps_survive_an_artifact():
     model = parse("""(float[n, 2] x) => (label, chances) {
-      label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings=["a", "b'\\"", "ç"], post_transform="SOFTMAX",
-          coefficients=[1.0, 0.0, 0.0, 1.0, -1.0, -1.0], intercepts=[0.0, 0.0, 0.0]>(x)
+      label, scores = ai.onnx.ml.LinearClassifier<classlabels_strings=["a", "b'\\"", "ç"],
+          coefficients=[1.0, 0.0, 0.0, 1.0, -1.0, -1.0], intercepts=[0.0, 0.0, 0.0],
+          post_transform="SOFTMAX">(x)
       chances = ai.onnx.ml.ZipMap<classlabels_strings=["a", "b'\\"", "ç"]>(scores) }""")
     feeds = {"x": np.float32([[0, 50], [-50, -50]])}
     graft.compile(model).save("model.graft")
@@ -118,7 +119,8 @@ def test_string_labels_and_maps_survive_an_artifact():
 
 def test_a_string_input_may_hold_words_that_the_model_lacks():
     model = parse(
-        '(string[n] x) => (y) { y = ai.onnx.ml.LabelEncoder<keys_strings=["no", "yes"], values_int64s=[4, 5]>(x) }'
+        """(string[n] x) => (y) {
+      y = ai.onnx.ml.LabelEncoder<keys_strings=["no", "yes"], values_int64s=[4, 5]>(x) }"""
     )
     assert_same(
         graft.InferenceSession(model).run(None, {"x": np.array(["yes", "perhaps", "no"])}),

@@ -101,7 +101,8 @@ def test_a_loop_builds_a_sequence_of_unequal_tensors():
         """(int64 n, float[m] x) => (parts, joined) {
       none = SequenceEmpty()
       parts = Loop(n, , none) <body = step(int64 i, bool c, seq(float[?]) s) => (more, t) {
-        more = Identity(c)  start = Unsqueeze(i, zero)  part = Slice(x, start, end)  t = SequenceInsert(s, part) }>
+        more = Identity(c)  start = Unsqueeze(i, zero)  part = Slice(x, start, end)
+        t = SequenceInsert(s, part) }>
       joined = ConcatFromSequence<axis=0>(parts) }""",
         zero=np.array([0]),
         end=np.array([99]),

@@ -30,7 +30,8 @@ def test_a_seed_gives_the_same_numbers_on_each_backend(kind):
 def test_without_a_seed_each_run_node_and_step_has_fresh_numbers():
     model = parse("""(int64 n) => (a, b, rows) {
       a = RandomNormal<shape=[4]>()  b = RandomNormal<shape=[4]>()
-      rows = Loop(n, "") <body = step(int64 i, bool c) => (more, row) { more = Identity(c)  row = RandomNormal<shape=[4]>() }> }""")
+      rows = Loop(n, "") <body = step(int64 i, bool c) => (more, row) {
+        more = Identity(c)  row = RandomNormal<shape=[4]>() }> }""")
     compiled = graft.compile(model)
     rows = np.vstack([part for _ in range(2) for part in compiled.run({"n": np.array(3)})])
     assert len(np.unique(rows, axis=0)) == 10

@@ -66,7 +66,8 @@ def test_max_roi_pool_takes_every_cell_of_a_bin():
     x = normal(2, 9, 20, 24)
     regions = np.float32([[0, 3, 2, 7, 6], [1, 0, 0, 23, 19], [1, 5, 9, 6, 18]])
     model = parse(
-        "(float[2, 9, 20, 24] x, float[n, 5] r) => (y) { y = MaxRoiPool<pooled_shape=[4, 4]>(x, r) }"
+        "(float[2, 9, 20, 24] x, float[n, 5] r) => (y) "
+        "{ y = MaxRoiPool<pooled_shape=[4, 4]>(x, r) }"
     )
 
     def bins(first, last):

@@ -25,7 +25,7 @@ Objects lower_if(Op& op) {
   } catch (const RanksDiffer& ranks) {
     throw Undecided{
         op.measured(condition, 1), std::nullopt,
-        concat(ranks.difference, ", and a compiled model has one rank for each output")};
+        unsupported(ranks.difference, ", and a compiled model has one rank for each output")};
   }
 }
 

@@ -89,8 +89,8 @@ Tensor lower_squeeze(Op& op) {
                           concat("axis ", axis, " of ", shape, " does not have extent 1"));
   for (int64_t axis = 0; axis < x.rank() && stated->empty(); ++axis) {
     if (op.decide({Integer::equal(Integer(shape[axis]), 1).extent(), false,
-                   concat("without axes, it would drop '", shape[axis],
-                          "' and change the rank of an output")}))
+                   unsupported("without axes, it would drop '", shape[axis],
+                               "' and change the rank of an output")}))
       axes.push_back(axis);
   }
   return reshape(x, without_axes(shape, axes));

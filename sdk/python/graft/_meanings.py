@@ -64,7 +64,8 @@ class Meaning:
 
     def dtype(self, stored: DType) -> DType:
         if name := (_SMALL_INTEGERS | _SMALL_FLOATS).get(self.type):
-            return np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
+            scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
+            return np.dtype(scalar)
         return np.dtype(object) if self.type == "string" else stored
 
     def encode(self, value: object, stored: DType, name: str, texts: Texts) -> Array:
