@@ -46,12 +46,17 @@ Translator::Translator(const Model& model, Import& import, const Context& contex
 void Translator::translate() {
   const Body& graph = model_.graph;
   Scope scope{.body = &graph, .opsets = &model_.opsets};
-  if (import_.inputs_only()) return declare_inputs(scope);
+  const auto is_tensor = [](const Port& input) { return input.container.empty(); };
+  if (import_.inputs_only() && std::ranges::all_of(graph.inputs, is_tensor)) {
+    declare_inputs(scope);
+    return refusals_.throw_if_any();
+  }
 
   require(!graph.outputs.empty(), "the model has no outputs");
   survey_ = survey_operators(model_, schedules_, import_.graph());
   if (survey_.blocks_import) refusals_.add("", "", survey_.refusal);
   declare_inputs(scope);
+  if (import_.inputs_only()) return refusals_.throw_if_any();
   const Objects results = run(scope);
   refusals_.throw_if_any();
   for (size_t i = 0; i < results.size(); ++i) {

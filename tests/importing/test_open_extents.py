@@ -129,3 +129,10 @@ def test_a_refusal_has_every_cause_and_what_to_do():
         graft.compile(model)
     assert refusal.value.code == "unsupported"
     assert all(name in str(refusal.value) for name in ("Strange", "Odd", "com.microsoft.Unheard"))
+
+
+def test_an_input_that_is_no_tensor_is_refused_with_the_other_causes():
+    model = parse("(seq(float[2]) s) => (y) { a = ConcatFromSequence<axis=0>(s)  y = Odd(a) }")
+    with pytest.raises(graft.UnsupportedError, match="a sequence") as refusal:
+        graft.compile(model, inputs={"s": normal(2)})
+    assert "Odd" in str(refusal.value)
