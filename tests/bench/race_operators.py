@@ -37,8 +37,9 @@ def session_of(runtime, model, threads):
 def agree(actual, expected):
     if actual.shape != expected.shape:
         return False
-    apart = np.linalg.norm(actual.astype(float) - expected.astype(float))
-    return apart <= 1e-3 * np.linalg.norm(expected.astype(float))
+    # Not NumPy's norm: its BLAS threads would go on spinning while the times are taken.
+    expected = expected.astype(float)
+    return np.square(actual - expected).sum() <= 1e-6 * np.square(expected).sum()
 
 
 def race(case, arguments):

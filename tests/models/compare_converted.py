@@ -123,7 +123,9 @@ def agree(actual, expected):
 
 def fault_of(model, rows):
     content = model.SerializeToString()
-    theirs = onnxruntime.InferenceSession(content)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # With more, a forest's tied votes go either way.
+    theirs = onnxruntime.InferenceSession(content, options)
     try:
         ours = graft.InferenceSession(content)
         for count in 1, len(rows):
