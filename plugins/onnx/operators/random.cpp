@@ -1,6 +1,7 @@
 // Random numbers, each a hash of a key and its own position. So every backend gives the same ones,
 // in any order and on any number of threads.
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "operators/operators.hpp"
