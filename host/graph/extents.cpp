@@ -16,10 +16,15 @@ graft_extent not_negative(int64_t number) {
   return number;
 }
 
-// This also bounds how deeply atoms nest, and so the recursion over them.
 std::string within_limit(std::string text) {
   if (text.size() > kMaxExtentText)
     throw unsupported("a symbolic extent is past the limit of ", kMaxExtentText, " characters");
+  size_t depth = 0;
+  for (const char letter : text) {
+    if (letter == ')' && depth > 0) --depth;
+    if (letter == '(') ++depth;
+    if (depth > kMaxExtentDepth) throw unsupported("a symbolic extent is nested too deeply");
+  }
   return text;
 }
 

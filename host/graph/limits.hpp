@@ -17,6 +17,8 @@ inline constexpr int64_t kMaxExtent = kMaxTensorBytes;
 inline constexpr size_t kMaxBodyDepth = 32;
 // Characters in the text of one symbolic extent.
 inline constexpr size_t kMaxExtentText = 32768;
+// Its parentheses inside each other, which bounds the recursion over it.
+inline constexpr size_t kMaxExtentDepth = 512;
 // A node that stands for more of the model's nodes keeps the first names. This is no error.
 inline constexpr size_t kMaxSources = 16;
 

@@ -154,7 +154,7 @@ class Parser {
   }
 
   graft_extent parse_sum(size_t depth) {
-    if (depth > kMaxExtentText / 4) throw unsupported("the extent is nested too deeply");
+    if (depth > kMaxExtentDepth) throw unsupported("the extent is nested too deeply");
     graft_extent sum = parse_product(depth);
     for (char sign = in_.peek(); in_.accept("+") || in_.accept("-"); sign = in_.peek()) {
       sum = graph_.extents().combine(sign == '+' ? GRAFT_EXTENT_ADD : GRAFT_EXTENT_SUB, sum,
