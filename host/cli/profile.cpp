@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "console.hpp"
 
@@ -47,7 +48,8 @@ Profile::Profile(const embed::Model& model, Inference& inference, int64_t run_co
   const auto record = [&](std::string_view backend, const graft_kernel_event& event) {
     if (place == kernels_.size()) {
       kernels_.push_back({std::string(view(event.name)), std::string(backend),
-                          std::string(view(event.sources)), event.flops, event.bytes});
+                          std::string(view(event.sources)), event.flops, event.bytes,
+                          std::max<uint64_t>(event.peak_multiple, 1)});
       kernels_.back().spans.reserve(run_count);
     }
     kernels_[place++].spans.push_back({event.start_ns, event.duration_ns});
@@ -93,7 +95,9 @@ Json Profile::json() const {
         {"bytes", kernel.bytes},
         {"gflops", gflops},
         {"gb_per_s", billions_per_second(static_cast<double>(kernel.bytes), medians[i])},
-        {"peak_fraction", peak ? Json(ratio(gflops, *peak)) : Json()},
+        {"peak_multiple", kernel.peak_multiple},
+        {"peak_fraction",
+         peak ? Json(ratio(gflops, *peak * static_cast<double>(kernel.peak_multiple))) : Json()},
     });
   }
   return profile;
@@ -107,6 +111,8 @@ std::string Profile::table() const {
   double milliseconds = 0;
   double flops = 0;
   double bytes = 0;
+  double f32_flops = 0;  // That would take as long at the peak.
+  std::set<uint64_t> multiples;
   const Json profile = json();
   for (const Json& kernel : profile["kernels"]) {
     table.add({fixed(kernel["median_ms"], 3), percent(kernel["share"]), fixed(kernel["gflops"], 1),
@@ -115,18 +121,25 @@ std::string Profile::table() const {
     milliseconds += kernel["median_ms"].get<double>();
     flops += kernel["flops"].get<double>();
     bytes += kernel["bytes"].get<double>();
+    f32_flops += kernel["flops"].get<double>() / kernel["peak_multiple"].get<double>();
+    if (kernel["peak_multiple"] != 1) multiples.insert(kernel["peak_multiple"].get<uint64_t>());
   }
 
   const double gflops = billions_per_second(flops, milliseconds);
   const Json& peaks = profile["peak_gflops"];
   table.add({fixed(milliseconds, 3), "", fixed(gflops, 1),
-             percent(peaks.size() == 1 ? Json(ratio(gflops, peaks.front())) : Json()),
+             percent(peaks.size() == 1
+                         ? Json(ratio(billions_per_second(f32_flops, milliseconds), peaks.front()))
+                         : Json()),
              fixed(billions_per_second(bytes, milliseconds), 1), "",
              concat("all ", kernels_.size(), " kernels")});
   std::string text = table.text();
   for (const auto& [backend, peak] : peak_gflops_) {
     if (peak) text += concat("The peak of ", backend, " is ", fixed(*peak, 1), " GFLOP/s.\n");
   }
+  for (const uint64_t multiple : multiples)
+    text +=
+        concat("Kernels that multiply integers or bf16 are held to ", multiple, " times that.\n");
   return text;
 }
 

@@ -39,6 +39,7 @@ class Profile {
     std::string sources;
     uint64_t flops;
     uint64_t bytes;
+    uint64_t peak_multiple = 1;
     std::vector<Span> spans;
   };
 

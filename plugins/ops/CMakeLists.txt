@@ -1,1 +1,1 @@
-graft_add_plugin(ops SOURCES plugin.cpp)
+graft_add_plugin(ops SOURCES plugin.cpp quantized.cpp)

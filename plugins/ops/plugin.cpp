@@ -1,5 +1,6 @@
-// Ops that importers need, and that a backend can do better than by their expansions.
+// Ops that importers and passes need, and that a backend can do better than by their expansions.
 #include "graft/op.hpp"
+#include "quantized.hpp"
 
 namespace graft::ops {
 namespace {
@@ -60,8 +61,19 @@ GRAFT_PLUGIN(R"({
   "description": "Ops beyond the op set, which the generated kernels take whole",
   "provides": [
     {"kind": "op", "name": "graft.stretch", "attributes": [{"name": "shape", "type": "extents"}]},
-    {"kind": "op", "name": "graft.true_places", "attributes": [{"name": "count", "type": "extents"}]}
+    {"kind": "op", "name": "graft.true_places", "attributes": [{"name": "count", "type": "extents"}]},
+    {"kind": "op", "name": "graft.integer_matmul", "inputs": 2, "optional_inputs": 1},
+    {"kind": "op", "name": "graft.integer_conv", "inputs": 3, "optional_inputs": 1, "attributes": [
+      {"name": "strides", "type": "ints"}, {"name": "dilations", "type": "ints"},
+      {"name": "pads_before", "type": "ints"}, {"name": "pads_after", "type": "ints"},
+      {"name": "groups", "type": "int", "default": 1}]},
+    {"kind": "op", "name": "graft.look_up", "inputs": 2},
+    {"kind": "op", "name": "graft.range"}
   ]
 })",
              graft::op<graft::ops::stretch>("graft.stretch"),
-             graft::op<graft::ops::true_places>("graft.true_places"))
+             graft::op<graft::ops::true_places>("graft.true_places"),
+             graft::op<graft::ops::integer_matmul>("graft.integer_matmul"),
+             graft::op<graft::ops::integer_conv>("graft.integer_conv"),
+             graft::op<graft::ops::look_up>("graft.look_up"),
+             graft::op<graft::ops::range>("graft.range"))

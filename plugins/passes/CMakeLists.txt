@@ -1,5 +1,6 @@
 add_library(graft_pass_support STATIC
   support/affine.cpp
+  support/bytes.cpp
   support/exactness.cpp
   support/linear_layer.cpp
   support/values.cpp)
@@ -18,8 +19,12 @@ graft_add_bundled_pass(eliminate-dead-code)
 graft_add_bundled_pass(fold-batch-norm)
 graft_add_bundled_pass(fold-constants)
 graft_add_bundled_pass(fold-scale-axis)
+graft_add_bundled_pass(fuse-quantized-layers)
 graft_add_bundled_pass(mark-exact-convolutions)
+graft_add_bundled_pass(narrow-activations)
 graft_add_bundled_pass(recognize-activations)
 graft_add_bundled_pass(recognize-attention)
+graft_add_bundled_pass(recognize-integer-products centred.cpp)
 graft_add_bundled_pass(recognize-norms)
 graft_add_bundled_pass(simplify algebra.cpp layers.cpp views.cpp)
+graft_add_bundled_pass(tabulate-activations)

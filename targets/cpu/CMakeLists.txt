@@ -14,6 +14,7 @@ endif()
 graft_add_plugin(cpu-codegen
   SOURCES
     codegen/codegen.cpp
+    codegen/instructions.cpp
     codegen/llvm_printer.cpp
     codegen/processor.cpp
     export/driver.cpp

@@ -1,7 +1,12 @@
-// The x86 extensions that generated code may use, by LLVM's names. The codegen enables no others,
-// so the runtime can check them all without LLVM. AArch64 code needs only that architecture's
-// baseline.
+// The extensions that generated code may use, by LLVM's names. The codegen enables no others, so
+// the runtime can check them all without LLVM.
 #pragma once
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#else
+#include <sys/auxv.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -12,16 +17,25 @@
 
 namespace graft::cpu {
 
-// Bits of what CPUID and XGETBV give. GCC 12's own test knows only Intel's and AMD's processors.
+// Bits of what CPUID and XGETBV give, or on AArch64 the kernel. GCC 12's own test knows only
+// Intel's and AMD's processors.
 struct FeatureBits {
   uint32_t leaf_1_ecx = 0;
   uint32_t leaf_7_ebx = 0;
   uint32_t leaf_7_ecx = 0;
   uint32_t saved_state = 0;  // The registers that the operating system keeps for each thread.
+  uint32_t leaf_7_1_eax = 0;
+  uint32_t hwcap = 0;
+  uint32_t hwcap_2 = 0;
 
   FeatureBits operator|(const FeatureBits& other) const {
-    return {leaf_1_ecx | other.leaf_1_ecx, leaf_7_ebx | other.leaf_7_ebx,
-            leaf_7_ecx | other.leaf_7_ecx, saved_state | other.saved_state};
+    return {leaf_1_ecx | other.leaf_1_ecx,
+            leaf_7_ebx | other.leaf_7_ebx,
+            leaf_7_ecx | other.leaf_7_ecx,
+            saved_state | other.saved_state,
+            leaf_7_1_eax | other.leaf_7_1_eax,
+            hwcap | other.hwcap,
+            hwcap_2 | other.hwcap_2};
   }
   bool operator==(const FeatureBits&) const = default;
 };
@@ -36,7 +50,7 @@ struct Feature {
   FeatureBits bits;
 };
 
-inline constexpr auto kX86Features = std::to_array<Feature>({
+inline constexpr auto kFeatures = std::to_array<Feature>({
     {"sse3", {.leaf_1_ecx = 1 << 0}},
     {"ssse3", {.leaf_1_ecx = 1 << 9}},
     {"sse4.1", {.leaf_1_ecx = 1 << 19}},
@@ -52,14 +66,42 @@ inline constexpr auto kX86Features = std::to_array<Feature>({
     {"avx512bw", {.leaf_7_ebx = 1 << 30, .saved_state = kAvx512State}},
     {"avx512dq", {.leaf_7_ebx = 1 << 17, .saved_state = kAvx512State}},
     {"avx512vbmi", {.leaf_7_ecx = 1 << 1, .saved_state = kAvx512State}},
+    {"avx512vnni", {.leaf_7_ecx = 1 << 11, .saved_state = kAvx512State}},
+    {"avx512bf16", {.saved_state = kAvx512State, .leaf_7_1_eax = 1 << 5}},
+    {"avxvnni", {.saved_state = kAvxState, .leaf_7_1_eax = 1 << 4}},
+    {"dotprod", {.hwcap = 1 << 20}},
+    {"i8mm", {.hwcap_2 = 1 << 13}},
 });
 
 inline FeatureBits bits_of(const std::vector<std::string>& names) {
   FeatureBits bits;
-  for (const Feature& feature : kX86Features) {
+  for (const Feature& feature : kFeatures) {
     if (std::ranges::count(names, feature.name) > 0) bits = bits | feature.bits;
   }
   return bits;
+}
+
+inline FeatureBits ask_processor() {
+  FeatureBits bits;
+#ifdef __x86_64__
+  uint32_t unused = 0;
+  __get_cpuid(1, &unused, &unused, &bits.leaf_1_ecx, &unused);
+  __get_cpuid_count(7, 0, &unused, &bits.leaf_7_ebx, &bits.leaf_7_ecx, &unused);
+  __get_cpuid_count(7, 1, &bits.leaf_7_1_eax, &unused, &unused, &unused);
+  if (bits.leaf_1_ecx & kHasSavedState)
+    asm volatile("xgetbv" : "=a"(bits.saved_state), "=d"(unused) : "c"(0));
+#else
+  bits.hwcap = static_cast<uint32_t>(getauxval(AT_HWCAP));
+  bits.hwcap_2 = static_cast<uint32_t>(getauxval(AT_HWCAP2));
+#endif
+  return bits;
+}
+
+// Of the processor that runs this process.
+inline bool host_has(std::string_view name) {
+  static const FeatureBits kPresent = ask_processor();
+  const auto* feature = std::ranges::find(kFeatures, name, &Feature::name);
+  return feature != kFeatures.end() && (kPresent | feature->bits) == kPresent;
 }
 
 }  // namespace graft::cpu

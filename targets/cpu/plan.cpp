@@ -13,8 +13,9 @@ void from_json(const nlohmann::json& json, Address& address) {
   address = {json.at("space"), json.at("tensor"), json.at("offset")};
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, name, sources, kernel, arguments, sizes, tasks, flops,
-                                   bytes)
+// Released payloads have no `peak_multiple`.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Step, name, sources, kernel, arguments, sizes,
+                                                tasks, flops, bytes, peak_multiple)
 
 }  // namespace graft::launch
 

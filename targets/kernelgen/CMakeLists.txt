@@ -3,6 +3,7 @@ add_library(graft_kernelgen STATIC
   fusion/elementwise.cpp
   fusion/epilogue.cpp
   fusion/grouping.cpp
+  fusion/quantization.cpp
   fusion/vector_math.cpp
   ir/builder.cpp
   ir/expr.cpp
@@ -53,6 +54,7 @@ add_library(graft_kernelgen STATIC
   schedules/cpu/attention.cpp
   schedules/cpu/fold.cpp
   schedules/cpu/product.cpp
+  schedules/cpu/range.cpp
   schedules/cpu/transpose.cpp
   schedules/cpu/window.cpp
   schedules/cpu/winograd.cpp

@@ -16,6 +16,14 @@ enum class Style : uint8_t {
   desktop_gpu,  // The same, in groups that share fast memory.
 };
 
+// The best instruction that sums products of bytes in 32 bits.
+enum class ByteDot : uint8_t {
+  none,
+  mixed,        // Four of u8 by i8: VNNI.
+  signed_only,  // Four of i8 by i8: NEON's sdot.
+  matrix,       // As `mixed`, and two rows by two columns of eight: NEON's i8mm.
+};
+
 // What the planner and the schedules that all machines share need to know of a kind of machine.
 struct Family {
   bool has_thread_per_item;  // Otherwise a task is many items, and a thread runs many tasks.
@@ -45,11 +53,21 @@ struct Machine {
   int64_t shared_bytes = 0;       // For the workers of one task.
   int64_t most_image_pixels = 0;  // Of four floats each.
   bool has_lane_masks = false;    // A load or a store can leave some lanes out.
-  bool has_dot = false;           // Pairs of i16 are multiplied and added in one instruction.
-  bool converts_f16 = true;       // A vector at a time, in hardware.
-  bool stores_halves = false;     // Large f32 tensors are kept as f16.
+  bool has_short_dot = false;     // Pairs of i16 are multiplied and added in one instruction.
+  ByteDot byte_dot = ByteDot::none;
+  bool multiplies_bf16 = false;  // Products round their operands to bf16, and take them in pairs.
+  bool converts_f16 = true;      // A vector at a time, in hardware.
+  bool stores_halves = false;    // Large f32 tensors are kept as f16.
 
   bool is_gpu() const { return style != Style::cpu; }
+  bool has_mixed_dot() const { return byte_dot == ByteDot::mixed || byte_dot == ByteDot::matrix; }
+  // That the best instruction for such factors takes at once.
+  int64_t products_in_lane(DType factors) const {
+    if (factors == DType::bf16) return multiplies_bf16 ? 2 : 1;
+    if (!is_integer(factors) || bit_width(factors) > 16) return 1;
+    if (byte_dot == ByteDot::none) return has_short_dot ? 2 : 1;
+    return byte_dot == ByteDot::matrix ? 8 : 4;
+  }
   const Family& family() const { return is_gpu() ? kGpus : kProcessors; }
   int64_t lanes(DType dtype) const {
     return std::clamp<int64_t>(vector_bytes / byte_width(dtype), 1, most_lanes);

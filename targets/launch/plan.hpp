@@ -31,6 +31,7 @@ struct Step {
   int64_t tasks = 1;  // None where the sizes of a run call for another step.
   int64_t flops = 0;
   int64_t bytes = 0;
+  int64_t peak_multiple = 1;
 
   Error index_out_of_range() const {
     return invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),

@@ -49,7 +49,10 @@ class LlvmBody {
   LlvmValue compare(kernelgen::Op op, const LlvmValue& a, const LlvmValue& b);
   LlvmValue select(const LlvmValue& condition, const LlvmValue& a, const LlvmValue& b);
   LlvmValue convert(const LlvmValue& x, DType to);
-  LlvmValue bitcast(const LlvmValue& x, DType to) { return change_type("bitcast", x, to); }
+  LlvmValue bitcast(const LlvmValue& x, Type to) {
+    return value(to, "bitcast ", x, " to ", llvm_type(to));
+  }
+  void declare(const std::string& function) { declarations_.insert("declare " + function); }
   LlvmValue call(Type result, const std::string& function, std::span<const LlvmValue> operands);
   // An intrinsic that is overloaded on its operands' type, such as "sqrt".
   LlvmValue intrinsic(std::string_view name, std::span<const LlvmValue> operands);

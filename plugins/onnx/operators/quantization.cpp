@@ -141,11 +141,16 @@ Quantization Quantization::read(Op& op, size_t index) {
 
 Quantization Quantization::fit(Tensor x, const Dims& axes) {
   constexpr double kSteps = 255;
-  const auto extreme = [&](std::string_view kind) {
-    return axes.empty() ? as_scalar(reduce(kind, flatten(x), {0})) : reduce(kind, x, axes);
+  const bool is_whole = axes.empty() && x.dtype() == DType::f32;
+  const Tensor range = is_whole ? x.builder().add("graft.range", {x}) : Tensor();
+  const auto extreme = [&](std::string_view kind, int64_t place) {
+    if (is_whole) return as_scalar(slice(range, 0, place, 1));
+    const Tensor own =
+        axes.empty() ? as_scalar(reduce(kind, flatten(x), {0})) : reduce(kind, x, axes);
+    return binary(kind, own, x.builder().scalar(x.dtype(), 0));
   };
-  const Tensor lowest = minimum(extreme("min"), 0);
-  const Tensor highest = maximum(extreme("max"), 0);
+  const Tensor lowest = extreme("min", 0);
+  const Tensor highest = extreme("max", 1);
   const Tensor scale = select(equal(lowest, highest), 1, (highest - lowest) / kSteps);
   return {scale, cast(round(-lowest / scale), DType::u8)};
 }

@@ -34,6 +34,9 @@ typedef struct graft_kernel_event {
   uint64_t duration_ns;
   uint64_t flops; /* Of the plain algorithm, with a multiply-add as two. */
   uint64_t bytes; /* Of all tensors read and written, each counted once. */
+  /* The hardware's peak in this kernel's arithmetic, such as products of bytes, is so many times
+   * its fp32 peak. 0 counts as 1. */
+  uint64_t peak_multiple;
 } graft_kernel_event;
 
 typedef struct graft_run graft_run;

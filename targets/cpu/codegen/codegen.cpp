@@ -116,8 +116,9 @@ class Codegen {
     std::vector<std::byte> weights(module.weight_bytes());
     std::vector<std::string> kernels =
         generate(module, symbol_prefix(model), weights.data(), context);
-    write_library(model, plan_of(module.programs()[0], processor_, SizeWriter({})),
-                  std::move(kernels), weights, processor_, files);
+    const Processor needed = needed_by(module.kernels(), processor_);
+    write_library(model, plan_of(module.programs()[0], needed, SizeWriter({})), std::move(kernels),
+                  weights, needed, files);
   }
 
  private:
@@ -131,9 +132,10 @@ class Codegen {
     std::byte* weights = shared.allocate_section("weights", module.weight_bytes()).data();
     shared.add_section("code", llvmgen::link_shared_object(generate(module, "", weights, context),
                                                            processor_.triple));
+    const Processor needed = needed_by(module.kernels(), processor_);
     for (size_t i = 0; i < payloads.size(); ++i) {
       const std::vector<uint8_t> plan =
-          encode(plan_of(module.programs()[i], processor_, planned.symbols[i]));
+          encode(plan_of(module.programs()[i], needed, planned.symbols[i]));
       payloads[i].add_section("plan", std::as_bytes(std::span(plan)));
     }
   }
@@ -191,10 +193,14 @@ GRAFT_PLUGIN(R"json({
   "op_set": 1,
   "symbolic_extents": true,
   "description": "Generates fused, vectorised kernels for x86-64 and AArch64 with LLVM",
-  "provides": [{"kind": "codegen", "name": "cpu"}],
+  "provides": [{"kind": "codegen", "name": "cpu", "tolerance": 0.02, "lossy_if": "cpu.bf16"}],
   "config": [
     {"key": "cpu.lanes", "type": "int", "default": 0,
      "help": "f32 lanes in a vector, whatever the processor has: 4, 8 or 16; 0 for its own"},
+    {"key": "cpu.dot", "type": "string", "default": "",
+     "help": "How bytes are multiplied, whatever the processor has: none, vnni, sdot or i8mm"},
+    {"key": "cpu.bf16", "type": "bool", "default": false,
+     "help": "Round the operands of products to bf16 where the processor multiplies those faster"},
     {"key": "cpu.dump", "type": "string", "default": "",
      "help": "Print the kernels: plan, ir, llvm or asm"},
     {"key": "kernelgen.poor_knobs", "type": "bool", "default": false,

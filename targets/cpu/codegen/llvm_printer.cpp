@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "cpu/codegen/instructions.hpp"
 #include "cpu/plan.hpp"
 #include "llvm/text.hpp"
 
@@ -31,7 +32,7 @@ class KernelPrinter {
  public:
   KernelPrinter(const Kernel& kernel, const Processor& processor,
                 std::set<std::string>& declarations)
-      : kernel_(kernel), processor_(processor), body_(declarations) {}
+      : kernel_(kernel), body_(declarations), instructions_(processor, body_) {}
 
   // The code is a function of its own whose parameters are the memories, since that is the simplest
   // way to tell LLVM that they do not overlap.
@@ -94,14 +95,17 @@ class KernelPrinter {
       case Op::less_equal: return body_.compare(at.op, in[0], in[1]);
       case Op::select: return body_.select(in[0], in[1], in[2]);
       case Op::convert: return body_.convert(in[0], at.type.dtype);
-      case Op::bitcast: return body_.bitcast(in[0], at.type.dtype);
+      case Op::bitcast: return body_.bitcast(in[0], at.type);
       case Op::call:
         return std::ranges::count(kIntrinsics, at.name) > 0 ? body_.intrinsic(at.name, in)
                                                             : body_.library_call(at.name, in);
       case Op::splat: return body_.splat(in[0], at.type.lanes);
       case Op::shuffle: return body_.shuffle(in[0], in[1], at.lanes);
       case Op::load: return load(at);
-      case Op::dot: return body_.arithmetic(Op::add, sums_of_pairs(in[0], in[1]), in[2]);
+      case Op::dot: return instructions_.dot(in[0], in[1], in[2]);
+      case Op::matrix_dot: return instructions_.matrix_dot(in[0], in[1], in[2]);
+      case Op::look_up:
+        return instructions_.look_up(address(at, 0), values_[at.operands[1]], at.type.dtype);
       case Op::store: store(at, values_[at.operands[1]]); return {};
       case Op::prefetch:
         // To the second level: the first is too small to hold a panel that is not yet in use.
@@ -129,30 +133,6 @@ class KernelPrinter {
       case Op::barrier: break;
     }
     throw internal_error("a kernel for a processor has workers that share a task");
-  }
-
-  // LLVM does not reliably find x86's instruction in the arithmetic that it stands for.
-  LlvmValue sums_of_pairs(const LlvmValue& a, const LlvmValue& b) {
-    struct Intrinsic {
-      int64_t lanes;
-      std::string_view feature;
-      const char* name;
-    };
-    const int64_t lanes = a.type.lanes / 2;
-    for (const auto& [width, feature, name] : {Intrinsic{4, "sse3", "llvm.x86.sse2.pmadd.wd"},
-                                               {8, "avx2", "llvm.x86.avx2.pmadd.wd"},
-                                               {16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512"}}) {
-      if (width == lanes && std::ranges::count(processor_.features, feature) > 0)
-        return body_.call({DType::i32, lanes}, name, std::array{a, b});
-    }
-    const LlvmValue products =
-        body_.arithmetic(Op::mul, body_.convert(a, DType::i32), body_.convert(b, DType::i32));
-    const auto every_other = [&](int32_t first) {
-      std::vector<int32_t> picked(lanes);
-      for (int32_t lane = 0; lane < lanes; ++lane) picked[lane] = first + 2 * lane;
-      return body_.shuffle(products, products, picked);
-    };
-    return body_.arithmetic(Op::add, every_other(0), every_other(1));
   }
 
   std::string declare(Type type, const std::string& name = {}) {
@@ -263,8 +243,8 @@ class KernelPrinter {
   }
 
   const Kernel& kernel_;
-  const Processor& processor_;
   LlvmBody body_;
+  Instructions instructions_;
   std::string stack_;
   std::vector<LlvmValue> values_;
   std::vector<Block> blocks_;
@@ -276,7 +256,9 @@ std::string function_attributes(const Processor& processor) {
     features += concat(features.empty() ? "+" : ",+", feature);
   const std::string tuning = concat(R"(nounwind noinline "probe-stack"="inline-asm" "tune-cpu"=")",
                                     processor.name, R"(" )");
-  if (!processor.is_x86()) return tuning + R"("target-cpu"="generic" "target-features"="+neon")";
+  if (!processor.is_x86())
+    return concat(tuning, R"("target-cpu"="generic" "target-features"="+neon)",
+                  features.empty() ? "" : ",", features, "\"");
   return concat(
       tuning,
       R"("target-cpu"="x86-64" "prefer-vector-width"="512" "min-legal-vector-width"="512" "target-features"=")",
@@ -297,7 +279,8 @@ std::string print_module(std::span<const Kernel> kernels, int64_t first_number,
     module += KernelPrinter(kernel, processor, declarations)
                   .print(symbol_prefix + kernel_symbol(first_number++));
   for (const std::string& declaration : declarations) module += declaration + "\n";
-  return concat(module, "\nattributes #0 = { ", function_attributes(processor), " }\n");
+  return concat(module, "\nattributes #0 = { ", function_attributes(needed_by(kernels, processor)),
+                " }\n");
 }
 
 }  // namespace graft::cpu

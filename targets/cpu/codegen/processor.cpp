@@ -15,6 +15,8 @@
 namespace graft::cpu {
 namespace {
 
+using kernelgen::ByteDot;
+
 llvm::StringMap<bool> features_of_x86(const std::string& name) {
   if (llvm::X86::parseArchX86(name, true) == llvm::X86::CK_None) {
     throw Error(GRAFT_INVALID_USAGE,
@@ -35,9 +37,12 @@ void describe_x86(Processor& processor, bool is_host) {
   if (processor.name.empty()) processor.name = "x86-64-v3";
   const llvm::StringMap<bool> present =
       is_host ? llvm::sys::getHostCPUFeatures() : features_of_x86(processor.name);
-  for (const Feature& feature : kX86Features) {
+  for (const Feature& feature : kFeatures) {
     if (present.lookup(feature.name)) processor.features.emplace_back(feature.name);
   }
+
+  // The older of the two encodings is enough.
+  if (processor.has("avx512vnni")) std::erase(processor.features, "avxvnni");
 
   kernelgen::Machine& machine = processor.machine;
   if (present.lookup("avx512vl")) {
@@ -48,17 +53,28 @@ void describe_x86(Processor& processor, bool is_host) {
     machine.vector_bytes = 32;
   }
   machine.has_lane_masks = present.lookup("avx2");
-  machine.has_dot = true;
+  machine.has_short_dot = true;
+  if (processor.has("avx512vnni") || processor.has("avxvnni")) machine.byte_dot = ByteDot::mixed;
   machine.converts_f16 = present.lookup("f16c");
 }
 
-void describe_aarch64(Processor& processor) {
+void describe_aarch64(Processor& processor, bool is_host) {
   if (processor.name.empty()) processor.name = "generic";
-  if (!llvm::AArch64::parseCpu(processor.name)) {
+  const std::optional<llvm::AArch64::CpuInfo> known = llvm::AArch64::parseCpu(processor.name);
+  if (!known) {
     throw Error(GRAFT_INVALID_USAGE,
                 concat("unknown AArch64 processor '", processor.name,
                        "'; use one of LLVM's names, such as generic or cortex-a76"));
   }
+  const auto add_if = [&](std::string_view name, llvm::AArch64::ArchExtKind kind, ByteDot dot) {
+    const bool is_listed =
+        known->DefaultExtensions.test(kind) || known->Arch.DefaultExts.test(kind);
+    if (!(is_host ? host_has(name) : is_listed)) return;
+    processor.features.emplace_back(name);
+    processor.machine.byte_dot = dot;
+  };
+  add_if("dotprod", llvm::AArch64::AEK_DOTPROD, ByteDot::signed_only);
+  add_if("i8mm", llvm::AArch64::AEK_I8MM, ByteDot::matrix);
   processor.machine.vector_registers = 32;
 }
 
@@ -68,13 +84,26 @@ kernelgen::Machine machine_with_lanes(int64_t lanes) {
   // Typical machines with NEON, AVX2 and AVX-512, so that the schedules are the same everywhere.
   if (lanes == 4) return {.vector_bytes = 16, .vector_registers = 32};
   if (lanes == 8)
-    return {.vector_bytes = 32, .vector_registers = 16, .has_lane_masks = true, .has_dot = true};
+    return {
+        .vector_bytes = 32, .vector_registers = 16, .has_lane_masks = true, .has_short_dot = true};
   return {.vector_bytes = 64,
           .vector_registers = 32,
           .multiply_adds_per_cycle = 1,
           .l2_bytes = 1 << 20,
           .has_lane_masks = true,
-          .has_dot = true};
+          .has_short_dot = true};
+}
+
+void impose_byte_dot(kernelgen::Machine& machine, const std::string& name) {
+  if (name == "sdot" || name == "i8mm") {
+    machine = machine_with_lanes(4);
+    machine.byte_dot = name == "sdot" ? ByteDot::signed_only : ByteDot::matrix;
+  } else if (name == "vnni" || name == "none") {
+    machine.byte_dot = name == "vnni" ? ByteDot::mixed : ByteDot::none;
+  } else if (!name.empty()) {
+    throw Error(GRAFT_INVALID_USAGE,
+                concat("cpu.dot is '", name, "', but has to be none, vnni, sdot or i8mm"));
+  }
 }
 
 // That of the first core, whichever this thread runs on: a processor's cores may differ.
@@ -115,14 +144,33 @@ Processor select_processor(const Context& context) {
   if (processor.is_x86()) {
     describe_x86(processor, is_host);
   } else {
-    describe_aarch64(processor);
+    describe_aarch64(processor, is_host);
   }
 
   kernelgen::Machine& machine = processor.machine;
   if (is_host && processor.is_x86()) machine.l2_bytes = own_l2_bytes().value_or(machine.l2_bytes);
   if (const int64_t lanes = context.get_int("cpu.lanes")) machine = machine_with_lanes(lanes);
+  impose_byte_dot(machine, context.get_string("cpu.dot"));
+  machine.multiplies_bf16 = context.get_bool("cpu.bf16") &&
+                            (processor.has("avx512bf16") || context.get_int("cpu.lanes") != 0);
   const int64_t threads = context.get_int("threads");
   machine.threads = threads > 0 ? threads : context.cpu_count();
+  return processor;
+}
+
+Processor needed_by(std::span<const kernelgen::Kernel> kernels, Processor processor) {
+  bool has_integer_dot = false;
+  bool has_float_dot = false;
+  for (const kernelgen::Kernel& kernel : kernels) {
+    for (const kernelgen::Instruction& at : kernel.body) {
+      if (at.op == kernelgen::Op::dot || at.op == kernelgen::Op::matrix_dot)
+        (is_float(at.type.dtype) ? has_float_dot : has_integer_dot) = true;
+    }
+  }
+  std::erase_if(processor.features, [&](const std::string& name) {
+    const bool is_for_integers = name.ends_with("vnni") || name == "dotprod" || name == "i8mm";
+    return name == "avx512bf16" ? !has_float_dot : is_for_integers && !has_integer_dot;
+  });
   return processor;
 }
 

@@ -1,10 +1,13 @@
 // The processor that code is generated for.
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "graft/cxx/context.hpp"
+#include "kernelgen/ir/kernel.hpp"
 #include "kernelgen/machine.hpp"
 
 namespace graft::cpu {
@@ -17,9 +20,14 @@ struct Processor {
   kernelgen::Machine machine;
 
   bool is_x86() const { return architecture == "x86_64"; }
+  bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
 };
 
 // The one that the context names, or this machine's.
 Processor select_processor(const Context& context);
+
+// Without the extensions for dot products that these kernels do not use, so that a model of floats
+// runs on more processors.
+Processor needed_by(std::span<const kernelgen::Kernel> kernels, Processor processor);
 
 }  // namespace graft::cpu

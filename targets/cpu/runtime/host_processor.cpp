@@ -1,9 +1,5 @@
 #include "cpu/runtime/host_processor.hpp"
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
 #include <algorithm>
 #include <chrono>
 
@@ -43,33 +39,16 @@ template <class Vector>
 #ifdef __x86_64__
 constexpr std::string_view kArchitecture = "x86_64";
 
-FeatureBits ask_processor() {
-  FeatureBits bits;
-  uint32_t unused = 0;
-  __get_cpuid(1, &unused, &unused, &bits.leaf_1_ecx, &unused);
-  __get_cpuid_count(7, 0, &unused, &bits.leaf_7_ebx, &bits.leaf_7_ecx, &unused);
-  if (bits.leaf_1_ecx & kHasSavedState)
-    asm volatile("xgetbv" : "=a"(bits.saved_state), "=d"(unused) : "c"(0));
-  return bits;
-}
-
-bool has_feature(std::string_view name) {
-  static const FeatureBits kPresent = ask_processor();
-  const auto* feature = std::ranges::find(kX86Features, name, &Feature::name);
-  return feature != kX86Features.end() && (kPresent | feature->bits) == kPresent;
-}
-
 [[gnu::target("avx512f")]] double spin_avx512() { return spin<Floats16>(); }
 [[gnu::target("avx2,fma")]] double spin_avx2() { return spin<Floats8>(); }
 
 double spin_widest() {
-  if (has_feature("avx512f")) return spin_avx512();
-  return has_feature("avx2") && has_feature("fma") ? spin_avx2() : spin<Floats4>();
+  if (host_has("avx512f")) return spin_avx512();
+  return host_has("avx2") && host_has("fma") ? spin_avx2() : spin<Floats4>();
 }
 #else
 constexpr std::string_view kArchitecture = "aarch64";
 
-bool has_feature(std::string_view /*name*/) { return false; }
 double spin_widest() { return spin<Floats4>(); }
 #endif
 
@@ -82,7 +61,7 @@ void require_processor_for(const Plan& plan) {
                       "-linux-gnu");
   }
   std::vector<std::string> missing = plan.features;
-  std::erase_if(missing, has_feature);
+  std::erase_if(missing, host_has);
   if (!missing.empty()) {
     throw unsupported(
         "the model was compiled for a processor with ", missing,

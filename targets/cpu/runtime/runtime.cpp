@@ -181,7 +181,8 @@ class Partition {
                          .start_ns = start,
                          .duration_ns = end - start,
                          .flops = static_cast<uint64_t>(state.sizes(step.flops)),
-                         .bytes = static_cast<uint64_t>(state.sizes(step.bytes))});
+                         .bytes = static_cast<uint64_t>(state.sizes(step.bytes)),
+                         .peak_multiple = static_cast<uint64_t>(step.peak_multiple)});
       start = end;
     }
   }

@@ -28,22 +28,24 @@ Size scaling_weights_pays(const Group& group) {
 
 // It pays if the image would not stay in the cache, and the weights, read for each line, do.
 Size feeding_window_pays(const Group& group, const Machine& machine) {
-  if (!group.leader.is("conv") || group.leader.get_int("groups") != 1 ||
+  if (!is_convolution(group.leader) || group.leader.get_int("groups") != 1 ||
       !machine.family().has_own_caches)
     return 0;
   const Value image = group.result();
   const Node user = image.sole_user();
+  const int64_t width = byte_width(image.dtype());
   if (!(user.is("pool") || is_depthwise(user)) || user.input(0) != image || image.rank() != 4 ||
-      image.dtype() != DType::f32 ||
-      group.leader.input(1).element_count() * 4 > machine.l2_bytes / 4)
+      group.leader.input(1).element_count() * width > machine.l2_bytes / 4)
     return 0;
-  return is_less(machine.l2_bytes / 2, count_of(image) * 4 / machine.threads);
+  return is_less(machine.l2_bytes / 2, count_of(image) * width / machine.threads);
 }
 
 }  // namespace
 
+bool is_convolution(Node node) { return node.is("conv") || node.is("graft.integer_conv"); }
+
 bool is_depthwise(Node node) {
-  if (!node.is("conv")) return false;
+  if (!is_convolution(node)) return false;
   const int64_t groups = node.get_int("groups");
   return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1);
 }

@@ -19,6 +19,7 @@ struct Cluster {
 std::vector<Cluster> form_clusters(std::vector<Group> groups, const Machine& machine,
                                    bool may_approximate);
 
+bool is_convolution(Node node);
 bool is_depthwise(Node node);
 // Whether it has the note of the pass mark-exact-convolutions.
 bool is_exact(Node conv);

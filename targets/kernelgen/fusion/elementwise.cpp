@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kernelgen/fusion/quantization.hpp"
 #include "kernelgen/ir/builder.hpp"
 
 namespace graft::kernelgen {
@@ -17,7 +18,8 @@ struct Facts {
     if (node.is("clip")) numbers = {node.get_float("min"), node.get_float("max")};
     if (node.is("leaky_relu")) numbers = {node.get_float("alpha")};
     if (node.is("hard_sigmoid")) numbers = {node.get_float("alpha"), node.get_float("beta")};
-    if (node.is("pow") && node.input(1).is_constant() && node.input(1).element_count() == 1)
+    if ((node.is("pow") || node.is("quantize")) && node.input(1).is_constant() &&
+        node.input(1).element_count() == 1)
       numbers = node.input(1).to_vector<double>();
     if (node.is("wrap_index")) extent = Size::of(node.get_extents("extent")[0]);
     uses_tanh = node.is("gelu") && node.get_string("approximation") == "tanh";
@@ -94,6 +96,10 @@ Expr shifted(const Site& s, Combine shift) {
 
 Expr clamp(const Expr& x, double low, double high) { return at_most(at_least(x, low), high); }
 
+Expr quantize(const Site& s) {
+  return quantize_steps(s.node.numbers == std::vector{1.0} ? s.x : s.x / s.y, s.in[2]);
+}
+
 Expr library_call(const Site& s) { return call(s.node.op, s.x); }
 
 const std::map<std::string, Rule, std::less<>>& rules() {
@@ -138,6 +144,8 @@ const std::map<std::string, Rule, std::less<>>& rules() {
         {"cast", {8, [](const Site& s) { return s.x; }}},
         {"bitcast", {1, [](const Site& s) { return bitcast(s.x, s.node.result); }}},
         {"wrap_index", {12, [](const Site& s) { return wrap_index(s.x, s.node.extent); }}},
+        {"quantize", {5, quantize}},
+        {"dequantize", {4, [](const Site& s) { return dequantize(s.x, s.y, s.in[2]); }}},
         {"relu", {1, [](const Site& s) { return at_least(s.x, 0); }}},
         {"clip",
          {2, [](const Site& s) { return clamp(s.x, s.node.numbers[0], s.node.numbers[1]); }}},
@@ -168,7 +176,11 @@ const std::map<std::string, Rule, std::less<>>& rules() {
 
 }  // namespace
 
-bool is_elementwise(Node node) { return rules().contains(node.op()); }
+bool is_elementwise(Node node) { return rules().contains(node.op()) || node.is("graft.look_up"); }
+
+std::vector<Value> element_operands(Node node) {
+  return node.is("graft.look_up") ? std::vector{node.input(0)} : node.inputs();
+}
 
 ElementFunction element_function(Node node, VectorMath math) {
   const Rule rule = rules().at(node.op());
@@ -180,7 +192,9 @@ ElementFunction element_function(Node node, VectorMath math) {
     }
     return cast(rule.apply({operands, facts, math}), facts.result);
   };
-  return {apply, rule.cost};
+  const bool only_widens =
+      node.is("cast") && is_integer(node.input(0).dtype()) && facts.result == DType::f32;
+  return {apply, only_widens ? 1 : rule.cost};
 }
 
 Expr minimum(const Expr& a, const Expr& b) {

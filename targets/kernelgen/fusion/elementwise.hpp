@@ -15,6 +15,8 @@ struct ElementFunction {
 };
 
 bool is_elementwise(Node node);
+// Those of which it reads one element for each of its own: all but a table.
+std::vector<Value> element_operands(Node node);
 ElementFunction element_function(Node node, VectorMath math);
 
 // With NaN if either operand is.

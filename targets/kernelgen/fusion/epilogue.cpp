@@ -46,6 +46,13 @@ Epilogue::Term Epilogue::add_lookup(const Tensor& table, Term index, Step axis, 
               .is_on_axis = is_on_axis});
 }
 
+Epilogue::Term Epilogue::add_byte_lookup(const Tensor& table, Term index) {
+  return add({.kind = Entry::Kind::byte_lookup,
+              .tensor = table,
+              .function = {{}, 8},
+              .operands = {index}});
+}
+
 void Epilogue::set_output(const Tensor& output) {
   output_ = output;
   for (Entry& entry : entries_) {
@@ -130,6 +137,9 @@ Expr Epilogue::evaluate(KernelWriter& k, const Place& place, const Expr& result)
       case Entry::Kind::scalar: values.push_back(k.constant_bits(entry.dtype, entry.bits)); break;
       case Entry::Kind::function: values.push_back(entry.function.apply(operands)); break;
       case Entry::Kind::lookup: values.push_back(look_up(k, place, entry, operands[0])); break;
+      case Entry::Kind::byte_lookup:
+        values.push_back(k.pointer(*entry.tensor).look_up(operands[0]));
+        break;
     }
   }
   return splat(values.back(), place.lanes);

@@ -45,6 +45,8 @@ class Epilogue {
   // Reads `table`, `stride` elements further on for each step of the term `index`. An index that
   // is not known to lie on the axis is wrapped and checked.
   Term add_lookup(const Tensor& table, Term index, Step axis, bool is_on_axis);
+  // Of the 256 bytes that start at the rank-0 `table`.
+  Term add_byte_lookup(const Tensor& table, Term index);
 
   bool empty() const { return entries_.empty(); }
   Term last_term() const { return entries_.size() - 1; }
@@ -68,7 +70,7 @@ class Epilogue {
 
  private:
   struct Entry {
-    enum class Kind : uint8_t { result, operand, scalar, function, lookup };
+    enum class Kind : uint8_t { result, operand, scalar, function, lookup, byte_lookup };
     Kind kind;
     DType dtype = DType::f32;
     std::optional<Tensor> tensor;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <unordered_map>
 
 #include "kernelgen/fusion/elementwise.hpp"
@@ -25,10 +26,43 @@ std::optional<size_t> sole_reading_group(Value value, const GroupNumbers& number
   for (const Node user : value.users()) {
     const auto number = numbers.find(user);
     if (number == numbers.end()) continue;
-    if (!is_elementwise(user) || (found && *found != number->second)) return std::nullopt;
+    const bool is_table = user.is("graft.look_up") && user.input(1) == value;
+    if (!is_elementwise(user) || is_table || (found && *found != number->second))
+      return std::nullopt;
     found = number->second;
   }
   return found;
+}
+
+bool yields_bytes(Node node) {
+  const DType dtype = node.output().dtype();
+  return dtype == DType::u8 || dtype == DType::i8;
+}
+
+// Work that ends in bytes joins its reader only now that both leaders are known. So where two
+// layers meet in a sum, one of them stores its bytes, and not its 32-bit sums.
+void join_at_bytes(std::vector<Group>& groups, GroupNumbers& numbers, int64_t most_fused_nodes) {
+  for (Group& group : groups | std::views::reverse) {
+    if (group.elementwise.empty() || !yields_bytes(group.elementwise.front())) continue;
+    const Value bytes = group.elementwise.front().output();
+    const std::optional<size_t> number = sole_reading_group(bytes, numbers);
+    if (!number) continue;
+    Group& reader = groups[*number];
+    const Value result = reader.elementwise.front().output();
+    const bool fits = group.leader ? !reader.leader && bytes.shape() == result.shape()
+                                   : count_of(bytes) == count_of(result);
+    if (!fits || std::ssize(group.elementwise) + std::ssize(reader.elementwise) > most_fused_nodes)
+      continue;
+    for (const Node node : group.elementwise) numbers[node] = *number;
+    std::ranges::copy(group.elementwise, std::back_inserter(reader.elementwise));
+    if (group.leader) {
+      reader.leader = group.leader;
+      reader.gathers = group.gathers;
+    }
+    group = {};
+  }
+  std::erase_if(groups,
+                [](const Group& group) { return !group.leader && group.elementwise.empty(); });
 }
 
 }  // namespace
@@ -61,7 +95,7 @@ std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes,
       const Value result = group.elementwise.front().output();
       // Work that is broadcast afterwards would be done many times over.
       if (!is_leader)
-        return std::ssize(group.elementwise) < most_fused_nodes &&
+        return !yields_bytes(node) && std::ssize(group.elementwise) < most_fused_nodes &&
                count_of(node.output()) == count_of(result);
       const bool has_room = !group.leader || (group.leader.is("gather") && node.is("gather") &&
                                               std::ssize(group.gathers) < most_fused_nodes / 4);
@@ -81,6 +115,7 @@ std::vector<Group> group_nodes(const Graph& graph, int64_t most_fused_nodes,
       groups[*number].elementwise.push_back(node);
     }
   }
+  join_at_bytes(groups, numbers, most_fused_nodes);
   std::ranges::reverse(groups);
   for (Group& group : groups) std::ranges::reverse(group.elementwise);
   return groups;

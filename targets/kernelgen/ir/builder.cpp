@@ -93,6 +93,12 @@ void Pointer::store(const Expr& value, const Size& stride) const {
 
 void Pointer::prefetch() const { builder_->emit(access(Op::prefetch, 1, 1)); }
 
+Expr Pointer::look_up(const Expr& bytes) const {
+  Instruction instruction = access(Op::look_up, bytes.lanes(), 1);
+  instruction.operands[1] = bitcast(bytes, DType::u8).ref();
+  return builder_->emit(std::move(instruction));
+}
+
 Expr Variable::get() const {
   return declaration_.builder()->emit({.op = Op::read,
                                        .type = declaration_.type(),

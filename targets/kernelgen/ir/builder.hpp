@@ -22,6 +22,8 @@ class Pointer {
   Expr load_if(const Expr& condition, int64_t lanes = 1) const;
   void store(const Expr& value, const Size& stride = 1) const;
   void prefetch() const;
+  // Of a table of 256 bytes.
+  Expr look_up(const Expr& bytes) const;
 
  private:
   Instruction access(Op op, int64_t lanes, int64_t stride) const;

@@ -147,6 +147,11 @@ Expr dot(const Expr& a, const Expr& b, const Expr& sums) {
       {.op = Op::dot, .type = sums.type(), .operands = {a.ref(), b.ref(), sums.ref()}});
 }
 
+Expr matrix_dot(const Expr& a, const Expr& b, const Expr& sums) {
+  return sums.builder()->emit(
+      {.op = Op::matrix_dot, .type = sums.type(), .operands = {a.ref(), b.ref(), sums.ref()}});
+}
+
 Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   if (condition.is_known()) return condition.is(0) ? b : a;
   Builder& builder = *condition.builder();
@@ -175,9 +180,12 @@ Expr cast(const Expr& value, DType to) {
   return retype(Op::convert, value, {to, value.lanes()});
 }
 
-Expr bitcast(const Expr& value, DType to) {
-  return retype(Op::bitcast, value, {to, value.lanes()});
+Expr cast_whole(const Expr& value, DType to) {
+  return value.dtype() == to ? value : retype(Op::convert, value, {to, value.lanes()});
 }
+
+Expr bitcast(const Expr& value, DType to) { return bitcast(value, {to, value.lanes()}); }
+Expr bitcast(const Expr& value, Type to) { return retype(Op::bitcast, value, to); }
 
 Expr call(std::string_view function, const Expr& a) { return apply(Op::call, {a}, function); }
 Expr call(std::string_view function, const Expr& a, const Expr& b) {
@@ -205,6 +213,12 @@ Expr take_lanes(const Expr& vector, int64_t first, int64_t count) {
   std::vector<int32_t> lanes(count);
   std::iota(lanes.begin(), lanes.end(), first);
   return shuffle(vector, vector, std::move(lanes));
+}
+
+Expr join_lanes(const Expr& first, const Expr& second) {
+  std::vector<int32_t> lanes(2 * first.lanes());
+  std::iota(lanes.begin(), lanes.end(), 0);
+  return shuffle(first, second, std::move(lanes));
 }
 
 Expr widen(const Expr& vector, int64_t lanes, const Expr& fill) {

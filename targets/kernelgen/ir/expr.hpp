@@ -73,9 +73,13 @@ Expr equal(const Expr& a, const Expr& b);
 
 Expr multiply_add(const Expr& a, const Expr& b, const Expr& c);
 Expr dot(const Expr& a, const Expr& b, const Expr& sums);
+Expr matrix_dot(const Expr& a, const Expr& b, const Expr& sums);
 Expr select(const Expr& condition, const Expr& a, const Expr& b);
 Expr cast(const Expr& value, DType to);
+// Of a float that is known to be such an integer.
+Expr cast_whole(const Expr& value, DType to);
 Expr bitcast(const Expr& value, DType to);
+Expr bitcast(const Expr& value, Type to);
 Expr call(std::string_view function, const Expr& a);
 Expr call(std::string_view function, const Expr& a, const Expr& b);
 
@@ -94,6 +98,7 @@ inline Expr is_inside(const Expr& index, const Expr& extent) {
 Expr splat(const Expr& scalar, int64_t lanes);
 Expr shuffle(const Expr& a, const Expr& b, std::vector<int32_t> lanes);
 Expr take_lanes(const Expr& vector, int64_t first, int64_t count);
+Expr join_lanes(const Expr& first, const Expr& second);
 // Appends copies of `fill` up to that many lanes.
 Expr widen(const Expr& vector, int64_t lanes, const Expr& fill);
 

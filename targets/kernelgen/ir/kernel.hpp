@@ -46,11 +46,15 @@ enum class Op : uint8_t {
   // As the graph's `cast`, but a float outside an integer's range gives any value. f16 goes only to
   // and from f32, and bf16 nowhere.
   convert,
-  bitcast,
-  call,  // The C maths function `name`.
+  bitcast,  // To a type of the same size, which on a processor may have other lanes.
+  call,     // The C maths function `name`.
 
   splat,
-  dot,      // The i32 c, plus the products of the i16 a and b, two neighbours for each lane.
+  // c, plus the products of a and b, a word's neighbours for each lane: of i16 by i16, of u8 or i8
+  // by i8, or with an f32 c of bf16 by bf16.
+  dot,
+  // The 2x2 i32 matrix c, plus the products of the two rows of eight u8 in a and those of i8 in b.
+  matrix_dot,
   shuffle,  // The lanes of a and b, joined, that `lanes` lists.
 
   // Memory `memory`, at element a + `number`, with `stride` elements from lane to lane.
@@ -58,6 +62,7 @@ enum class Op : uint8_t {
   load,      // Zeros, and no access, if there is a condition b and it is false.
   store,     // Of the value b.
   prefetch,  // Any address is allowed.
+  look_up,   // For each lane of the u8 b, that one of the 256 bytes at the address.
 
   variable,
   read,   // The variable a.

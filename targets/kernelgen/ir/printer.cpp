@@ -32,6 +32,8 @@ std::string_view name_of(Op op) {
     case Op::call: return "call";
     case Op::splat: return "splat";
     case Op::dot: return "dot";
+    case Op::matrix_dot: return "matrix_dot";
+    case Op::look_up: return "look_up";
     case Op::shuffle: return "shuffle";
     case Op::load: return "load";
     case Op::store: return "store";
@@ -69,13 +71,17 @@ std::string print_access(const Instruction& at) {
   std::string text =
       concat(" m", at.memory, '[', offset, at.stride == 1 ? "" : concat(" by ", at.stride), ']');
   if (at.operands[1] != kNoRef)
-    text += concat(at.op == Op::store ? " = " : " if ", value_name(at.operands[1]));
+    text += concat(at.op == Op::store     ? " = "
+                   : at.op == Op::look_up ? " at "
+                                          : " if ",
+                   value_name(at.operands[1]));
   if (at.operands[2] != kNoRef) text += concat(" lanes below ", value_name(at.operands[2]));
   return text;
 }
 
 std::string print_operands(const Instruction& at) {
-  if (at.op == Op::load || at.op == Op::store || at.op == Op::prefetch) return print_access(at);
+  if (at.op == Op::load || at.op == Op::store || at.op == Op::prefetch || at.op == Op::look_up)
+    return print_access(at);
   if (at.op == Op::constant && is_float(at.type.dtype))
     return concat(' ', load_element<double>(at.type.dtype, &at.number, 0));
   if (at.op == Op::constant || at.op == Op::size) return concat(' ', at.number);

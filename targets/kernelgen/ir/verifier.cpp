@@ -12,6 +12,8 @@ namespace {
 constexpr Type kIndex{};
 constexpr Type kCondition{DType::boolean, 1};
 
+int64_t size_of(Type type) { return type.lanes * byte_width(type.dtype); }
+
 class Verifier {
  public:
   explicit Verifier(const Kernel& kernel) : kernel_(kernel), is_visible_(kernel.body.size()) {}
@@ -68,6 +70,10 @@ class Verifier {
             "there is no such memory");
     require(!has(0) || type_of(0) == kIndex, "its offset is no index");
     require(!has(2) || (type_of(2) == kIndex && at().stride == 1), "its mask does not fit");
+    if (at().op == Op::look_up)
+      return require(
+          byte_width(at().type.dtype) == 1 && type_of(1) == Type{DType::u8, at().type.lanes},
+          "it takes bytes");
     if (at().op != Op::store)
       return require(!has(1) || type_of(1) == kCondition, "its condition is none");
     require(type_of(1) == at().type, "it stores another type");
@@ -80,9 +86,17 @@ class Verifier {
             "16-bit floats are only moved and converted");
   }
 
+  void check_dot() const {
+    const Type own = at().type;
+    const DType left = type_of(0).dtype;
+    const int64_t lanes = size_of(own) / byte_width(left);
+    require(byte_width(left) <= 2 && own.dtype == (left == DType::bf16 ? DType::f32 : DType::i32),
+            "there is no such product");
+    expect({{left, lanes}, {left == DType::u8 ? DType::i8 : left, lanes}, own});
+  }
+
   void check_types() const {
     const Type own = at().type;
-    const Type pairs{DType::i16, 2 * own.lanes};
     require(own.lanes > 0, "it has no lanes");
     switch (at().op) {
       case Op::constant:
@@ -117,10 +131,11 @@ class Verifier {
             {type_of(0).lanes == 1 ? kCondition : Type{DType::boolean, own.lanes}, own, own});
       case Op::convert: return expect({{type_of(0).dtype, own.lanes}});
       case Op::bitcast:
-        require(byte_width(type_of(0).dtype) == byte_width(own.dtype), "the widths differ");
-        return expect({{type_of(0).dtype, own.lanes}});
+        require(size_of(type_of(0)) == size_of(own), "the widths differ");
+        return expect({type_of(0)});
       case Op::splat: return expect({{own.dtype, 1}});
-      case Op::dot: return expect({pairs, pairs, {DType::i32, own.lanes}});
+      case Op::dot: return check_dot();
+      case Op::matrix_dot: return expect({{DType::u8, 16}, {DType::i8, 16}, {DType::i32, 4}});
       case Op::shuffle:
         require(std::ssize(at().lanes) == own.lanes && std::ranges::min(at().lanes) >= 0 &&
                     std::ranges::max(at().lanes) < 2 * type_of(0).lanes,
@@ -128,6 +143,7 @@ class Verifier {
         return expect({{own.dtype, type_of(0).lanes}, type_of(0)});
       case Op::load:
       case Op::store:
+      case Op::look_up:
       case Op::prefetch: return check_access();
       case Op::read: return expect({own});
       case Op::write: return expect({own, own});

@@ -26,11 +26,17 @@ Tensor by_group(const Tensor& tensor, int64_t groups) {
   return split_groups(tensor, 1, groups).transposed(order);
 }
 
-// Pads the spatial axes. Few channels keep their layout: a product reads them one by one anyway.
-Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after,
-                    const Packing& packing) {
+Factors factors_of(const Plan& plan, const Tensor& left, const Tensor& right, const Size& columns) {
+  return {left.dtype, narrowest_weights(plan, right), plan.buffers.constant_data(right) != nullptr,
+          columns};
+}
+
+// Pads the spatial axes, and the channels to whole groups. Few channels keep their layout: a
+// product reads them one by one anyway.
+Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after, const Packing& packing,
+                    const std::optional<Tensor>& fill = {}) {
   before.insert(before.begin(), 2, 0);
-  after.insert(after.begin(), 2, 0);
+  after.insert(after.begin(), {0, round_up(x.dims[1], packing.depth_group) - x.dims[1]});
   const bool has_few_channels =
       packing.depth_group == 1 && x.dims[1].number() < plan.machine().lanes(DType::f32);
   Axes layout = has_few_channels ? x.layout() : channels_last(x.rank());
@@ -39,7 +45,7 @@ Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after,
     std::erase_if(layout, [](int64_t axis) { return axis == 0 || axis == 2; });
     layout.insert(layout.begin(), {0, 2});
   }
-  const Tensor padded = with_padding(plan, x, before, after, layout, packing.stored);
+  const Tensor padded = with_padding(plan, x, before, after, layout, packing.stored, fill);
   if (!has_few_channels) return contiguous_along(plan, padded, 1, packing.stored);
   return padded.dtype == packing.stored ? padded
                                         : with_layout(plan, padded, layout, packing.stored);
@@ -101,10 +107,11 @@ std::vector<Phase> phases_along(const Window& window, size_t axis, const Size& e
 }
 
 // Empty if all taps are to be taken. A padded one is zero only while its weight is finite.
-std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& convolution) {
+std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& convolution,
+                                       const Multiplier& multiplier) {
   // With fewer, the loops over the taps are unrolled.
   constexpr int64_t kLeastChannels = 32;
-  if (!plan.machine().family().has_own_caches ||
+  if (!plan.machine().family().has_own_caches || convolution.fill || multiplier.flips_left ||
       convolution.weights.dims[1].number() < kLeastChannels)
     return {};
   const std::vector<Range> ranges =
@@ -139,12 +146,12 @@ int64_t panels_to_reverse(const Plan& plan, const Product& product) {
 }  // namespace
 
 void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
-                 const Epilogue& epilogue, bool is_short) {
-  const Multiplier multiplier = choose_multiplier(
-      plan.machine(), {a.dtype, narrowest_weights(plan, b), is_short, a.dims.back()});
-  const Tensor left = multiplier.left.stored == a.dtype
-                          ? a
-                          : contiguous_along(plan, a, a.rank() - 1, multiplier.left.stored);
+                 const Epilogue& epilogue) {
+  const Multiplier multiplier =
+      choose_multiplier(plan.machine(), factors_of(plan, a, b, b.dims.back()));
+  const auto [stored, group] = multiplier.left;
+  Tensor left = in_whole_groups(plan, a, a.rank() - 1, group, stored);
+  if (stored != left.dtype || group > 1) left = contiguous_along(plan, left, a.rank() - 1, stored);
   const Sizes& dims = epilogue.output().dims;
   const int64_t row_axis = std::ssize(dims) - 2;
   const auto with_batch = [&](const Tensor& matrix) {
@@ -152,7 +159,8 @@ void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::option
     std::copy_n(matrix.dims.end() - 2, 2, full.end() - 2);
     return matrix.broadcast(full);
   };
-  const Tensor right = with_batch(b);
+  const Tensor right =
+      with_batch(in_whole_groups(plan, b, b.rank() - 2, group, multiplier.right.stored));
   // Leading axes along which the right matrix stays the same are just more rows.
   Axes right_order;
   Axes rows;
@@ -204,19 +212,23 @@ Contraction direct_convolution(Plan& plan, const Convolution& convolution,
     after.emplace_back(beyond.is_fixed() ? std::max<int64_t>(0, beyond.number())
                                          : window.pads_after[i]);
   }
+  const Sizes& shape = convolution.weights.dims;
+  Factors factors =
+      factors_of(plan, convolution.input, convolution.weights, shape[0] / convolution.groups);
+  if (convolution.groups > 1) factors.fixed_run = shape[1].number();
   // Scaled weights are no longer narrow.
-  const Multiplier multiplier = choose_multiplier(
-      plan.machine(), {convolution.input.dtype,
-                       input_scale ? DType::f32 : narrowest_weights(plan, convolution.weights),
-                       convolution.is_short, convolution.weights.dims[1]});
-  const Tensor x =
-      padded_input(plan, convolution.input, sizes_of(window.pads_before), after, multiplier.left);
+  const Multiplier multiplier = input_scale ? widening_multiplier(DType::f32, DType::f32)
+                                            : choose_multiplier(plan.machine(), factors);
+  const Tensor x = padded_input(plan, convolution.input, sizes_of(window.pads_before), after,
+                                multiplier.left, convolution.fill);
   window.pads_before.assign(window.taps.size(), 0);
-  const Tensor weights = split_groups(convolution.weights, 0, convolution.groups)
+  const Tensor whole = in_whole_groups(plan, convolution.weights, 1, multiplier.right.depth_group,
+                                       multiplier.right.stored);
+  const Tensor weights = split_groups(whole, 0, convolution.groups)
                              .transposed(with_innermost(axis_range(0, x.rank() + 1), 1));
   Contraction product =
       product_of_windows(x, window, weights, convolution.bias, convolution.epilogue, multiplier);
-  product.live_taps = taps_worth_skipping(plan, convolution);
+  product.live_taps = taps_worth_skipping(plan, convolution, multiplier);
   if (input_scale) {
     // Each image has weights of its own now, so images become part of the batch.
     product = product.with_longer_batch();
@@ -246,8 +258,10 @@ void plan_transposed_convolution(Plan& plan, const Convolution& convolution) {
       after[i] = larger(after[i], phase.first_source + phase.cells - convolution.input.dims[2 + i]);
     }
   }
-  const Multiplier multiplier = choose_multiplier(
-      plan.machine(), {convolution.input.dtype, narrowest_weights(plan, convolution.weights)});
+  Factors factors =
+      factors_of(plan, convolution.input, convolution.weights, convolution.weights.dims[1]);
+  factors.fixed_run = convolution.weights.dims[0].number() / convolution.groups;
+  const Multiplier multiplier = choose_multiplier(plan.machine(), factors);
   const Tensor x = padded_input(plan, convolution.input, sizes_of(before), after, multiplier.left);
   const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
                                  .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));

@@ -11,12 +11,12 @@ struct Convolution {
   std::optional<Tensor> bias;  // [filters]
   Window window;
   int64_t groups = 1;
-  Epilogue epilogue;      // [images, filters, spatial...]
-  bool is_short = false;  // Input and weights are integers that fit i16.
+  Epilogue epilogue;           // [images, filters, spatial...]
+  std::optional<Tensor> fill;  // Of the padding, unless that is zero.
 };
 
 void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
-                 const Epilogue& epilogue, bool is_short);
+                 const Epilogue& epilogue);
 
 // The taps along each axis that reach the image for some output. On a tiny one that is few.
 std::vector<Range> live_taps(const Window& window, const Sizes& input, const Sizes& output);

@@ -18,35 +18,24 @@ Window window_of(Node node) {
           node.get_ints("pads_after")};
 }
 
-// An upper bound on the magnitude of a tensor of integers.
-int64_t magnitude_of(Value value, int depth = 0) {
-  constexpr int kDeepest = 8;
-  constexpr int64_t kUnknown = INT32_MAX;
-  if (!is_integer(value.dtype())) return kUnknown;
-  if (bit_width(value.dtype()) == 8) return UINT8_MAX;
-  if (value.is_constant()) {
-    double most = 0;
-    for (int64_t i = 0; i < value.element_count() && most <= INT16_MAX; ++i)
-      most = std::max(most, std::abs(load_element<double>(value.dtype(), value.bytes().data(), i)));
-    return static_cast<int64_t>(std::min<double>(most, kUnknown));
-  }
-  const Node node = value.producer();
-  if (!node || depth == kDeepest || value.dtype() != DType::i32) return kUnknown;
-  const auto of_input = [&](size_t index) { return magnitude_of(node.input(index), depth + 1); };
-  if (node.is("cast") || node.is("reshape") || node.is("transpose") || node.is("broadcast"))
-    return of_input(0);
-  return node.is("sub") || node.is("pad") ? of_input(0) + of_input(1) : kUnknown;
+Value bias_of(Node layer) { return layer.input(layer.is("graft.integer_conv") ? 3 : 2); }
+
+std::optional<Tensor> fill_of(Storage& storage, Node layer) {
+  if (!layer.is("graft.integer_conv")) return std::nullopt;
+  const Value fill = layer.input(2);
+  const bool is_zero = fill.is_constant() && fill.to_vector<int64_t>()[0] == 0;
+  return is_zero ? std::nullopt : std::optional(storage.of(fill));
 }
 
 Convolution describe(Plan& plan, Storage& storage, const Group& group, const Tensor& input) {
   const Node node = group.leader;
   return {input,
           storage.of(node.input(1)),
-          storage.of_optional(node.input(2)),
+          storage.of_optional(bias_of(node)),
           window_of(node),
           node.get_int("groups"),
           build_epilogue(plan, storage, group, channels_last(input.rank())),
-          has_short_operands(node)};
+          fill_of(storage, node)};
 }
 
 std::vector<ConvolutionCandidate> candidates_for(const Plan& plan, Storage& storage, Node conv) {
@@ -66,7 +55,8 @@ void plan_window(Plan& plan, Storage& storage, const Group& group,
                .input = storage.of(node.input(0)),
                .window = window_of(node),
                .weights = is_pool ? std::nullopt : std::optional(storage.of(node.input(1))),
-               .bias = is_pool ? std::nullopt : storage.of_optional(node.input(2))};
+               .bias = is_pool ? std::nullopt : storage.of_optional(bias_of(node)),
+               .fill = fill_of(storage, node)};
   std::vector<Node> pools = group.result().users();
   std::erase_if(pools, std::not_fn(is_global_pool));
   const bool is_planar = !producer && pools.empty() && suits_planes(plan, work);
@@ -91,10 +81,6 @@ bool is_global_pool(Node node) {
   const std::string kind = node.get_string("kind");
   return (kind == "mean" || kind == "sum") &&
          node.get_ints("axes") == axis_range(2, node.input(0).rank());
-}
-
-bool has_short_operands(Node node) {
-  return magnitude_of(node.input(0)) <= INT16_MAX && magnitude_of(node.input(1)) <= INT16_MAX;
 }
 
 void plan_conv(Plan& plan, Storage& storage, const Group& group) {

@@ -16,7 +16,4 @@ void plan_fused(Plan& plan, Storage& storage, const Cluster& cluster);
 
 bool is_global_pool(Node node);
 
-// Whether both operands of a product are integers that fit i16, as those of a quantised one do.
-bool has_short_operands(Node node);
-
 }  // namespace graft::kernelgen

@@ -60,26 +60,56 @@ void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& be
              const Tensor& to) {
   if (plan.machine().has_dear_launches && from.count() != 0 && to.rank() > 0)
     return plan.add(Pad{from, fill, before, to});
+  // A few channels and their padding are written together, a cell after the other.
+  const int64_t last = to.rank() > 1 ? to.layout().back() : -1;
+  const bool has_columns = last >= 0 && plan.machine().family().has_own_caches &&
+                           to.dims[last] != from.dims[last] && before[last] == 0 &&
+                           to.dims[last].is_fixed() && from.dims[last].is_fixed() &&
+                           to.dims[last].number() <= kMostColumns;
   Tensor inside = to;
   for (int64_t axis = 0; axis < to.rank(); ++axis) {
+    if (has_columns && axis == last) continue;
     const Size end = before[axis] + from.dims[axis];
     add_copy(plan, fill, inside.sliced(axis, 0, before[axis]));
     add_copy(plan, fill, inside.sliced(axis, end, to.dims[axis] - end));
     inside = inside.sliced(axis, before[axis], from.dims[axis]);
   }
-  add_copy(plan, from, inside);
+  if (!has_columns) return add_copy(plan, from, inside);
+  if (inside.count() == 0) return;
+  std::vector<Epilogue> columns;
+  for (const int64_t i : axis_range(0, to.dims[last].number()))
+    columns.push_back(copy_of(i < from.dims[last].number() ? from.sliced(last, i, 1) : fill,
+                              inside.sliced(last, i, 1)));
+  add_columns(plan, columns, "copy");
+}
+
+Tensor scalar_of(Plan& plan, DType dtype, double number) {
+  const auto write = [=](std::byte* element) { store_element(dtype, element, 0, number); };
+  return plan.buffers.add_weights(dtype, {}, {concat("fill ", number), write});
 }
 
 Tensor with_padding(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
-                    const Axes& layout, DType dtype, double fill) {
+                    const Axes& layout, DType dtype, const std::optional<Tensor>& fill) {
   Sizes dims = x.dims;
   for (int64_t axis = 0; axis < x.rank(); ++axis) dims[axis] += before[axis] + after[axis];
   if (dims == x.dims) return x;
   const Tensor result = plan.buffers.add_temporary(dtype, dims, layout);
-  const auto write = [=](std::byte* element) { store_element(dtype, element, 0, fill); };
-  add_pad(plan, x, plan.buffers.add_weights(dtype, {}, {concat("fill ", fill), write}), before,
-          result);
+  add_pad(plan, x, fill ? *fill : scalar_of(plan, dtype, 0), before, result);
   return result;
+}
+
+Tensor in_whole_groups(Plan& plan, const Tensor& x, int64_t axis, int64_t group, DType dtype) {
+  if (x.dims[axis] % group == 0) return x;
+  const Sizes none(x.rank(), 0);
+  Sizes after = none;
+  after[axis] = round_up(x.dims[axis], group) - x.dims[axis];
+  if (!plan.buffers.constant_data(x))
+    return with_padding(plan, x, none, after, with_innermost(axis_range(0, x.rank()), axis), dtype);
+  Sizes dims = x.dims;
+  dims[axis] += after[axis];
+  return plan.buffers.as_constant(rearranged(plan, x, dtype, dims, [&](const Tensor& result) {
+    return std::vector<Transfer>{{x, result.sliced(axis, 0, x.dims[axis])}};
+  }));
 }
 
 Tensor rearranged(Plan& plan, const Tensor& source, DType dtype, const Sizes& dims,

@@ -13,9 +13,15 @@ void add_copy(Plan& plan, const Tensor& from, const Tensor& to);
 void add_pad(Plan& plan, const Tensor& from, const Tensor& fill, const Sizes& before,
              const Tensor& to);
 
-// A copy in that layout and type, with `fill` around it; or `x` itself if there is nothing to add.
+Tensor scalar_of(Plan& plan, DType dtype, double number);
+
+// A copy in that layout and type, with the rank-0 `fill` or zeros around it; or `x` itself if there
+// is nothing to add.
 Tensor with_padding(Plan& plan, const Tensor& x, const Sizes& before, const Sizes& after,
-                    const Axes& layout, DType dtype, double fill = 0);
+                    const Axes& layout, DType dtype, const std::optional<Tensor>& fill = {});
+
+// With zeros after an axis, up to a multiple of `group`. A constant stays one.
+Tensor in_whole_groups(Plan& plan, const Tensor& x, int64_t axis, int64_t group, DType dtype);
 
 struct Transfer {
   Tensor from;

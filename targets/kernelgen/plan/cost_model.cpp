@@ -42,7 +42,7 @@ std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize&
   for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(size.columns, lanes));
        ++vectors) {
     for (int64_t rows = 1; rows <= std::min(size.rows, kMostRows); ++rows) {
-      if ((rows + 1) * vectors + 1 <= machine.vector_registers)
+      if (size.registers.with_sums(rows, vectors) <= machine.vector_registers)
         tiles.push_back({rows, std::min(vectors * lanes, size.columns), lanes});
     }
   }

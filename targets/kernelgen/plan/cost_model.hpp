@@ -20,6 +20,7 @@ struct ProductSize {
   // work out each row's address.
   int64_t row_run = 0;
   bool has_open_columns = false;
+  SpareRegisters registers;
 };
 
 struct ContractionKnobs {

@@ -78,9 +78,15 @@ Epilogue build_epilogue(Plan& plan, Storage& storage, const Group& group, const 
   };
   for (const Node node : group.elementwise) {
     std::vector<Epilogue::Term> operands;
-    for (const Value input : node.inputs()) {
+    for (const Value input : element_operands(node)) {
       if (!terms.contains(input)) terms[input] = add_operand(input);
       operands.push_back(terms[input]);
+    }
+    if (node.is("graft.look_up")) {
+      const Tensor table = contiguous_along(plan, storage.of(node.input(1)), 0);
+      terms[node.output()] =
+          epilogue.add_byte_lookup(table.sliced(0, 0, 1).reshaped({}).value(), operands[0]);
+      continue;
     }
     terms[node.output()] = epilogue.add_function(
         element_function(
@@ -97,7 +103,7 @@ Axes layout_of_operands(Plan& plan, Storage& storage, const Group& group) {
     return group.leader.input(1).rank() == 1 ? storage.of(group.leader.input(0)).layout()
                                              : axis_range(0, std::ssize(dims));
   for (const Node node : group.elementwise) {
-    for (const Value input : node.inputs()) {
+    for (const Value input : element_operands(node)) {
       if (std::ranges::find(group.elementwise, input.producer()) != group.elementwise.end())
         continue;
       const Tensor operand = storage.of(input).broadcast(dims);

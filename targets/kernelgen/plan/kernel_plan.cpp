@@ -29,7 +29,8 @@ std::string Product::title() const {
 std::string Sliding::title() const {
   const Sizes& output = epilogue.output().dims;
   return concat(kind, " ", shape_name({window.taps[1], window.taps[2]}), " to ",
-                shape_name({output[2] * output[3], output[kWidthAxis], output[1]}));
+                shape_name({output[2] * output[3], output[kWidthAxis], output[1]}),
+                rows_together > 1 ? concat(' ', rows_together, " u8*i8") : "");
 }
 
 }  // namespace graft::kernelgen

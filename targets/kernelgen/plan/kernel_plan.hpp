@@ -113,6 +113,10 @@ struct Sliding {
   Epilogue epilogue;
   std::optional<Tensor> weights;
   std::optional<Tensor> bias;
+  std::optional<Tensor> fill;  // Of the padding, unless that counts for nothing.
+  DType sum = DType::f32;      // Of a convolution's running sums. f32 holds small integers exactly.
+  // With 4, a word has the bytes of that many rows, and so have the weights along a last axis.
+  int64_t rows_together = 1;
   int64_t unrolled_taps = 1;
   int64_t run = 1;  // Cells along an output row that are held in registers.
   Tiling::Edge edge = Tiling::Edge::tails;
@@ -149,6 +153,15 @@ struct Reduce {
   // The axis along which each lane has a reduction of its own, if the lanes do not share one.
   std::optional<int64_t> lane_axis;
   int64_t workers = 1;
+};
+
+// As the op `graft.range`, by way of the same for each of some parts of `x`.
+struct Extremes {
+  static constexpr int64_t kPartElements = 8192;  // Fewer are not worth a thread.
+
+  Tensor x;
+  Tensor parts;
+  Tensor output;
 };
 
 struct Softmax {
@@ -278,9 +291,9 @@ struct Forest {
   Tensor output;
 };
 
-using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Softmax, Norm, Map,
-                              Interleave, Turn, Fold, Pad, Iota, Scan, Scatter, TopK, RankRows,
-                              TruePlaces, Suppression, Forest>;
+using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Extremes, Softmax,
+                              Norm, Map, Interleave, Turn, Fold, Pad, Iota, Scan, Scatter, TopK,
+                              RankRows, TruePlaces, Suppression, Forest>;
 
 struct KernelPlan {
   Schedule schedule;

@@ -62,7 +62,7 @@ Dims whole_or_half_lanes(const Machine& machine, const ProductSize& size) {
 std::optional<TileShape> make_tile(const Machine& machine, const ProductSize& size, int64_t rows,
                                    int64_t vectors, int64_t lanes) {
   if (rows > size.rows || vectors > ceil_div(size.columns, lanes) ||
-      (rows + 1) * vectors + 1 > machine.vector_registers)
+      size.registers.with_sums(rows, vectors) > machine.vector_registers)
     return std::nullopt;
   return TileShape{rows, std::min(vectors * lanes, size.columns), lanes};
 }

@@ -3,12 +3,28 @@
 namespace graft::kernelgen {
 namespace {
 
+DType sum_of(DType dtype) {
+  return is_integer(dtype) && bit_width(dtype) < 32 ? DType::i32 : computed_as(dtype);
+}
+
+Expr widened(const Expr& x) { return cast(x, sum_of(x.dtype())); }
+Expr as_shorts(const Expr& x) { return cast(x, DType::i16); }
+Expr as_stored(const Expr& x) { return x; }
+
+Expr repeat_element(const Expr& element, int64_t lanes) { return splat(widened(element), lanes); }
+
+// As one word, which a load can repeat.
+Expr repeat_group(const Expr& group, int64_t lanes) {
+  return bitcast(splat(bitcast(group, {DType::u32, 1}), lanes / group.lanes()),
+                 {group.dtype(), lanes});
+}
+
 // Each vector of the right operand stays in a register while the rows pass.
-template <Expr (*PrepareLeft)(const Expr&, int64_t),
+template <Expr (*PrepareLeft)(const Expr&, int64_t), Expr (*PrepareRight)(const Expr&),
           Expr (*Accumulate)(const Expr&, const Expr&, const Expr&)>
 void outer_product(Sums& sums, const Fragment& left, const Fragment& right) {
   std::vector<Expr> vectors(sums[0].size());
-  for (int64_t i = 0; i < std::ssize(vectors); ++i) vectors[i] = promote(right(i));
+  for (int64_t i = 0; i < std::ssize(vectors); ++i) vectors[i] = PrepareRight(right(i));
   for (int64_t row = 0; row < std::ssize(sums); ++row) {
     const Expr factor = PrepareLeft(left(row), vectors[0].lanes());
     for (size_t i = 0; i < vectors.size(); ++i)
@@ -16,37 +32,91 @@ void outer_product(Sums& sums, const Fragment& left, const Fragment& right) {
   }
 }
 
-Expr repeat_element(const Expr& element, int64_t lanes) { return splat(promote(element), lanes); }
-
-Expr repeat_group(const Expr& group, int64_t lanes) {
-  std::vector<int32_t> picked(lanes);
-  for (int32_t lane = 0; lane < lanes; ++lane) picked[lane] = lane % group.lanes();
-  return shuffle(group, group, std::move(picked));
+// Of two rows and four columns, the first row's register holds two columns of both, and the
+// second's the other two.
+void swap_corners(Sums& sums) {
+  for (size_t row = 0; row < sums.size(); row += 2) {
+    for (size_t i = 0; i < sums[row].size(); ++i) {
+      const Expr upper = sums[row][i].get();
+      const Expr lower = sums[row + 1][i].get();
+      sums[row][i].set(shuffle(upper, lower, {0, 1, 4, 5}));
+      sums[row + 1][i].set(shuffle(upper, lower, {2, 3, 6, 7}));
+    }
+  }
 }
 
-constexpr Multiplier kPairsOfShorts{
-    {DType::i16, 2}, {DType::i16, 2}, DType::i32, outer_product<repeat_group, dot>};
+void product_of_squares(Sums& sums, const Fragment& left, const Fragment& right) {
+  constexpr int64_t kHalf = 16;
+  std::vector<Expr> vectors(sums[0].size());
+  for (int64_t i = 0; i < std::ssize(vectors); ++i) vectors[i] = right(i);
+  for (int64_t row = 0; row < std::ssize(sums); row += 2) {
+    const Expr upper = left(row);
+    const Expr rows = join_lanes(upper, left(row + 1));
+    for (size_t i = 0; i < vectors.size(); ++i) {
+      for (const int64_t half : {0, 1}) {
+        const Variable& square = sums[row + half][i];
+        square.set(matrix_dot(rows, take_lanes(vectors[i], half * kHalf, kHalf), square.get()));
+      }
+    }
+  }
+}
+
+constexpr auto kDotsOfGroups = outer_product<repeat_group, as_stored, dot>;
+
+constexpr Multiplier kQuadsOfBytes{{DType::u8, 4}, {DType::i8, 4}, DType::i32, kDotsOfGroups};
+constexpr Multiplier kQuadsOfSignedBytes{{DType::u8, 4}, {DType::i8, 4}, DType::i32,
+                                         kDotsOfGroups,  {1, 1, 0},      true};
+constexpr Multiplier kSquaresOfBytes{
+    {DType::u8, 8}, {DType::i8, 8}, DType::i32, product_of_squares, {0, 2, 1}, false, swap_corners};
+constexpr Multiplier kPairsOfBf16{{DType::bf16, 2}, {DType::bf16, 2}, DType::f32, kDotsOfGroups};
+
+// No sum of two products of bytes fits 16 bits, so without VNNI they are multiplied as i16.
+Multiplier pairs_of_shorts(const Machine& machine, DType right) {
+  return {{DType::i16, 2},
+          {right, 2},
+          DType::i32,
+          outer_product<repeat_group, as_shorts, dot>,
+          {.others = machine.byte_dot == ByteDot::none ? 2 : 1}};
+}
+
+// The best first.
+std::vector<Multiplier> grouped_multipliers(const Machine& machine, const Factors& factors) {
+  std::vector<Multiplier> all;
+  if (factors.left == DType::u8 && factors.right == DType::i8) {
+    if (machine.byte_dot == ByteDot::matrix && factors.columns.lowest() >= 4)
+      all.push_back(kSquaresOfBytes);
+    if (machine.has_mixed_dot()) all.push_back(kQuadsOfBytes);
+    if (machine.byte_dot == ByteDot::signed_only && factors.is_right_constant)
+      all.push_back(kQuadsOfSignedBytes);
+  }
+  const bool is_narrow = is_integer(factors.left) && bit_width(factors.left) <= 16;
+  if (is_narrow && machine.has_short_dot) all.push_back(pairs_of_shorts(machine, factors.right));
+  if (computed_as(factors.left) == DType::f32 && machine.multiplies_bf16)
+    all.push_back(kPairsOfBf16);
+  return all;
+}
 
 }  // namespace
 
 std::string to_string(const Multiplier& multiplier) {
   const int64_t group = multiplier.left.depth_group;
-  return concat(group > 1 ? concat(group, ' ') : "", multiplier.left.stored, '*',
+  return concat(group > 1 ? concat(group, ' ') : "",
+                multiplier.flips_left ? DType::i8 : multiplier.left.stored, '*',
                 multiplier.right.stored);
 }
 
 Multiplier widening_multiplier(DType left, DType right) {
-  return {{left}, {right}, computed_as(left), outer_product<repeat_element, multiply_add>};
+  return {{left}, {right}, sum_of(left), outer_product<repeat_element, widened, multiply_add>};
 }
 
 Multiplier choose_multiplier(const Machine& machine, const Factors& factors) {
-  if (factors.dtype == DType::i32 && factors.are_short && machine.has_dot &&
-      factors.depth_run.is_fixed() && factors.depth_run % 2 == 0 && factors.depth_run != 0)
-    return kPairsOfShorts;
+  for (const Multiplier& multiplier : grouped_multipliers(machine, factors)) {
+    if (factors.fixed_run.value_or(0) % multiplier.left.depth_group == 0) return multiplier;
+  }
   // A left element is used for every panel, so it is widened once beforehand if that takes no
   // launch.
-  return widening_multiplier(machine.has_dear_launches ? factors.dtype : computed_as(factors.dtype),
-                             factors.narrowest_right);
+  return widening_multiplier(machine.has_dear_launches ? factors.left : sum_of(factors.left),
+                             factors.right);
 }
 
 }  // namespace graft::kernelgen

@@ -21,26 +21,44 @@ using Sums = std::vector<std::vector<Variable>>;
 // the right one's columns.
 using Fragment = std::function<Expr(int64_t index)>;
 
+// That a tile needs beyond its sums.
+struct SpareRegisters {
+  int64_t for_row = 0;
+  int64_t for_vector = 1;
+  int64_t others = 1;
+
+  int64_t with_sums(int64_t rows, int64_t vectors) const {
+    return (rows * (vectors + for_row)) + (vectors * for_vector) + others;
+  }
+};
+
 struct Multiplier {
   Packing left;
   Packing right;
   DType sum;
   void (*step)(Sums& sums, const Fragment& left, const Fragment& right);
+  SpareRegisters registers;
+  // The left operand is u8, and is read as i8 less 128, a vector at a time. The bias makes up for
+  // it.
+  bool flips_left = false;
+  // For a step that takes rows in pairs: brings sums into its own order, and back.
+  void (*rearrange)(Sums& sums) = nullptr;
 };
 
 // "f32*bf16", or "2 i16*i16".
 std::string to_string(const Multiplier& multiplier);
 
-// Widens both operands to the type that is computed with.
+// Widens both operands to the type that is computed with: i32 for narrower integers.
 Multiplier widening_multiplier(DType left, DType right);
 
 // What is known of a product's operands.
 struct Factors {
-  DType dtype;
-  DType narrowest_right;  // That holds all of a constant right operand exactly; else what it is
-                          // computed as.
-  bool are_short;         // Both are integers that fit i16.
-  Size depth_run;         // Steps of the sum that the left operand can have side by side.
+  DType left;
+  DType right;  // For a constant, the narrowest type that holds all of it exactly.
+  bool is_right_constant = false;
+  Size columns = 1;
+  // Steps of the sum that lie side by side, if they cannot be padded to a whole group.
+  std::optional<int64_t> fixed_run;
 };
 
 Multiplier choose_multiplier(const Machine& machine, const Factors& factors);

@@ -57,6 +57,9 @@ class Planner {
         {"reduce", {&Planner::reduce, true}},
         {"matmul", {&Planner::matmul, true}},
         {"conv", {&Planner::conv, true}},
+        {"graft.integer_matmul", {&Planner::matmul, true}},
+        {"graft.integer_conv", {&Planner::conv, true}},
+        {"graft.range", {&Planner::range, false}},
         {"conv_transpose", {&Planner::conv_transpose, true}},
         {"pool", {&Planner::pool, true}},
         {"softmax", {&Planner::softmax, true}},
@@ -255,10 +258,13 @@ class Planner {
     plan_reduce(plan_, {node.get_string("kind"), x, axes, mean_of, epilogue(group, x.layout())});
   }
 
+  void range(const Group& group) {
+    plan_extremes(plan_, input(group), storage_.allocate(group.result(), {0}));
+  }
+
   void matmul(const Group& group) {
     const Epilogue results = epilogue(group, layout_for_rows(group.result()));
-    plan_matmul(plan_, input(group), input(group, 1), optional_input(group, 2), results,
-                has_short_operands(group.leader));
+    plan_matmul(plan_, input(group), input(group, 1), optional_input(group, 2), results);
   }
 
   void conv(const Group& group) { plan_conv(plan_, storage_, group); }
@@ -306,6 +312,8 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
   }
   if (node.is("ml.walk_trees") && !has_sound_tables(node))
     return "trees are taken whole with constant tables that need no checks";
+  if (node.is("graft.range") && (!machine.family().has_own_caches || machine.stores_halves))
+    return "on a GPU, a range is two reductions";
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
     if (!machine.family().has_own_caches)

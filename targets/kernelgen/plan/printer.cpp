@@ -45,6 +45,7 @@ std::string describe(const Attention& work) {
 std::string describe(const Reduce& work) {
   return with_result(concat("reduce ", work.kind, ' ', work.axes), work.epilogue);
 }
+std::string describe(const Extremes& work) { return concat("range -> ", describe(work.output)); }
 std::string describe(const Softmax& work) {
   return with_result(work.is_logarithmic ? "log_softmax" : "softmax", work.epilogue);
 }

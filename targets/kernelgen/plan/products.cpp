@@ -25,6 +25,13 @@ Tensor in_groups(Tensor tensor, int64_t axis, int64_t group) {
   return tensor;
 }
 
+Tensor without_repeats(Tensor tensor, const Axes& axes) {
+  for (const int64_t axis : axes) {
+    if (tensor.strides[axis] == 0) tensor.dims[axis] = 1;
+  }
+  return tensor;
+}
+
 class ProductPlanner {
  public:
   ProductPlanner(Plan& plan, const Contraction& work)
@@ -39,7 +46,7 @@ class ProductPlanner {
                     .left = in_groups(work_.left, column_axis_, group())
                                 .transposed(joined(axis_range(0, column_axis_),
                                                    shifted(depth_order_, column_axis_))),
-                    .bias = work_.bias,
+                    .bias = work_.multiplier.flips_left ? bias_for_flipped() : work_.bias,
                     .epilogue = work_.epilogue,
                     .multiplier = work_.multiplier};
     const Size batch = product.batch();
@@ -73,6 +80,39 @@ class ProductPlanner {
     return order;
   }
 
+  // The bias, plus 128 times each column's sum. The right operand is a constant of i8.
+  Tensor bias_for_flipped() const {
+    Axes kept = batch_axes_;
+    kept.push_back(work_.right.rank() - 1);
+    const Tensor right = without_repeats(work_.right, batch_axes_);
+    const auto fill =
+        [weights = reinterpret_cast<const int8_t*>(plan_.buffers.constant_data(right)),
+         columns = right.walk(kept),
+         depth = right.walk(axis_range(work_.batch_rank, kept.back()))](std::byte* to) {
+          const Dims steps = all_offsets(depth);
+          int64_t index = 0;
+          for (const int64_t column : all_offsets(columns)) {
+            int64_t sum = 0;
+            for (const int64_t step : steps) sum += weights[column + step];
+            store_element(DType::i32, to, index++, sum * 128);
+          }
+        };
+    const Sizes dims = pick(work_.right.dims, kept);
+    const Tensor sums =
+        plan_.buffers
+            .add_weights(DType::i32, pick(right.dims, kept),
+                         {concat("sums of ", plan_.buffers.identity_of(right)), fill})
+            .broadcast(dims);
+    if (!work_.bias) return sums;
+    Epilogue total;
+    const std::vector<Epilogue::Term> terms{total.add_operand(sums),
+                                            total.add_operand(*work_.bias)};
+    total.add_function({[](const std::vector<Expr>& in) { return in[0] + in[1]; }}, terms);
+    total.set_output(plan_.buffers.add_temporary(DType::i32, dims));
+    add_map(plan_, total, "shift bias");
+    return total.output();
+  }
+
   // An open extent is taken for one that any tile divides, so the best shape in the long run wins.
   static ProductSize size_of(const Product& product) {
     const auto ample = [](const Size& size, int64_t multiple) {
@@ -86,7 +126,8 @@ class ProductPlanner {
             product.steps().typical(),
             product.multiplier.sum,
             rows.size() > 1 && rows.back().extent.is_fixed() ? rows.back().extent.number() : 0,
-            !columns.is_fixed()};
+            !columns.is_fixed(),
+            product.multiplier.registers};
   }
 
   void choose_knobs(Product& product, const TileTuner& tune_tile) const {
@@ -116,9 +157,7 @@ class ProductPlanner {
     Tensor right =
         in_groups(work_.right, panel_axis, group())
             .transposed(joined(joined(batch_axes_, shifted(depth_order_, panel_axis)), {last}));
-    for (const int64_t axis : batch_axes_) {
-      if (right.strides[axis] == 0) right.dims[axis] = 1;
-    }
+    right = without_repeats(right, batch_axes_);
     right.dims.emplace_back(group());
     right.strides.push_back(work_.right.strides[panel_axis]);
 

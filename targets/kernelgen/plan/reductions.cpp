@@ -41,6 +41,14 @@ void plan_reduce(Plan& plan, Reduce work) {
   plan.add(std::move(work));
 }
 
+void plan_extremes(Plan& plan, const Tensor& x, const Tensor& output) {
+  constexpr int64_t kPartsForThread = 4;
+  const Size parts = smaller(ceil_div(x.count(), Extremes::kPartElements),
+                             kPartsForThread * plan.machine().threads);
+  // Each has a cache line of its own.
+  plan.add(Extremes{x, plan.buffers.add_temporary(DType::f32, {parts, kCacheLine / 4}), output});
+}
+
 void plan_softmax(Plan& plan, Softmax work) {
   work.x = contiguous_along(plan, work.x, work.axis);
   work.workers =

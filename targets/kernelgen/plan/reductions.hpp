@@ -9,6 +9,7 @@ namespace graft::kernelgen {
 bool may_fold(const Plan& plan, Value terms, const Axes& layout);
 
 void plan_reduce(Plan& plan, Reduce work);
+void plan_extremes(Plan& plan, const Tensor& x, const Tensor& output);
 void plan_softmax(Plan& plan, Softmax work);
 void plan_norm(Plan& plan, Norm work);
 void plan_attention(Plan& plan, Attention work);

@@ -49,6 +49,40 @@ void plan_axis_by_axis(Plan& plan, const Sliding& work) {
   plan_planes(plan, across);
 }
 
+void choose_arithmetic(const Plan& plan, Sliding& work) {
+  constexpr int64_t kQuad = 4;
+  const DType x = work.input.dtype;
+  const Dims& taps = work.window.taps;
+  if (is_float(x) || bit_width(x) >= 32) {
+    work.sum = computed_as(x);
+  } else if (x == DType::u8 && work.weights->dtype == DType::i8 && plan.machine().has_mixed_dot() &&
+             taps[0] == 1 && taps[1] > 1 && taps[1] <= 2 * kQuad) {
+    work.sum = DType::i32;
+    work.rows_together = kQuad;
+  } else {
+    const double most = 0x1p24 / UINT8_MAX / real(element_count(taps));
+    const auto is_small = [&](double weight) { return std::abs(weight) <= most; };
+    const bool is_exact = x == DType::u8 && plan.buffers.all_elements(*work.weights, is_small);
+    work.sum = is_exact ? DType::f32 : DType::i32;
+  }
+}
+
+Tensor packed_weights(Plan& plan, const Sliding& work) {
+  constexpr int64_t kHeightAxis = 3;
+  Tensor weights = as_volume(*work.weights);
+  if (work.rows_together == 1) {
+    const bool is_widened = is_integer(weights.dtype) && !plan.machine().stores_halves;
+    return with_layout(plan, weights, {1, 2, 3, 4, 0},
+                       is_widened ? work.sum : narrowest_weights(plan, weights));
+  }
+  weights = in_whole_groups(plan, weights, kHeightAxis, work.rows_together, DType::i8);
+  weights.dims.emplace_back(work.rows_together);
+  weights.strides.push_back(weights.strides[kHeightAxis]);
+  weights = weights.sliced(kHeightAxis, 0, weights.dims[kHeightAxis] / work.rows_together,
+                           work.rows_together);
+  return with_layout(plan, weights, {1, 2, 3, 4, 0, 5}, DType::i8);
+}
+
 }  // namespace
 
 bool suits_planes(const Plan& plan, const Sliding& work) {
@@ -56,7 +90,7 @@ bool suits_planes(const Plan& plan, const Sliding& work) {
   const int64_t lanes = plan.machine().lanes(DType::f32);
   const bool is_padded =
       std::ranges::max(work.window.pads_before) > 0 || std::ranges::max(work.window.pads_after) > 0;
-  // Weights and averages near an edge have to leave the padding out.
+  // More channels fill vectors of their own, and an average has to leave the padding out.
   const bool is_plain =
       work.weights ? x.dims[1].highest() <= lanes / 2 : work.kind != "average" || !is_padded;
   return plan.machine().family().has_own_caches && x.dtype == DType::f32 && x.strides.back() == 1 &&
@@ -75,7 +109,7 @@ void plan_planes(Plan& plan, const Sliding& work) {
   };
   Tensor cells = with_padding(plan, work.input, on_all_axes(window.pads_before),
                               on_all_axes(window.pads_after), axis_range(0, rank), DType::f32,
-                              work.kind == "max" ? -INFINITY : 0);
+                              scalar_of(plan, DType::f32, work.kind == "max" ? -INFINITY : 0));
   for (int64_t axis = 2; axis < rank; ++axis) {
     cells.dims.emplace_back(window.taps[axis - 2]);
     cells.strides.push_back(cells.strides[axis] * window.dilations[axis - 2]);
@@ -113,6 +147,7 @@ Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>&
   const Sizes& output = work.epilogue.output().dims;
   const Size& width = output[Sliding::kWidthAxis];
   work.unrolled_taps = work.window.taps[2] <= kMostUnrolledTaps ? work.window.taps[2] : 1;
+  if (work.weights) choose_arithmetic(plan, work);
   work.run = choose_window_run(machine, width, work.unrolled_taps);
   if (machine.family().has_thread_per_item) work.edge = Tiling::Edge::overhang;
 
@@ -138,9 +173,7 @@ Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>&
   } else {
     tune("", std::nullopt, {});
   }
-  if (work.weights)
-    work.weights = with_layout(plan, as_volume(*work.weights), {1, 2, 3, 4, 0},
-                               narrowest_weights(plan, *work.weights));
+  if (work.weights) work.weights = packed_weights(plan, work);
   return work;
 }
 

@@ -66,6 +66,16 @@ Tensor Buffers::add_weights(DType dtype, const Sizes& dims, Recipe recipe) {
   return add_dense({.space = Space::weights, .recipe = std::move(recipe)}, dtype, dims);
 }
 
+Tensor Buffers::as_constant(Tensor weights) {
+  Buffer& buffer = buffers_[weights.buffer];
+  if (buffer.space == Space::weights && !buffer.constant && !buffer.holds_halves) {
+    buffer.own_constant = std::make_shared<std::vector<std::byte>>(buffer.bytes.number());
+    buffer.recipe.fill(buffer.own_constant->data());
+    buffer.constant = buffer.own_constant->data();
+  }
+  return weights;
+}
+
 const std::byte* Buffers::constant_data(const Tensor& tensor) const {
   const std::byte* first = buffers_[tensor.buffer].constant;
   if (!first || !tensor.is_fixed()) return nullptr;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,7 +32,8 @@ struct Buffer {
   // An input's or output's number; otherwise the first byte in its space, once memory is planned.
   Size place = 0;
   Recipe recipe;                        // Of weights.
-  const std::byte* constant = nullptr;  // Weights that are a constant of the graph as it is.
+  const std::byte* constant = nullptr;  // Weights whose bytes are at hand as they are.
+  std::shared_ptr<std::vector<std::byte>> own_constant;
   bool is_used = false;
   bool holds_halves = false;  // Its f32 elements are stored as f16, which `bytes` allows for.
   bool is_image = false;
@@ -56,6 +58,8 @@ class Buffers {
   }
   Tensor add_constant(DType dtype, const Sizes& dims, std::span<const std::byte> elements);
   Tensor add_weights(DType dtype, const Sizes& dims, Recipe recipe);
+  // Makes the weights now, so that others can be made from them in turn. For small ones.
+  Tensor as_constant(Tensor weights);
 
   // The tensor's first element, if its contents and its shape are known now; otherwise null.
   const std::byte* constant_data(const Tensor& tensor) const;

@@ -95,12 +95,13 @@ Expr KernelWriter::partial_vector(const Size& count, Type type, const Expr& fill
   return vector.get();
 }
 
-void KernelWriter::launch(std::string name, const Size& flops) {
+void KernelWriter::launch(std::string name, const Size& flops, DType factors) {
   if (launch_.tasks == 0) return;
   launch_.name = std::move(name);
   launch_.sizes = sizes();
   launch_.scratch_bytes = scratch_bytes();
   launch_.flops = flops;
+  launch_.peak_multiple = machine().products_in_lane(factors);
   program_.add_launch(take_kernel(), std::move(launch_));
 }
 

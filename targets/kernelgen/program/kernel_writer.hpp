@@ -43,7 +43,8 @@ class KernelWriter : public Builder {
   Expr partial_vector(const Size& count, Type type, const Expr& fill,
                       const std::function<Expr(int64_t lanes)>& term);
 
-  void launch(std::string name, const Size& flops = 0);
+  // The flops are products of `factors`.
+  void launch(std::string name, const Size& flops = 0, DType factors = DType::f32);
 
  private:
   Program& program_;

@@ -25,6 +25,7 @@ struct Launch {
   Size scratch_bytes = 0;
   Size flops = 0;
   Size bytes = 0;
+  int64_t peak_multiple = 1;  // Of the f32 peak, for its arithmetic.
 };
 
 class Program {

@@ -29,6 +29,7 @@ void emit(const Attention& work, Program& program);
 void emit(const Interleave& map, Program& program);
 void emit(const Turn& map, Program& program);
 void emit(const Fold& work, Program& program);
+void emit(const Extremes& work, Program& program);
 
 void emit_for_cpu(const Product& product, Program& program);
 void emit_for_cpu(const Sliding& work, Program& program);

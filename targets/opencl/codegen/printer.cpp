@@ -179,6 +179,7 @@ class KernelPrinter {
       case Op::size: return named_index(concat("size", at.number));
       case Op::worker: return named_index("get_local_id(0)");
       case Op::load: return load(at);
+      case Op::look_up: return look_up(at);
       case Op::store: store(at); return {};
       case Op::prefetch:
         if (!is_gpu_) line("PREFETCH(m", at.memory, " + ", element_index(at, 0), ");");
@@ -318,6 +319,17 @@ class KernelPrinter {
       loaded = select(values_[condition], loaded, constant(loaded.type, 0));
     loaded = named(loaded);
     return at.type.dtype == DType::boolean ? named(convert(loaded, DType::boolean)) : loaded;
+  }
+
+  CValue look_up(const Instruction& at) {
+    accesses_[at.memory].dtype = at.type.dtype;
+    std::vector<CValue> found;
+    found.reserve(at.type.lanes);
+    for (int64_t lane = 0; lane < at.type.lanes; ++lane)
+      found.push_back({{at.type.dtype, 1},
+                       concat("m", at.memory, "[", element_index(at, 0), " + ",
+                              take_lanes(values_[at.operands[1]], lane, 1), "]")});
+    return named(assemble(found));
   }
 
   void store(const Instruction& at) {

@@ -30,7 +30,10 @@ std::optional<Lookahead> Lookahead::of(const Pointer& next_panel, const Tiling& 
 }
 
 Tile::Tile(KernelWriter& k, const Multiplier& multiplier, TileShape shape, const Initial& initial)
-    : k_(k), multiplier_(multiplier), shape_(shape), sums_(shape.rows) {
+    : k_(k),
+      multiplier_(multiplier),
+      shape_(shape),
+      sums_(round_up(shape.rows, multiplier.rearrange ? 2 : 1)) {
   for (int64_t first = 0; first < shape.columns; first += shape.lanes) {
     const Expr start = initial ? widen(initial(first, std::min(shape.lanes, shape.columns - first)),
                                        shape.lanes, 0)
@@ -44,13 +47,16 @@ void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, const Pane
                  const DepthStep& run, int64_t count) {
   const int64_t group = multiplier_.left.depth_group;
   const int64_t vector = shape_.lanes * multiplier_.right.depth_group;
-  const int64_t most = k_.machine().family().left_run;
+  const int64_t most = multiplier_.flips_left ? 4 : k_.machine().family().left_run;
   const int64_t at_once = run.left == group && count % most == 0 ? most : 1;
   std::vector<Expr> loaded(rows.size());
   for (int64_t i = 0; i < count; ++i) {
     const auto left = [&](int64_t row) {
-      if (i % at_once == 0)
+      row = std::min(row, std::ssize(rows) - 1);  // A lone row is paired with itself.
+      if (i % at_once == 0) {
         loaded[row] = (rows[row] + (first + i * run.left)).load(at_once * group);
+        if (multiplier_.flips_left) loaded[row] = bitcast(loaded[row] ^ 128, DType::i8);
+      }
       return take_lanes(loaded[row], i % at_once * group, group);
     };
     const auto right = [&](int64_t number) {
@@ -67,7 +73,9 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const 
   for (const DepthStep& step : depth) step_count *= step.extent;
   if (step_count == 0) return;
   const DepthStep run = depth.empty() ? DepthStep{1, 0, 0} : depth.back();
-  const int64_t unroll = unroll_factor(run.extent, shape_.rows * shape_.vectors());
+  const int64_t unroll = multiplier_.flips_left && run.extent % 4 == 0
+                             ? 4
+                             : unroll_factor(run.extent, shape_.rows * shape_.vectors());
   const auto prefetch = [&](const Expr& pass) {
     const int64_t share =
         ceil_div(unroll * shape_.pitch() * multiplier_.right.depth_group, lookahead->sharers);
@@ -93,11 +101,13 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const 
                 unroll);
         });
       };
+  if (multiplier_.rearrange) multiplier_.rearrange(sums_);
   nest(0, 0, 0, 0);
+  if (multiplier_.rearrange) multiplier_.rearrange(sums_);
 }
 
 void Tile::for_each(const std::function<void(int64_t, int64_t, const Expr&)>& use) const {
-  for (int64_t row = 0; row < std::ssize(sums_); ++row) {
+  for (int64_t row = 0; row < shape_.rows; ++row) {
     for (int64_t first = 0; first < shape_.columns; first += shape_.lanes) {
       use(row, first,
           take_lanes(sums_[row][first / shape_.lanes].get(), 0,

@@ -43,9 +43,25 @@ class WindowWriter {
 
  private:
   Expr is_inside_row(const Span& cells, const Expr& first, int64_t distance) const;
-  void add_taps(const WindowRun& run, const Pointer& line, const Expr& tap_row,
+  // The cells of a run's window rows, as the sums take them. Zeros unless the condition holds.
+  using CellLoader = std::function<Expr(const Expr& offset, const Expr& inside)>;
+
+  static Pointer line_of(const WindowRun& run, const Expr& z, const Expr& y);
+  std::vector<Expr> load_weights(const WindowRun& run, const Expr& tap_row,
+                                 const Expr& first_tap) const;
+  Expr load_padding() const;
+  Expr accumulate(const Expr& cells, const Expr& weights, const Expr& sums) const;
+  void each_first_tap(const Builder::LoopBody& body) const;
+  void add_row(const WindowRun& run, const Expr& tap_row, const Expr& z, const Expr& y,
+               const std::vector<Variable>& results) const;
+  void add_quad_of_rows(const WindowRun& run, int64_t quad, const Expr& z, const Expr& y,
+                        const std::vector<Variable>& results) const;
+  void add_padding(const WindowRun& run, const Expr& tap_row, const Expr& padding,
+                   const std::vector<Variable>& results) const;
+  void add_taps(const WindowRun& run, const CellLoader& load, const std::vector<Expr>& weights,
                 const Expr& first_tap, const std::vector<Variable>& results) const;
-  void store(const WindowRun& run, const std::vector<Variable>& results) const;
+  void store(const WindowRun& run, const std::vector<Variable>& results,
+             const std::optional<Expr>& late_bias) const;
   Expr cells_inside(int64_t axis, const Expr& cell) const;
 
   KernelWriter& k_;

@@ -43,7 +43,7 @@ void emit_for_cpu(const Product& product, Program& program) {
       tile.store();
     });
   });
-  k.launch(product.title(), product.flops());
+  k.launch(product.title(), product.flops(), product.left.dtype);
 }
 
 }  // namespace graft::kernelgen

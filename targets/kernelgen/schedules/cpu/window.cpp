@@ -69,13 +69,14 @@ void emit_for_cpu(const Sliding& work, Program& program) {
   if (work.producer) {
     compute_with_producer(k, writer, work, row_cost);
     return k.launch(concat(work.producer->title(), " + ", work.title()),
-                    work.producer->flops() + writer.flops());
+                    work.producer->flops() + writer.flops(), work.producer->left.dtype);
   }
   k.parallel(output[0] * writer.rows(), row_cost, [&](const Expr& item) {
     const Expr image = item / writer.rows();
     compute_row(k, writer, work.runs(), image, item % writer.rows(), writer.input_of(image));
   });
-  k.launch(work.title(), writer.flops());
+  k.launch(work.title(), writer.flops(),
+           is_float(work.input.dtype) ? DType::f32 : work.input.dtype);
 }
 
 }  // namespace graft::kernelgen

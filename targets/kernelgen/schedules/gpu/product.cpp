@@ -72,14 +72,15 @@ void compute_staged_tile(KernelWriter& k, const Product& product, const Expr& ba
     left_slice.fetch([&](const Expr& i) {
       const Expr row = at_most(first_row + i / runs, product.rows() - 1);
       const Expr step = slice * slice_depth + i % runs * run;
-      return promote(
+      return cast(
           (left + offset_at(product.left.walk(product.row_axes()), row) + offset_at(depth, step))
-              .load_if(is_real(step), run));
+              .load_if(is_real(step), run),
+          dtype);
     });
     right_slice.fetch([&](const Expr& i) {
       const Expr step = slice * slice_depth + i / vectors;
-      return promote(
-          (panel + slice * slice_depth * pitch + i * lanes).load_if(is_real(step), lanes));
+      return cast((panel + slice * slice_depth * pitch + i * lanes).load_if(is_real(step), lanes),
+                  dtype);
     });
   };
 
