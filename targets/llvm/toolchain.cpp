@@ -1,230 +1,121 @@
 #include "llvm/toolchain.hpp"
 
-#include <lld/Common/Driver.h>
-#include <llvm-c/Analysis.h>
-#include <llvm-c/Core.h>
-#include <llvm-c/Error.h>
-#include <llvm-c/IRReader.h>
-#include <llvm-c/Target.h>
-#include <llvm-c/TargetMachine.h>
-#include <llvm-c/Transforms/PassBuilder.h>
-#include <llvm/Object/ArchiveWriter.h>
+#include <dlfcn.h>
+#include <llvm/Config/llvm-config.h>
+#include <spawn.h>
+#include <sys/wait.h>
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/eventfd.h>
-
-#include <deque>
-#include <functional>
-#include <future>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <shared_mutex>
+#include <array>
+#include <csignal>
+#include <filesystem>
 
 #include "launch/memory_file.hpp"
-
-LLD_HAS_DRIVER(elf)
+#include "llvm/messages.hpp"
 
 namespace graft::llvmgen {
 namespace {
 
-using launch::MemoryFile;
-using launch::OwnedDescriptor;
-
-// The schedules have vectorised and unrolled already, so clean-ups are all that is left to do.
-constexpr const char* kPasses =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,"
-    "licm),early-cse,simplifycfg)";
-
-// The linker resets LLVM's global options, so no compile may be under way while it runs.
-std::shared_mutex llvm_globals;
-
-template <class Object>
-auto own(Object* object, void (*dispose)(Object*)) {
-  return std::unique_ptr<Object, void (*)(Object*)>(object, dispose);
-}
-
-[[noreturn]] void fail(std::string_view step, char* message,
-                       void (*dispose)(char*) = LLVMDisposeMessage) {
-  throw Error(GRAFT_BUILD_ERROR,
-              concat("LLVM could not ", step, ": ", own(message, dispose).get()));
-}
-
-void register_targets() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeX86AsmParser();
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-  });
-}
-
-// Reads the pipe until `done` is signalled. Its end would not come while a forked child holds it.
-std::string read_until(const OwnedDescriptor& pipe, const OwnedDescriptor& done) {
-  std::string content;
-  std::array<char, 1 << 16> block{};
-  for (std::array<pollfd, 2> watched{{{pipe.descriptor(), POLLIN}, {done.descriptor(), POLLIN}}};
-       ;) {
-    if (poll(watched.data(), watched.size(), -1) < 0) continue;
-    const ssize_t count = read(pipe.descriptor(), block.data(), block.size());
-    if (count > 0) content.append(block.data(), count);
-    if (count <= 0 && watched[1].revents != 0) return content;
-  }
-}
-
-// For an output that is a regular file, LLVM takes over the process's signals so as to remove it
-// again. A pipe spares the program that, and needs no disk.
-std::string link(std::vector<std::string> arguments, const std::vector<std::string_view>& inputs) {
-  std::deque<MemoryFile> files;
-  for (const std::string_view input : inputs)
-    arguments.push_back(
-        files.emplace_back(std::as_bytes(std::span(input)), GRAFT_BUILD_ERROR).path());
-  const OwnedDescriptor done(eventfd(0, EFD_CLOEXEC));
-  std::array<int, 2> ends{};
-  if (done.descriptor() < 0 || pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0)
-    throw Error::of_system(GRAFT_BUILD_ERROR, "cannot make a pipe for the linker");
-  const OwnedDescriptor reading(ends[0]);
-  const OwnedDescriptor writing(ends[1]);
-  arguments.insert(arguments.end(), {"-o", writing.path()});
-
-  std::vector<const char*> words{"ld.lld", "-shared", "--threads=1",
-                                 "-z",     "now",     "--whole-archive"};
-  for (const std::string& argument : arguments) words.push_back(argument.c_str());
-  std::string messages;
-  llvm::raw_string_ostream stream(messages);
-  const std::unique_lock lock(llvm_globals);
-  // The linker frees its input sections only when the thread that read them ends.
-  std::future<int> status = std::async(std::launch::async, [&] {
-    const auto tell =
-        own(&done, +[](const OwnedDescriptor* event) { eventfd_write(event->descriptor(), 1); });
-    return lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode;
-  });
-  std::string linked = read_until(reading, done);
-  if (status.get() != 0) throw Error(GRAFT_BUILD_ERROR, concat("the linker failed: ", messages));
-  return linked;
-}
-
-// `complete` may add to the module what would be too large as text.
-std::string compile(const std::string& module, const std::string& triple, Output output,
-                    const std::function<void(LLVMModuleRef)>& complete) {
-  register_targets();
-  const std::shared_lock lock(llvm_globals);
-  char* message = nullptr;
-  LLVMTargetRef target = nullptr;
-  if (LLVMGetTargetFromTriple(triple.c_str(), &target, &message)) fail("find the target", message);
-  const auto machine =
-      own(LLVMCreateTargetMachine(target, triple.c_str(), "", "", LLVMCodeGenLevelDefault,
-                                  LLVMRelocPIC, LLVMCodeModelDefault),
-          LLVMDisposeTargetMachine);
-
-  const auto context = own(LLVMContextCreate(), LLVMContextDispose);
-  LLVMModuleRef parsed = nullptr;
-  // The parser takes the buffer over.
-  LLVMMemoryBufferRef text =
-      LLVMCreateMemoryBufferWithMemoryRange(module.data(), module.size(), "kernels", 1);
-  if (LLVMParseIRInContext(context.get(), text, &parsed, &message))
-    fail("parse the kernels", message);
-  const auto owned = own(parsed, LLVMDisposeModule);
-  complete(parsed);
-  LLVMSetModuleDataLayout(
-      parsed, own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
-  if (LLVMVerifyModule(parsed, LLVMReturnStatusAction, &message))
-    fail("verify the kernels", message);
-  LLVMDisposeMessage(message);
-
-  const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  if (LLVMErrorRef error = LLVMRunPasses(parsed, kPasses, machine.get(), options.get()))
-    fail("optimise", LLVMGetErrorMessage(error), LLVMDisposeErrorMessage);
-
-  LLVMMemoryBufferRef code = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(
-          machine.get(), parsed, output == Output::object ? LLVMObjectFile : LLVMAssemblyFile,
-          &message, &code)) {
-    fail("generate code", message);
-  }
-  const auto buffer = own(code, LLVMDisposeMemoryBuffer);
-  return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
-}
-
-std::string empty_module(const std::string& triple) {
-  return concat("target triple = \"", triple, "\"");
-}
-
-// An empty library records a dependency by name, so that none of the target's is needed here.
-std::string_view stand_in_for(const std::string& library, const std::string& triple) {
-  static std::mutex mutex;
-  static std::map<std::pair<std::string, std::string>, std::string> made;
-  const std::lock_guard lock(mutex);
-  std::string& image = made[{library, triple}];
-  if (image.empty())
-    image =
-        link({"-soname", library}, {compile_module(empty_module(triple), triple, Output::object)});
-  return image;
+// Beside the folder of plugins.
+std::string locate_program() {
+  Dl_info plugin{};
+  dladdr(reinterpret_cast<const void*>(&locate_program), &plugin);
+  std::error_code ignored;
+  return std::filesystem::canonical(plugin.dli_fname, ignored).parent_path().parent_path() /
+         "graft-llvm";
 }
 
 }  // namespace
 
-std::string compile_module(const std::string& module, const std::string& triple, Output output) {
-  return compile(module, triple, output, [](LLVMModuleRef) {});
-}
+class Toolchain::Process {
+ public:
+  Process() : Process(socket_pair()) {}
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
 
-std::string compile_data(const std::string& symbol, std::span<const std::byte> bytes,
-                         const std::string& triple) {
-  return compile(empty_module(triple), triple, Output::object, [&](LLVMModuleRef module) {
-    LLVMValueRef content = LLVMConstStringInContext2(
-        LLVMGetModuleContext(module), reinterpret_cast<const char*>(bytes.data()), bytes.size(), 1);
-    LLVMValueRef global = LLVMAddGlobal(module, LLVMTypeOf(content), symbol.c_str());
-    LLVMSetInitializer(global, content);
-    LLVMSetGlobalConstant(global, 1);
-    LLVMSetVisibility(global, LLVMHiddenVisibility);
-    LLVMSetAlignment(global, GRAFT_ALIGNMENT);
-  });
-}
-
-std::string make_archive(const std::vector<std::string>& objects, std::string_view name) {
-  std::vector<std::string> names(objects.size());
-  std::vector<llvm::NewArchiveMember> members;
-  members.reserve(objects.size());
-  for (size_t i = 0; i < objects.size(); ++i) {
-    names[i] = concat(name, '_', i, ".o");
-    members.emplace_back(llvm::MemoryBufferRef(objects[i], names[i]));
+  // Closing would not do while a fork of this process holds the socket too.
+  ~Process() {
+    shutdown(socket_.descriptor(), SHUT_RDWR);
+    while (waitpid(id_, nullptr, 0) < 0 && errno == EINTR) continue;
   }
-  std::string archive;
-  llvm::raw_string_ostream stream(archive);
-  if (llvm::Error error = llvm::writeArchiveToStream(
-          stream, members, llvm::SymtabWritingMode::NormalSymtab, llvm::object::Archive::K_GNU,
-          /*Deterministic=*/true, /*Thin=*/false)) {
-    throw Error(GRAFT_BUILD_ERROR,
-                concat("LLVM could not write an archive: ", llvm::toString(std::move(error))));
+
+  std::string ask(const std::vector<std::string_view>& request) const {
+    auto reply = send_message(socket_.descriptor(), request) ? receive_message(socket_.descriptor())
+                                                             : std::nullopt;
+    if (!reply)
+      throw Error(GRAFT_BUILD_ERROR, "graft-llvm ended early, perhaps for lack of memory");
+    if (reply->at(0) != "done") throw Error(GRAFT_BUILD_ERROR, reply->at(1));
+    return std::move(reply->at(1));
   }
-  return archive;
+
+ private:
+  static std::array<int, 2> socket_pair() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+      throw Error::of_system(GRAFT_BUILD_ERROR, "cannot make a socket for graft-llvm");
+    return ends;
+  }
+
+  explicit Process(std::array<int, 2> ends) : socket_(ends[0]) {
+    static std::string program = locate_program();
+    const launch::OwnedDescriptor theirs(ends[1]);
+    posix_spawn_file_actions_t actions{};
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, theirs.descriptor(), STDIN_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    // In a group of its own, so that Ctrl-C reaches only the program, which then cancels in order.
+    posix_spawnattr_t attributes{};
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    const std::array<char*, 2> arguments{program.data(), nullptr};
+    const int failure =
+        posix_spawn(&id_, program.c_str(), &actions, &attributes, arguments.data(), environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure != 0)
+      throw Error::of_system(GRAFT_BUILD_ERROR, concat("cannot start ", program), failure);
+  }
+
+  launch::OwnedDescriptor socket_;
+  pid_t id_ = 0;
+};
+
+Toolchain::Toolchain(std::string triple) : triple_(std::move(triple)) {}
+Toolchain::~Toolchain() = default;
+
+std::string Toolchain::ask(std::vector<std::string_view> request,
+                           const std::vector<std::string>& more) {
+  request.insert(request.end(), more.begin(), more.end());
+  std::unique_ptr<Process> process;
+  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+    process = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  if (!process) process = std::make_unique<Process>();
+  std::string result = process->ask(request);
+  const std::lock_guard lock(mutex_);
+  idle_.push_back(std::move(process));
+  return result;
 }
 
-std::string link_shared_object(const std::vector<std::string>& objects, const std::string& triple,
-                               const std::string& soname) {
-  // One archive takes one descriptor, however many objects there are.
-  const std::string archive = make_archive(objects, "kernels");
-  std::vector<std::string_view> inputs{archive, stand_in_for("libm.so.6", triple),
-                                       stand_in_for("libgcc_s.so.1", triple)};
-  if (soname.empty()) return link({}, inputs);
-  for (const char* library : {"libpthread.so.0", "libc.so.6"})
-    inputs.push_back(stand_in_for(library, triple));
-  return link({"-soname", soname}, inputs);
+std::string Toolchain::compile_module(std::string_view module, Output output) {
+  return ask({output == Output::object ? "object" : "assembly", module, triple_});
 }
 
-std::string llvm_version() {
-  unsigned major = 0;
-  unsigned minor = 0;
-  unsigned patch = 0;
-  LLVMGetVersion(&major, &minor, &patch);
-  return concat(major, ".", minor, ".", patch);
+std::string Toolchain::compile_data(std::string_view symbol, std::span<const std::byte> bytes) {
+  return ask(
+      {"data", symbol, {reinterpret_cast<const char*>(bytes.data()), bytes.size()}, triple_});
 }
+
+std::string Toolchain::link_shared_object(const std::vector<std::string>& objects,
+                                          std::string_view soname) {
+  return ask({"link", triple_, soname}, objects);
+}
+
+std::string Toolchain::make_archive(const std::vector<std::string>& objects,
+                                    std::string_view name) {
+  return ask({"archive", name}, objects);
+}
+
+std::string llvm_version() { return LLVM_VERSION_STRING; }
 
 }  // namespace graft::llvmgen

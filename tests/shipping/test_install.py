@@ -69,12 +69,12 @@ def test_no_program_looks_for_libraries_in_the_working_folder(build, run):
 
 
 @pytest.mark.skipif(not Path("/etc/debian_version").exists(), reason="it asks dpkg for owners")
-def test_a_debian_package_depends_on_llvm_and_the_other_libraries(build, run):
+def test_a_debian_package_depends_on_the_libraries_that_it_links(build, run):
     only_compiler = "CPACK_COMPONENTS_ALL=compiler"
     run("cpack", "--config", build / "CPackConfig.cmake", "-B", Path.cwd(), "-D", only_compiler)
     (package,) = Path().glob("*.deb")
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
-    for owner in ("graft-runtime", "libllvm19", "libonnx", "libprotobuf", "libxgboost"):
+    for owner in ("graft-runtime", "libonnx", "libprotobuf", "libxgboost"):
         assert owner in depends
 
 

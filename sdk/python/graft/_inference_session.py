@@ -16,7 +16,7 @@ from graft._context import PassContext
 from graft._errors import Error, make_error
 from graft._meanings import Meaning, as_example
 from graft._model import Model
-from graft._source import Options, Stored, open_source, requesting
+from graft._source import Options, Stored, can_reopen, open_source, requesting
 
 _PROVIDER = "CPUExecutionProvider"
 _SPECIALISED_MODELS_KEPT = 8
@@ -119,23 +119,31 @@ class InferenceSession:
         )
         self._lock = threading.Lock()
         self._general: Model | None = None
+        # The source holds a copy of the model's files, which the compile lets go of if it can.
+        consumes = can_reopen(path_or_bytes) and not self._defaults and not source.is_artifact()
+
+        def source_again() -> _native.Source:
+            return open_source(path_or_bytes) if consumes else source
+
+        self._source: _native.Source | None = None
         level = int(settings.graph_optimization_level)
         with PassContext(None if level == GraphOptimizationLevel.ORT_ENABLE_ALL else level):
             self._context = PassContext.current()
             try:
-                self._general = self._compile(source, {"shapes": fixed}, opens_all=True)
+                self._general = self._compile(
+                    source, {"shapes": fixed}, opens_all=True, consumes=consumes
+                )
             except Error as error:
-                if not self._inputs_may_cure(source, error, fixed):
+                self._source = source_again()
+                if not self._inputs_may_cure(self._source, error, fixed):
                     raise
                 _logger.info("%s; it will be compiled for the inputs of each run", error)
         outputs = self._general.outputs if self._general else ()
         self._rank_may_vary = (
             any(port.meaning.rank_may_vary for port in outputs) and not source.is_artifact()
         )
-        # It holds a copy of the model's files.
-        self._source = (
-            source if self._general is None or self._defaults or self._rank_may_vary else None
-        )
+        if self._general and (self._defaults or self._rank_may_vary):
+            self._source = source_again()
 
     def run(
         self,
@@ -195,8 +203,12 @@ class InferenceSession:
             for name, _, dims, names, _ in self._declared
         ]
 
-    def _compile(self, source: _native.Source, options: Options, *, opens_all: bool) -> Model:
-        with requesting(source, self._options | options, opens_all=opens_all) as request:
+    def _compile(
+        self, source: _native.Source, options: Options, *, opens_all: bool, consumes: bool = False
+    ) -> Model:
+        with requesting(
+            source, self._options | options, opens_all=opens_all, consumes_source=consumes
+        ) as request:
             return Model(source.compile(request))
 
     def _inputs_may_cure(self, source: _native.Source, error: Error, fixed: dict[str, int]) -> bool:

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypedDict, Unpack
 
 from graft import _native
@@ -70,6 +71,11 @@ def open_source(model: Stored) -> _native.Source:
     if hasattr(model, "SerializeToString"):
         return session().open_memory(model.SerializeToString(), "model")
     raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def can_reopen(model: Stored) -> bool:
+    """Tell whether it can be read twice, which a pipe cannot."""
+    return not isinstance(model, (str, os.PathLike)) or Path(model).is_file()
 
 
 def _examples(source: _native.Source, given: Mapping[str, object]) -> dict[str, tuple[str, Array]]:

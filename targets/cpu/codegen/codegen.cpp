@@ -79,7 +79,8 @@ class Codegen {
  public:
   static constexpr uint64_t kPayloadVersion = cpu::kPayloadVersion;
 
-  explicit Codegen(const Context& context) : processor_(select_processor(context)) {}
+  explicit Codegen(const Context& context)
+      : processor_(select_processor(context)), toolchain_(processor_.triple) {}
 
   std::string fingerprint(const Context& /*context*/) const {
     return concat("LLVM ", llvmgen::llvm_version(), " ", processor_.triple, " ", processor_.name,
@@ -118,7 +119,7 @@ class Codegen {
         generate(module, symbol_prefix(model), weights.data(), context);
     const Processor needed = needed_by(module.kernels(), processor_);
     write_library(model, plan_of(module.programs()[0], needed, SizeWriter({})), std::move(kernels),
-                  weights, needed, files);
+                  weights, needed, toolchain_, files);
   }
 
  private:
@@ -130,8 +131,8 @@ class Codegen {
     const Module module(planned.plans);
     dump(planned.plans, module, context);
     std::byte* weights = shared.allocate_section("weights", module.weight_bytes()).data();
-    shared.add_section("code", llvmgen::link_shared_object(generate(module, "", weights, context),
-                                                           processor_.triple));
+    shared.add_section("code",
+                       toolchain_.link_shared_object(generate(module, "", weights, context)));
     const Processor needed = needed_by(module.kernels(), processor_);
     for (size_t i = 0; i < payloads.size(); ++i) {
       const std::vector<uint8_t> plan =
@@ -151,7 +152,7 @@ class Codegen {
       jobs.emplace_back([&, i] {
         const std::string text = print_module(shares[i], shares[i].data() - module.kernels().data(),
                                               processor_, symbol_prefix);
-        objects[i] = llvmgen::compile_module(text, processor_.triple, Output::object);
+        objects[i] = toolchain_.compile_module(text, Output::object);
       });
     }
     for (const kernelgen::Buffer* buffer : module.weights())
@@ -171,7 +172,7 @@ class Codegen {
       text = module.print_kernels();
     } else if (stage == "llvm" || stage == "asm") {
       text = print_module(module.kernels(), 0, processor_);
-      if (stage == "asm") text = llvmgen::compile_module(text, processor_.triple, Output::assembly);
+      if (stage == "asm") text = toolchain_.compile_module(text, Output::assembly);
     } else {
       throw Error(GRAFT_INVALID_USAGE,
                   concat("cpu.dump is '", stage, "', but has to be plan, ir, llvm or asm"));
@@ -180,6 +181,7 @@ class Codegen {
   }
 
   Processor processor_;
+  mutable llvmgen::Toolchain toolchain_;
   Planned deferred_;
 };
 

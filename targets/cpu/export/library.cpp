@@ -3,7 +3,6 @@
 #include <cctype>
 
 #include "cpu/export/driver.hpp"
-#include "llvm/toolchain.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -175,20 +174,19 @@ void write_sources(const Export& model, const Plan& plan, const Processor& proce
 
 void write_library(const Export& model, const Plan& plan, std::vector<std::string> kernels,
                    std::span<const std::byte> weights, const Processor& processor,
-                   PayloadBuilder& files) {
+                   llvmgen::Toolchain& toolchain, PayloadBuilder& files) {
   if (weights.size() > kMostWeightBytes) {
     throw unsupported("the packed weights take ", weights.size() >> 20,
                       " MiB, and a library holds up to ", kMostWeightBytes >> 20);
   }
   std::vector<std::string> objects = std::move(kernels);
-  objects.push_back(llvmgen::compile_module(print_driver(model, plan, processor), processor.triple,
-                                            llvmgen::Output::object));
-  objects.push_back(llvmgen::compile_data(weights_symbol(model), weights, processor.triple));
+  objects.push_back(
+      toolchain.compile_module(print_driver(model, plan, processor), llvmgen::Output::object));
+  objects.push_back(toolchain.compile_data(weights_symbol(model), weights));
 
   const std::string library = concat("lib", model.name);
-  files.add_section(library + ".a", llvmgen::make_archive(objects, model.name));
-  files.add_section(library + ".so",
-                    llvmgen::link_shared_object(objects, processor.triple, library + ".so"));
+  files.add_section(library + ".a", toolchain.make_archive(objects, model.name));
+  files.add_section(library + ".so", toolchain.link_shared_object(objects, library + ".so"));
   write_sources(model, plan, processor, files);
 }
 
