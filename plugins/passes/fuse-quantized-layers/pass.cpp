@@ -37,8 +37,6 @@ class Layer {
           !is_even_in_sums(node_, side, source.input(2)))
         return;
     }
-    if (node_.is("conv_transpose") ? !is_fixed_view(operand(1).input(0)) : room_for_bias() < 0)
-      return;
     const Value unit = add_folded(graph_, "mul", {scale(0), scale(1)});
     const Value whole_bias = in_units(node_.input(2), unit);
     const Value sums = sums_with(whole_bias);
@@ -74,9 +72,12 @@ class Layer {
     return INT32_MAX - (static_cast<double>(depth.bounds().max) * kMostSteps * kMostSteps);
   }
 
+  // Where i32 cannot be had or could overflow. Whole numbers add up exactly in f32 as far as 2^24.
+  bool sums_in_floats() const { return node_.is("conv_transpose") || room_for_bias() < 0; }
+
   // A quantiser makes the bias a whole number of the sums' units. False for any other.
   Value in_units(Value bias, Value unit) const {
-    if (!bias || !bias.is_constant() || !unit.is_constant() || node_.is("conv_transpose") ||
+    if (!bias || !bias.is_constant() || !unit.is_constant() || sums_in_floats() ||
         !(is_single(unit) || (unit.element_count() == bias.element_count() &&
                               (node_.is("conv") || unit.dim(-1) == bias.element_count()))))
       return {};
@@ -92,12 +93,14 @@ class Layer {
   }
 
   Value sums_with(Value bias) const {
-    if (node_.is("conv_transpose")) {
-      // That op takes only floats, in which whole numbers add up exactly as far as 2^24.
-      const Value weights = centred(graph_, operand(1), DType::f32);
-      const Value folded = graph_.evaluate(weights);
-      graph_.discard(weights.producer());
-      return graph_.add(node_.op(), {centred(graph_, operand(0), DType::f32), folded},
+    if (sums_in_floats()) {
+      Value weights = centred(graph_, operand(1), DType::f32);
+      if (is_fixed_view(operand(1).input(0)) && operand(1).input(2).is_constant()) {
+        const Node widening = weights.producer();
+        weights = graph_.evaluate(weights);
+        graph_.discard(widening);
+      }
+      return graph_.add(node_.op(), {centred(graph_, operand(0), DType::f32), weights},
                         node_.attributes());
     }
     const Value sums = graph_.add(
@@ -162,7 +165,8 @@ void fuse_average(Graph& graph, Node node) {
                       node.attributes({{"kind", "sum"}}));
     total = converted(graph, total, DType::f32);
     if (kind == "mean") {
-      const Value cells = add_folded(graph, "extent", {}, {{"value", Shape{count}}});
+      const Value cells = count.is_number() ? graph.scalar(DType::i64, count.number())
+                                            : graph.add("extent", {}, {{"value", Shape{count}}});
       total = graph.add("div", {total, converted(graph, cells, DType::f32)});
     }
   }

@@ -78,6 +78,22 @@ class Recognizer {
     return x.zero ? apply("sub", wide, converted(graph_, x.zero, DType::i16)) : wide;
   }
 
+  // Small weights have had their zero points folded in. These are found again.
+  Centred narrowed(Node layer, Value weights) {
+    Dims depth = identity_permutation(weights.rank());
+    depth = layer.is("conv") ? Dims(depth.begin() + 1, depth.end()) : Dims{weights.rank() - 2};
+    const auto room = [&](const char* kind, int64_t limit) {
+      return apply("sub", number(limit),
+                   add_folded(graph_, "reduce", {weights}, {{"kind", kind}, {"axes", depth}}));
+    };
+    const Value zero =
+        apply("min", apply("max", number(0), room("min", INT8_MIN)), room("max", INT8_MAX));
+    const Value values = apply("add", weights, zero);
+    if (std::ranges::min(values.elements<int32_t>()) < INT8_MIN)
+      return {converted(graph_, weights, DType::i16)};
+    return {converted(graph_, values, DType::i8), uniform_value(zero) == 0 ? Value() : zero};
+  }
+
   std::optional<Weights> weights_of(Node layer) {
     const bool is_grouped = layer.is("conv") && layer.get_int("groups") > 1;
     auto& known = weights_[is_grouped ? 2 : layer.is("conv") ? 1 : 0];
@@ -92,11 +108,7 @@ class Recognizer {
       return std::nullopt;
     if (!w.values.is_constant()) w.values = graph_.evaluate(w.values);
     if (w.values.dtype() == DType::u8) w = {flipped(graph_, w.values), shifted(w.zero, -128)};
-    if (w.values.dtype() == DType::i32) {
-      const auto [lowest, highest] = std::ranges::minmax(w.values.elements<int32_t>());
-      const bool fits = lowest >= INT8_MIN && highest <= INT8_MAX;
-      w.values = converted(graph_, w.values, fits ? DType::i8 : DType::i16);
-    }
+    if (w.values.dtype() == DType::i32) w = narrowed(layer, w.values);
     // Each group would need sums of `x` of its own.
     if (w.zero && (is_grouped || !is_even_in_sums(layer, 1, w.zero))) w = {in_shorts(w)};
 
