@@ -108,9 +108,13 @@ LlvmValue LlvmBody::convert(const LlvmValue& x, DType to) {
   const DType from = x.type.dtype;
   const Type type{to, x.type.lanes};
   const std::string halves = vector_of("half", type.lanes);
-  if (from == DType::f16)
-    return value(type, "fpext ", halves, " ", value({}, "bitcast ", x, " to ", halves).name, " to ",
-                 llvm_type(type));
+  if (from == DType::f16) {
+    const LlvmValue wide =
+        value(type, "fpext ", halves, " ", value({}, "bitcast ", x, " to ", halves).name, " to ",
+              llvm_type(type));
+    // Or LLVM would move arithmetic into halves, which it then computes lane by lane.
+    return intrinsic("arithmetic.fence", std::array{wide});
+  }
   if (to == DType::f16)
     return value(type, "bitcast ", halves, " ", value({}, "fptrunc ", x, " to ", halves).name,
                  " to ", llvm_type(type));

@@ -15,20 +15,19 @@
 namespace graft::llvmgen {
 namespace {
 
-// Beside the folder of plugins.
-std::string locate_program() {
-  Dl_info plugin{};
-  dladdr(reinterpret_cast<const void*>(&locate_program), &plugin);
+// In graft/ beside libgraft, as the host's own worker is, wherever this plugin has been put.
+std::string locate_program(const Context& context) {
+  Dl_info host{};
+  dladdr(context.call()->host, &host);
   std::error_code ignored;
-  return std::filesystem::canonical(plugin.dli_fname, ignored).parent_path().parent_path() /
-         "graft-llvm";
+  return std::filesystem::canonical(host.dli_fname, ignored).parent_path() / "graft/graft-llvm";
 }
 
 }  // namespace
 
 class Toolchain::Process {
  public:
-  Process() : Process(socket_pair()) {}
+  explicit Process(std::string program) : Process(std::move(program), socket_pair()) {}
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
@@ -55,8 +54,7 @@ class Toolchain::Process {
     return ends;
   }
 
-  explicit Process(std::array<int, 2> ends) : socket_(ends[0]) {
-    static std::string program = locate_program();
+  Process(std::string program, std::array<int, 2> ends) : socket_(ends[0]) {
     const launch::OwnedDescriptor theirs(ends[1]);
     posix_spawn_file_actions_t actions{};
     posix_spawn_file_actions_init(&actions);
@@ -79,7 +77,8 @@ class Toolchain::Process {
   pid_t id_ = 0;
 };
 
-Toolchain::Toolchain(std::string triple) : triple_(std::move(triple)) {}
+Toolchain::Toolchain(std::string triple, const Context& context)
+    : triple_(std::move(triple)), program_(locate_program(context)) {}
 Toolchain::~Toolchain() = default;
 
 std::string Toolchain::ask(std::vector<std::string_view> request,
@@ -90,7 +89,7 @@ std::string Toolchain::ask(std::vector<std::string_view> request,
     process = std::move(idle_.back());
     idle_.pop_back();
   }
-  if (!process) process = std::make_unique<Process>();
+  if (!process) process = std::make_unique<Process>(program_);
   std::string result = process->ask(request);
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(process));

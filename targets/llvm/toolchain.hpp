@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "graft/cxx/context.hpp"
+
 namespace graft::llvmgen {
 
 enum class Output : uint8_t { object, assembly };
@@ -15,7 +17,7 @@ enum class Output : uint8_t { object, assembly };
 // Several threads may use it at once. Its processes start when needed, and end with it.
 class Toolchain {
  public:
-  explicit Toolchain(std::string triple);
+  Toolchain(std::string triple, const Context& context);
   ~Toolchain();
 
   // Optimises and compiles LLVM IR in text form.
@@ -38,6 +40,7 @@ class Toolchain {
   std::string ask(std::vector<std::string_view> request, const std::vector<std::string>& more = {});
 
   std::string triple_;
+  std::string program_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Process>> idle_;
 };

@@ -8,7 +8,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from quantized_graphs import FORMS, LAYERS, quantized_model
 
 IS_CROSS = "GRAFT_TEST_AARCH64" in os.environ
 TRIPLE = ["--triple", "aarch64-linux-gnu"] if IS_CROSS else []
@@ -165,6 +167,28 @@ def test_aarch64_gets_neon_kernels(command, run, demo):
     flags = ["--triple", "aarch64-linux-gnu", "--config", "cpu.dump=asm"]
     assert ".4s" in command("export", demo / "shapes.onnx", "-o", ".", *flags).stderr
     assert "AArch64" in run("readelf", "-h", "libshapes.so").stdout
+
+
+@pytest.mark.parametrize(("processor", "name"), [("cortex-a76", "sdot"), ("neoverse-v1", "usmmla")])
+@pytest.mark.parametrize("seed", range(len(LAYERS) if IS_CROSS else 1))
+def test_neon_multiplies_bytes_with_dot_products(processor, name, seed, command, run, run_example):
+    model, x = quantized_model(
+        seed, FORMS[seed % 3], ["concat", "residual", LAYERS[seed], "depthwise"]
+    )
+    onnx.save(model, "net.onnx")
+    flags = ["--triple", "aarch64-linux-gnu", "--cpu", processor, "--config", "cpu.dump=asm"]
+    assembly = command("export", "net.onnx", "-o", ".", *flags).stderr
+    assert name in assembly
+    if not IS_CROSS:
+        return
+    np.save("x.npy", x)
+    command("run", "net.onnx", "-i", "x.npy", "--target", "reference", "--output-dir", ".")
+    for i, output in enumerate(run_example("net", [x], len(model.graph.output))):
+        assert output == np.load(f"output_{i}.npy").tobytes()
+    Path("ask.c").write_text('#include "net.h"\nint main(void) { return net_is_supported(); }')
+    run(*CC, "ask.c", "libnet.a", "-lm", "-pthread", "-o", "ask")
+    run(*LAUNCHER, "-cpu", "cortex-a53", "./ask", status=0)
+    run(*LAUNCHER, "-cpu", "max", "./ask", status=1)
 
 
 def test_an_open_dimension_is_refused_until_it_is_fixed(command):

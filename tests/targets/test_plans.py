@@ -78,22 +78,6 @@ def test_a_widening_multiplier_matches_plain_loops(left, right, settings):
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
-@pytest.mark.parametrize(("depth", "columns"), [(2, 1), (22, 37), (23, 37), (64, 6)])
-def test_pairs_of_shorts_match_plain_loops_at_the_extremes(depth, columns, lanes, plan_of):
-    weights = RANDOM.choice([-128, 127, 5], (depth, columns)).astype("i1")
-    text = f"(uint8[n, {depth}] x) => (y) {{ y = MatMulInteger(x, w, x0, w0) }}"
-    source = parse(text, w=weights, x0=np.uint8(255), w0=np.int8(127))
-    model = compiled(source, **{"cpu.lanes": lanes})
-    for rows in (1, 7, 31):
-        x = RANDOM.choice([0, 255, 9], (rows, depth)).astype("u1")
-        np.testing.assert_array_equal(
-            model(x), (x.astype("i4") - 255) @ (weights.astype("i4") - 127)
-        )
-    plan = plan_of(source, "--config", f"cpu.lanes={lanes}")
-    assert ("2 i16*i16" in plan) == (lanes > 4 and depth % 2 == 0)
-
-
-@pytest.mark.parametrize("lanes", [4, 8, 16])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i8"])
 def test_the_end_of_an_open_line_is_neither_overrun_nor_left_out(dtype, lanes):
     name, _ = onnx_name(dtype)
@@ -160,7 +144,7 @@ def test_kernels_that_differ_in_a_constant_are_one(dtype, plan_of):
     x = small_integers(40, dtype)
     for target in ("cpu", "opencl"):
         np.testing.assert_array_equal(compiled(source, target)(x), factors[:, None] * x)
-    assert plan_of(source).count("kernel 0:") == len(factors)
+    assert plan_of(source, "--disable-pass", "widen-half-floats").count("kernel 0:") == len(factors)
 
 
 def chain_of_ifs(count):

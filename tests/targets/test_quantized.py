@@ -1,5 +1,6 @@
 """Quantised models give the same integers on every multiplier, and stay in bytes on the way."""
 
+import json
 import os
 from pathlib import Path
 
@@ -34,7 +35,9 @@ GRAPHS = int(os.environ.get("GRAFT_QUANTIZED_COUNT", "12"))
 
 
 def compiled(model, level=3, *, target="cpu", dims=None, **config):
-    with graft.PassContext(level, config={"fallback": False, **config}):
+    with graft.PassContext(
+        level, config={"fallback": False, "error.limit": 1, "error.on_limit": "abort", **config}
+    ):
         return graft.compile(model, target=target, dims=dims)
 
 
@@ -134,3 +137,25 @@ def test_a_sum_that_would_overflow_32_bits_stays_in_floats():
         a = DequantizeLinear(x, one) b = DequantizeLinear(w, one) y = MatMul(a, b) }}"""
     model = compiled(parse(text, w=np.full((depth, 2), -128, "i1"), one=np.float32(1)))
     np.testing.assert_allclose(model(np.full((1, depth), 255, "u1")), -128 * 255 * depth, 1e-3)
+
+
+def test_the_profile_holds_a_product_of_bytes_to_the_integer_peak(command):
+    w = random_bytes(RANDOM, (64, 64), np.dtype("i1"))
+    onnx.save(parse("(uint8[64, 64] x) => (y) { y = MatMulInteger(x, w) }", w=w), "model.onnx")
+    flags = ["--profile", "--json", "--runs", 3, "--config", "cpu.dot=vnni"]
+    profile = json.loads(command("bench", "model.onnx", *flags).stdout)
+    (kernel,) = profile["kernels"]
+    peak = 4 * profile["peak_gflops"]["cpu"]
+    assert kernel["peak_fraction"] == pytest.approx(kernel["gflops"] / peak)
+
+
+@pytest.mark.skipif("sse2" not in FLAGS, reason="it emulates this architecture")
+def test_an_artifact_needs_vnni_only_if_it_multiplies_bytes(command, build, run):
+    w = random_bytes(RANDOM, (8, 8), np.dtype("i1"))
+    floats = parse("(float[8, 8] x) => (y) { y = MatMul(x, w) }", w=w.astype("f4"))
+    integers = parse("(uint8[8, 8] x) => (y) { y = MatMulInteger(x, w) }", w=w)
+    bench = ["qemu-x86_64", "-cpu", "Haswell", build / "bin/graft", "bench", "m.graft", "--runs", 1]
+    for model, status in (floats, 0), (integers, 3):
+        onnx.save(model, "model.onnx")
+        command("compile", "model.onnx", "-o", "m.graft", "--cpu", "alderlake")
+        assert ("avxvnni" in run(*bench, status=status).stderr) == (status != 0)

@@ -47,10 +47,6 @@ bool is_hand_made(Value weights, int64_t first, int64_t count) {
   return std::max(highest, -lowest) > kDead;
 }
 
-bool is_among(Node node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::any_of(ops, [&](std::string_view op) { return node.is(op); });
-}
-
 // PRelu, Elu and their kin compare with 0 to choose between two branches that meet there.
 bool only_bends_at_zero(Node comparison) {
   const bool is_zero_first = uniform_value(comparison.input(0)) == 0;

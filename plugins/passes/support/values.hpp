@@ -1,11 +1,16 @@
 // Small questions about values and shapes that several passes ask.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "graft/cxx/graph.hpp"
 
 namespace graft::passes {
+
+inline bool is_among(Node node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::any_of(ops, [&](std::string_view op) { return node.is(op); });
+}
 
 Shape without_units(Shape shape);
 // Of the extents from axis `begin` up to `end`.

@@ -80,7 +80,7 @@ class Codegen {
   static constexpr uint64_t kPayloadVersion = cpu::kPayloadVersion;
 
   explicit Codegen(const Context& context)
-      : processor_(select_processor(context)), toolchain_(processor_.triple) {}
+      : processor_(select_processor(context)), toolchain_(processor_.triple, context) {}
 
   std::string fingerprint(const Context& /*context*/) const {
     return concat("LLVM ", llvmgen::llvm_version(), " ", processor_.triple, " ", processor_.name,

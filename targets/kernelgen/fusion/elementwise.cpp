@@ -96,9 +96,8 @@ Expr shifted(const Site& s, Combine shift) {
 
 Expr clamp(const Expr& x, double low, double high) { return at_most(at_least(x, low), high); }
 
-Expr quantize(const Site& s) {
-  return quantize_steps(s.node.numbers == std::vector{1.0} ? s.x : s.x / s.y, s.in[2]);
-}
+Expr in_steps(const Site& s) { return s.node.numbers == std::vector{1.0} ? s.x : s.x / s.y; }
+Expr quantize(const Site& s) { return quantize_steps(in_steps(s), s.in[2]); }
 
 Expr library_call(const Site& s) { return call(s.node.op, s.x); }
 
@@ -195,6 +194,20 @@ ElementFunction element_function(Node node, VectorMath math) {
   const bool only_widens =
       node.is("cast") && is_integer(node.input(0).dtype()) && facts.result == DType::f32;
   return {apply, only_widens ? 1 : rule.cost};
+}
+
+bool undoes_quantize(Node node) {
+  if (!node.is("dequantize") || !node.input(0).is_produced_by("quantize")) return false;
+  const Node quantize = node.input(0).producer();
+  return quantize.input(2) == node.input(2) && quantize.input(0).dtype() == DType::f32 &&
+         node.output().dtype() == DType::f32;
+}
+
+ElementFunction round_trip_function(Node quantize) {
+  const auto apply = [facts = Facts(quantize)](Operands in) {
+    return saturated_steps(in_steps({in, facts, {}}), in[2]) * in[3];
+  };
+  return {apply, 2};
 }
 
 Expr minimum(const Expr& a, const Expr& b) {

@@ -19,6 +19,11 @@ bool is_elementwise(Node node);
 std::vector<Value> element_operands(Node node);
 ElementFunction element_function(Node node, VectorMath math);
 
+// A dequantize of a quantize's result with the same zero point need not go through integers.
+bool undoes_quantize(Node node);
+// Of that pair. It takes the operands of `quantize`, and the other's scale.
+ElementFunction round_trip_function(Node quantize);
+
 // With NaN if either operand is.
 Expr minimum(const Expr& a, const Expr& b);
 Expr maximum(const Expr& a, const Expr& b);

@@ -40,7 +40,8 @@ Expr power_of_two(const Expr& biased) { return bitcast(biased << kFractionBits, 
 Expr exp_of_remainder(const Expr& x, const Expr& rounded) {
   const Expr n = rounded - kRounder;
   const Expr r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, x));
-  return polynomial(r, {1, 0.999999707, 0.499991483, 0.166676376, 0.0418980974, 0.00829028345});
+  return polynomial(
+      r, {1, 1.00000003, 0.499999942, 0.166664312, 0.041668002, 0.00837415747, 0.00138436621});
 }
 
 // exp(x) for x in [-88, 89]. It is 0 at the lower end, and infinite at the upper.
@@ -53,16 +54,17 @@ Expr exp_of_bounded(const Expr& x) {
 Expr exp2(const Expr& x) {
   const Expr rounded = x + kRounder;
   const Expr r = x - (rounded - kRounder);
-  return polynomial(r, {1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151266, 0.00132647269}) *
+  return polynomial(r, {1, 0.693147203, 0.240226479, 0.0555033246, 0.00961843735, 0.00133988779,
+                        0.000153533715}) *
          power_of_two(bitcast(rounded, DType::u32));
 }
 
 // The standard normal distribution's mass above x >= 0. Its logarithm is fitted on [0, 6], and goes
 // on falling until the result is 0.
 Expr normal_tail(const Expr& x) {
-  const Expr log2_tail =
-      polynomial(at_most(x, 14), {-1, -1.1511196, -0.459058503, -0.0529911084, 0.00779391098,
-                                  -0.000680220486, 2.30772315e-05});
+  const Expr log2_tail = polynomial(
+      at_most(x, 14), {-1, -1.15110521, -0.459208197, -0.0524961786, 0.00706342055, -0.000136936729,
+                       -0.000186180081, 3.93776555e-05, -2.83490968e-06});
   return exp2(at_least(log2_tail, -kExponentBias));
 }
 

@@ -40,7 +40,7 @@ Convolution describe(Plan& plan, Storage& storage, const Group& group, const Ten
 
 std::vector<ConvolutionCandidate> candidates_for(const Plan& plan, Storage& storage, Node conv) {
   const Window window = window_of(conv);
-  if (is_exact(conv) || count_of(conv.input(0)) == 0 ||
+  if (is_exact(conv) || conv.output().dtype() != DType::f32 || count_of(conv.input(0)) == 0 ||
       !suits_winograd(plan, window, conv.get_int("groups"), storage.of(conv.input(1))))
     return {{}};
   return candidates(plan.machine(), {sizes_of(conv.input(0)), sizes_of(conv.output()), window});

@@ -88,6 +88,13 @@ Epilogue build_epilogue(Plan& plan, Storage& storage, const Group& group, const 
           epilogue.add_byte_lookup(table.sliced(0, 0, 1).reshaped({}).value(), operands[0]);
       continue;
     }
+    if (const Node before = node.input(0).producer();
+        undoes_quantize(node) && std::ranges::count(group.elementwise, before) > 0) {
+      terms[node.output()] = epilogue.add_function(
+          round_trip_function(before),
+          {terms[before.input(0)], terms[before.input(1)], operands[2], operands[1]});
+      continue;
+    }
     terms[node.output()] = epilogue.add_function(
         element_function(
             node, {plan.may_approximate(), plan.machine().is_gpu() || !plan.machine().has_f64}),

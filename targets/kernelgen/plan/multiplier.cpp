@@ -64,19 +64,23 @@ void product_of_squares(Sums& sums, const Fragment& left, const Fragment& right)
 constexpr auto kDotsOfGroups = outer_product<repeat_group, as_stored, dot>;
 
 constexpr Multiplier kQuadsOfBytes{{DType::u8, 4}, {DType::i8, 4}, DType::i32, kDotsOfGroups};
-constexpr Multiplier kQuadsOfSignedBytes{{DType::u8, 4}, {DType::i8, 4}, DType::i32,
-                                         kDotsOfGroups,  {1, 1, 0},      true};
+constexpr Multiplier kQuadsOfSignedBytes{
+    {DType::u8, 4}, {DType::i8, 4}, DType::i32, kDotsOfGroups, {1, 1, 0}, 4, true};
 constexpr Multiplier kSquaresOfBytes{
-    {DType::u8, 8}, {DType::i8, 8}, DType::i32, product_of_squares, {0, 2, 1}, false, swap_corners};
+    {DType::u8, 8}, {DType::i8, 8}, DType::i32, product_of_squares, {0, 2, 1}, 0,
+    false,          swap_corners};
 constexpr Multiplier kPairsOfBf16{{DType::bf16, 2}, {DType::bf16, 2}, DType::f32, kDotsOfGroups};
 
 // No sum of two products of bytes fits 16 bits, so without VNNI they are multiplied as i16.
 Multiplier pairs_of_shorts(const Machine& machine, DType right) {
-  return {{DType::i16, 2},
-          {right, 2},
-          DType::i32,
-          outer_product<repeat_group, as_shorts, dot>,
-          {.others = machine.byte_dot == ByteDot::none ? 2 : 1}};
+  Multiplier pairs{
+      {DType::i16, 2}, {right, 2}, DType::i32, outer_product<repeat_group, as_shorts, dot>};
+  if (machine.byte_dot == ByteDot::none) {
+    // The products pass through a register. LLVM would add up those of two steps first, and spill.
+    pairs.registers.others = 2;
+    pairs.unroll = 1;
+  }
+  return pairs;
 }
 
 // The best first.

@@ -38,6 +38,7 @@ struct Multiplier {
   DType sum;
   void (*step)(Sums& sums, const Fragment& left, const Fragment& right);
   SpareRegisters registers;
+  int64_t unroll = 0;  // Steps in a loop's body, where the multiplier needs a certain number.
   // The left operand is u8, and is read as i8 less 128, a vector at a time. The bias makes up for
   // it.
   bool flips_left = false;

@@ -26,6 +26,20 @@ Axes layout_for_rows(Value value) {
   return axis_range(0, value.rank());
 }
 
+// Products widen their 16-bit weights as they read them.
+bool only_widens_weights(const Group& group) {
+  if (group.leader || group.elementwise.size() != 1) return false;
+  const Node cast = group.elementwise[0];
+  const Value wide = cast.output();
+  const auto takes_as_weights = [&](Node user) {
+    return (user.is("matmul") || user.is("conv") || user.is("conv_transpose")) &&
+           user.input(0) != wide && user.input(2) != wide;
+  };
+  return cast.is("cast") && cast.input(0).is_constant() && wide.dtype() == DType::f32 &&
+         computed_as(cast.input(0).dtype()) == DType::f32 && !wide.is_output() &&
+         std::ranges::all_of(wide.users(), takes_as_weights);
+}
+
 class Planner {
  public:
   struct Rule {
@@ -129,6 +143,8 @@ class Planner {
   }
 
   void map(const Group& group) {
+    if (only_widens_weights(group))
+      return storage_.set(group.result(), storage_.of(group.elementwise[0].input(0)));
     const Axes layout = layout_of_operands(plan_, storage_, group);
     if (may_fold(plan_, group.result(), layout)) {
       terms_[group.result().sole_user()] = group;

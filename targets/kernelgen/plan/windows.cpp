@@ -130,7 +130,7 @@ void plan_planes(Plan& plan, const Sliding& work) {
   if (work.weights) {
     Tensor weights = *work.weights;
     while (weights.rank() < cells.rank() - 1) weights = weights.unsqueezed(1);
-    fold.terms.add_function({[](const std::vector<Expr>& in) { return in[0] * in[1]; }},
+    fold.terms.add_function({[](const std::vector<Expr>& in) { return in[0] * promote(in[1]); }},
                             {cell, fold.terms.add_operand(weights)});
   }
   if (work.bias) fold.bias = with_tap_axes(work.bias->unsqueezed(0)).broadcast(cells.dims);

@@ -10,14 +10,14 @@ namespace graft::kernelgen {
 namespace {
 
 constexpr int64_t kTaps = Winograd::kTaps;
+using Filter = std::array<float, kTaps * kTaps>;
 
 void transform_filter(const WinogradTransform& down, const WinogradTransform& across,
-                      const float* taps, const Dims& strides, float* out, int64_t plane_stride) {
+                      const Filter& taps, float* out, int64_t plane_stride) {
   for (int64_t y = 0; y < down.points(); ++y) {
     std::array<double, kTaps> row{};
     for (int64_t i = 0; i < kTaps; ++i) {
-      for (int64_t j = 0; j < kTaps; ++j)
-        row[j] += down.filter_row(y)[i] * taps[i * strides[2] + j * strides[3]];
+      for (int64_t j = 0; j < kTaps; ++j) row[j] += down.filter_row(y)[i] * taps[i * kTaps + j];
     }
     for (int64_t x = 0; x < across.points(); ++x) {
       const auto& g = across.filter_row(x);
@@ -37,16 +37,24 @@ Tensor transformed_weights(Plan& plan, const Tensor& weights, const WinogradKnob
   const int64_t width = knobs.tile.columns;
   const int64_t pitch = knobs.tile.pitch();
   const int64_t panels = ceil_div(filters, width);
-  const auto* elements = reinterpret_cast<const float*>(plan.buffers.constant_data(weights));
-  const auto fill = [=, strides = numbers_of(weights.strides)](std::byte* bytes) {
+  const std::byte* elements = plan.buffers.constant_data(weights);
+  const auto fill = [=, dtype = weights.dtype,
+                     strides = numbers_of(weights.strides)](std::byte* bytes) {
     for (int64_t panel = 0; panel < panels; ++panel) {
-      const float* first = elements + std::min(panel * width, filters - width) * strides[0];
+      const int64_t first = std::min(panel * width, filters - width) * strides[0];
       for (int64_t channel = 0; channel < channels; ++channel) {
         float* out =
             reinterpret_cast<float*>(bytes) + (panel * planes * channels + channel) * pitch;
         for (int64_t filter = 0; filter < width; ++filter) {
-          transform_filter(down, across, first + filter * strides[0] + channel * strides[1],
-                           strides, out + filter, channels * pitch);
+          Filter taps{};
+          for (int64_t tap = 0; tap < kTaps * kTaps; ++tap) {
+            const int64_t at = first + filter * strides[0] + channel * strides[1] +
+                               tap / kTaps * strides[2] + tap % kTaps * strides[3];
+            // Most weights are f32, and are spared the call.
+            taps[tap] = dtype == DType::f32 ? reinterpret_cast<const float*>(elements)[at]
+                                            : load_element<float>(dtype, elements, at);
+          }
+          transform_filter(down, across, taps, out + filter, channels * pitch);
         }
       }
     }
@@ -63,7 +71,7 @@ bool suits_winograd(const Plan& plan, const Window& window, int64_t groups, cons
   const Dims ones{1, 1};
   // Its blocks need a large cache for each thread, and f16 would lose too much of its weights.
   return plan.machine().family().has_own_caches && !plan.machine().stores_halves &&
-         plan.may_approximate() && weights.dtype == DType::f32 && groups == 1 &&
+         plan.may_approximate() && computed_as(weights.dtype) == DType::f32 && groups == 1 &&
          weights.count() != 0 && window.taps == Dims{kTaps, kTaps} && window.strides == ones &&
          window.dilations == ones &&
          // Larger ones would overflow in the transform.

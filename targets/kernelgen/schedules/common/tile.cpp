@@ -47,7 +47,7 @@ void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, const Pane
                  const DepthStep& run, int64_t count) {
   const int64_t group = multiplier_.left.depth_group;
   const int64_t vector = shape_.lanes * multiplier_.right.depth_group;
-  const int64_t most = multiplier_.flips_left ? 4 : k_.machine().family().left_run;
+  const int64_t most = multiplier_.flips_left ? multiplier_.unroll : k_.machine().family().left_run;
   const int64_t at_once = run.left == group && count % most == 0 ? most : 1;
   std::vector<Expr> loaded(rows.size());
   for (int64_t i = 0; i < count; ++i) {
@@ -73,8 +73,8 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const 
   for (const DepthStep& step : depth) step_count *= step.extent;
   if (step_count == 0) return;
   const DepthStep run = depth.empty() ? DepthStep{1, 0, 0} : depth.back();
-  const int64_t unroll = multiplier_.flips_left && run.extent % 4 == 0
-                             ? 4
+  const int64_t unroll = multiplier_.unroll > 0 && run.extent % multiplier_.unroll == 0
+                             ? multiplier_.unroll
                              : unroll_factor(run.extent, shape_.rows * shape_.vectors());
   const auto prefetch = [&](const Expr& pass) {
     const int64_t share =
