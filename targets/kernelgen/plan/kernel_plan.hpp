@@ -180,6 +180,8 @@ struct Norm {
   int64_t axis;
   double epsilon;
   Epilogue epilogue;
+  bool is_literal =
+      false;  // It rounds where the formula does, since its last bit will decide a step.
   int64_t workers = 1;
 };
 

@@ -298,7 +298,9 @@ class Planner {
     const Node node = group.leader;
     plan_norm(plan_,
               {input(group), input(group, 1), optional_input(group, 2), node.get_int("axis"),
-               node.get_float("epsilon"), epilogue(group, axis_range(0, node.output().rank()))});
+               node.get_float("epsilon"), epilogue(group, axis_range(0, node.output().rank())),
+               std::ranges::any_of(node.output().users(),
+                                   [](Node user) { return user.is("quantize"); })});
   }
 
   void attention(const Group& group) {

@@ -146,17 +146,21 @@ void emit(const Norm& norm, Program& program) {
     // From the differences: the mean of squares less the squared mean would cancel.
     const Expr variance =
         mean_of([&](const Expr& value) { return (value - mean) * (value - mean); });
-    const Expr factor = 1 / call("sqrt", variance + norm.epsilon);
+    const Expr deviation = call("sqrt", variance + norm.epsilon);
+    const Expr factor = 1 / deviation;
     k.loop(length(x.walk(lines)), [&](const Expr& line) {
       k.vector_loop(x.dims[last], widest, [&](const Expr& i, int64_t lanes) {
         const Place place{{{outer, item}, {lines, line}, {{last}, i}}, last, lanes};
         const auto load = [&](const Tensor& tensor) {
           return promote(place.load(k, tensor.broadcast(x.dims)));
         };
-        const Expr normal = (load(x) - mean) * factor;
+        const Expr normal =
+            norm.is_literal ? (load(x) - mean) / deviation : (load(x) - mean) * factor;
         const Expr scale = load(norm.scale);
-        epilogue.store(k, place,
-                       norm.bias ? multiply_add(normal, scale, load(*norm.bias)) : normal * scale);
+        const auto shifted = [&](const Expr& bias) {
+          return norm.is_literal ? normal * scale + bias : multiply_add(normal, scale, bias);
+        };
+        epilogue.store(k, place, norm.bias ? shifted(load(*norm.bias)) : normal * scale);
       });
     });
   });
