@@ -25,7 +25,6 @@ add_library(graft_host STATIC
   errors/policy.cpp
   import/bodies.cpp
   import/external_data.cpp
-  import/foreign.cpp
   import/importer.cpp
   import/inputs.cpp
   import/source.cpp
@@ -59,6 +58,7 @@ add_library(graft_host STATIC
   runtime/plan.cpp
   runtime/signal.cpp
   runtime/sizes.cpp
+  runtime/state.cpp
   runtime/tensors.cpp
   runtime/thread_pool.cpp
   support/binary.cpp
@@ -87,7 +87,7 @@ target_link_libraries(graft_host
           ${GRAFT_XXHASH_LIBRARY} ${CMAKE_DL_LIBS})
 
 add_library(graft SHARED
-  api/crash.cpp api/documents.cpp api/model.cpp api/session.cpp api/tune.cpp api/worker.cpp)
+  api/crash.cpp api/documents.cpp api/model.cpp api/session.cpp api/state.cpp api/tune.cpp api/worker.cpp)
 add_library(Graft::graft ALIAS graft)
 target_link_libraries(graft PUBLIC Graft::sdk PRIVATE graft_host nlohmann_json::nlohmann_json)
 target_compile_definitions(graft PRIVATE GRAFT_VERSION="${PROJECT_VERSION}")

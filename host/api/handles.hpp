@@ -5,7 +5,7 @@
 
 #include "graft/embed.h"
 #include "pipeline/driver.hpp"
-#include "runtime/executor.hpp"
+#include "runtime/state.hpp"
 
 struct graft_session {
   std::shared_ptr<graft::host::Session> session;
@@ -31,6 +31,7 @@ struct graft_model {
 
   graft_model(graft::host::CompiledModel model, std::string source_name);
 
+  std::shared_ptr<graft_model> self{this};  // The caller's share. Its states have others.
   graft::host::CompiledModel compiled;
   std::map<const graft::host::Port*, Axes> axes;
   std::string name;
@@ -57,6 +58,19 @@ template <class Object>
 Object& required(Object* pointer) {
   if (!pointer) throw usage_error("an argument that is not optional is NULL");
   return *pointer;
+}
+
+template <class Use>
+graft_code with_executor(graft_model* model, const Use& use) {
+  const auto loaded = [&]() -> Executor& {
+    const std::lock_guard lock(model->mutex);
+    auto& [context, program, devices] = model->compiled;
+    if (!model->executor)
+      model->executor.emplace(context, *program, thread_count_of(context),
+                              std::exchange(devices, {}));
+    return *model->executor;
+  };
+  return api_call([&] { concerning(required(model).name, [&] { use(loaded()); }); });
 }
 
 inline void write_text(graft_writer writer, std::string_view text) {

@@ -74,20 +74,6 @@ graft_code describe(const graft_model* model, std::vector<Port> Program::* side,
   });
 }
 
-Executor& loaded(graft_model& model) {
-  const std::lock_guard lock(model.mutex);
-  if (!model.executor) {
-    auto& [context, program, devices] = model.compiled;
-    model.executor.emplace(context, *program, thread_count_of(context), std::exchange(devices, {}));
-  }
-  return *model.executor;
-}
-
-template <class Use>
-graft_code with_executor(graft_model* model, const Use& use) {
-  return api_call([&] { concerning(required(model).name, [&] { use(loaded(*model)); }); });
-}
-
 }  // namespace
 
 graft_model::graft_model(CompiledModel model, std::string source_name)
@@ -183,7 +169,9 @@ graft_code graft_source_export(graft_source* source, const graft_compile_options
   });
 }
 
-void graft_model_release(graft_model* model) { delete model; }
+void graft_model_release(graft_model* model) {
+  if (model) std::exchange(model->self, {});
+}
 
 uint64_t graft_model_input_count(const graft_model* model) {
   return model ? model->compiled.program->inputs.size() : 0;

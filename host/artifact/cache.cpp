@@ -25,10 +25,9 @@ auto Cache::read(const std::string& name, const Read& parse) const {
 // A wrong list is harmless, since it is part of the key that it leads to.
 std::optional<Dependencies> Cache::find_dependencies(const std::string& request) const {
   return read(concat(request, kDependenciesSuffix), [](const Constant& content) {
-    RecordReader reader(content.bytes());
-    const auto text = [&] { return reader.text(); };
-    const auto range = [&] { return FileRange{reader.text(), reader.number(), reader.number()}; };
-    return Dependencies{reader.list(text), reader.list(range), reader.list(text)};
+    RecordReader record(content.bytes());
+    return Dependencies{record.next<Names>(), record.next<std::vector<FileRange>>(),
+                        record.next<Names>()};
   });
 }
 
@@ -43,13 +42,7 @@ void Cache::store(const std::string& request, const Dependencies& dependencies,
     return log_.write(GRAFT_LOG_INFO,
                       "the model is larger than cache.limit_mb, so it is not cached");
   RecordWriter record;
-  record.add_texts(dependencies.bound_inputs);
-  record.add_list(dependencies.external_data, [&](const FileRange& range) {
-    record.add_text(range.path);
-    record.add_number(range.offset);
-    record.add_number(range.length);
-  });
-  record.add_texts(dependencies.plugins);
+  record.add(dependencies.bound_inputs, dependencies.external_data, dependencies.plugins);
   try {
     folder_.make_room(size);
     // The checksum makes up for what a power loss may leave.

@@ -37,9 +37,8 @@ Bytes padding_after(uint64_t offset) {
 }
 
 // The members of a record, in the order that they are stored.
-template <class Record>
-auto members(Record& it) {
-  using Plain = std::remove_const_t<Record>;
+template <class Record, class Plain = std::remove_const_t<Record>>
+auto stored_members(Record& it) {
   if constexpr (std::same_as<Plain, Program>) {
     return std::tie(it.tensors, it.inputs, it.outputs, it.partitions, it.fallback_notice,
                     it.messages, it.target, it.symbols, it.formulas, it.conditions);
@@ -59,8 +58,11 @@ auto members(Record& it) {
   }
 }
 
+template <class T>
+concept Struct = std::is_aggregate_v<T>;
+
 // A table may end after the program, without the meanings of its ports.
-class TableWriter : public RecordWriter {
+class TableWriter : public RecordWriting<TableWriter> {
  public:
   explicit TableWriter(const Program& program) {
     add(program);
@@ -71,97 +73,65 @@ class TableWriter : public RecordWriter {
   uint64_t end() const { return sizeof(Header) + bytes().size(); }
   uint64_t file_size() const { return align_up(end()) + data_size_; }
 
- private:
-  template <class T>
-  void add(const T& it) {
-    if constexpr (std::integral<T>) {
-      add_number(it);
-    } else if constexpr (std::ranges::range<T>) {
-      add_list(it, [this](const auto& element) { this->add(element); });
-    } else {
-      std::apply([this](const auto&... member) { (this->add(member), ...); }, members(it));
-    }
-  }
-  void add(const std::string& text) { add_text(text); }
-  void add(DType dtype) { add_text(to_string(dtype)); }
-  void add(const std::optional<Constant>& constant) {
-    add_number(constant.has_value());
-    if (constant) add(*constant);
-  }
+  void put(const auto& it) { RecordWriting::put(it); }
+  void put(const Struct auto& it) { add(stored_members(it)); }
+  void put(DType dtype) { add(to_string(dtype)); }
 
   // What is one piece of memory is stored once, and so is one again when it is read.
-  void add(const Constant& constant) {
+  void put(const Constant& constant) {
     const Bytes bytes = constant.bytes();
     const auto [entry, is_new] =
         offsets_.try_emplace({bytes.data(), bytes.size()}, align_up(data_size_));
-    add_number(entry->second);
-    add_number(bytes.size());
+    add(entry->second, bytes.size());
     if (!is_new) return;
     data_.insert(data_.end(), {padding_after(data_size_), bytes});
     data_size_ = entry->second + bytes.size();
   }
 
+ private:
   std::vector<Bytes> data_;
   uint64_t data_size_ = 0;
   std::map<std::pair<const std::byte*, size_t>, uint64_t> offsets_;
 };
 
-class TableReader : public RecordReader {
+class TableReader : public RecordReading<TableReader> {
  public:
-  TableReader(Bytes table, Constant data) : RecordReader(table), data_(std::move(data)) {}
+  TableReader(Bytes table, Constant data) : RecordReading(table), data_(std::move(data)) {}
 
   Program program() {
     auto whole = next<Program>();
-    if (!is_at_end()) read(whole.meanings);
+    if (!is_at_end()) get(whole.meanings);
     return whole;
   }
 
- private:
-  template <class T>
-  T next() {
-    constexpr size_t kLevels = std::same_as<T, Program> ? 1 : 0;
+  void get(auto& it) { RecordReading::get(it); }
+  void get(Struct auto& it) {
+    constexpr size_t kLevels = std::same_as<decltype(it), Program&> ? 1 : 0;
     depth_ += kLevels;
     if (depth_ > kMaxBodyDepth + 1) throw invalid_input("its bodies nest too deeply");
-    T it{};
-    read(it);
+    auto members = stored_members(it);
+    get(members);
     depth_ -= kLevels;
-    return it;
   }
 
-  template <class T>
-  void read(T& it) {
-    if constexpr (std::integral<T>) {
-      it = static_cast<T>(number());
-    } else if constexpr (requires { typename T::mapped_type; }) {
-      for (auto& entry : next<std::vector<std::pair<std::string, typename T::mapped_type>>>())
-        it.insert(std::move(entry));
-    } else if constexpr (std::ranges::range<T>) {
-      it = list([this] { return next<typename T::value_type>(); });
-    } else {
-      std::apply([this](auto&... member) { (this->read(member), ...); }, members(it));
-    }
-  }
-  void read(std::string& it) { it = text(); }
-
-  void read(Constant& it) {
-    const uint64_t offset = number();
-    const uint64_t length = number();
+  void get(Constant& it) {
+    const auto [offset, length] = next<std::pair<uint64_t, uint64_t>>();
     const Bytes all = data_.bytes();
     if (offset % GRAFT_ALIGNMENT != 0 || offset > all.size() || length > all.size() - offset)
       throw invalid_input("a section lies outside the file");
     it = {data_.owner(), all.subspan(offset, length)};
   }
 
-  void read(Tensor& tensor) {
+  void get(Tensor& tensor) {
     const std::optional<DType> dtype = parse_dtype(text());
     if (!dtype) throw invalid_input("a tensor has an unknown element type");
-    tensor.type = {*dtype, next<Extents>()};
-    if (number() != 0) tensor.constant = next<Constant>();
+    tensor = {{*dtype, next<Extents>()}, next<std::optional<Constant>>()};
     const size_t size = tensor.constant || tensor.type.is_static() ? tensor.type.byte_size() : 0;
     if (tensor.constant && tensor.constant->bytes().size() != size)
       throw invalid_input("a constant does not fill its shape");
   }
 
+ private:
   Constant data_;
   size_t depth_ = 0;
 };

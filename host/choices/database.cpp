@@ -3,7 +3,6 @@
 #include <sqlite3.h>
 
 #include "context/call.hpp"
-#include "support/binary.hpp"
 
 namespace graft::host {
 namespace {
@@ -336,11 +335,8 @@ Configuration Records::choose(const Task& task) {
 
 std::string Records::digest() const {
   RecordWriter record;
-  record.add_text(name_);
-  record.add_list(choices_, [&](const Choice& choice) {
-    const auto& [key, backend, version, device] = choice.task;
-    record.add_texts(Names{key, backend, version, device, choice.knobs});
-  });
+  record.add(name_);
+  for (const Choice& choice : choices_) record.add(choice.task, choice.knobs);
   return host::digest(record.bytes());
 }
 
@@ -358,23 +354,9 @@ void Records::announce(const Log& log) const {
                                      "; ", stale_.begin()->second));
 }
 
-void Records::write_tally(RecordWriter& record) const {
-  record.add_list(has_matched_, [&](const auto& entry) {
-    const auto& [task, has_matched] = entry;
-    const auto stale = stale_.find(task);
-    for (const std::string& part : {task.key, task.backend, task.version, task.device})
-      record.add_text(part);
-    record.add_number(has_matched);
-    record.add_text(stale == stale_.end() ? "" : stale->second);
-  });
-}
-
 void Records::add_tally(RecordReader& record) {
-  for (uint64_t count = record.number(); count > 0; --count) {
-    const TaskId task{record.text(), record.text(), record.text(), record.text()};
-    has_matched_[task] = record.number() != 0;
-    if (std::string reason = record.text(); !reason.empty()) stale_[task] = std::move(reason);
-  }
+  for (const auto& [task, has] : record.next<decltype(has_matched_)>()) has_matched_[task] = has;
+  for (const auto& [task, reason] : record.next<decltype(stale_)>()) stale_[task] = reason;
 }
 
 std::optional<Records> read_records(graft_str path, graft_cancellation cancellation) {

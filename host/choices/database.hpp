@@ -85,7 +85,7 @@ class Records : public Chooser {
 
   // For a codegen in another process, which reads the file by itself and reports what it matched.
   const std::string& path() const { return name_; }
-  void write_tally(RecordWriter& record) const;
+  void write_tally(RecordWriter& record) const { record.add(has_matched_, stale_); }
   void add_tally(RecordReader& record);
 
  private:

@@ -197,7 +197,7 @@ Configuration TaskDesk::settle(const graft_task& stated) const {
   // A kernel for open dimensions has no one time to measure.
   if (task.graph.is_symbolic()) return task.space->defaults();
   RecordWriter key;
-  key.add_texts(Names{to_text(task.graph, /*element_limit=*/0), task.name, task.setting});
+  key.add(Names{to_text(task.graph, /*element_limit=*/0), task.name, task.setting});
   task.id.key = digest(key.bytes());
   return chooser_.choose(task);
 }

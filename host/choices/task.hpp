@@ -54,6 +54,7 @@ struct TaskId {
   std::string version;  // Of the codegen.
   std::string device;   // The codegen's fingerprint.
 
+  static auto members(auto& it) { return std::tie(it.key, it.backend, it.version, it.device); }
   auto operator<=>(const TaskId&) const = default;
 };
 

@@ -20,6 +20,9 @@ struct Settings {
   Names instruments;
   ConfigValues config;
 
+  // For another process, to which instruments do not follow. It checks no names.
+  static auto members(auto& it) { return std::tie(it.opt_level, it.passes, it.config); }
+
   // These throw GRAFT_INVALID_USAGE on what is unknown or out of range.
   void set_opt_level(int64_t level);
   void choose_pass(const Registry& registry, std::string_view pass, PassChoice choice);

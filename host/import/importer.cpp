@@ -6,7 +6,6 @@
 #include "graph/derive.hpp"
 #include "graph/text.hpp"
 #include "import/bodies.hpp"
-#include "import/foreign.hpp"
 #include "support/growable.hpp"
 
 namespace graft::host {
@@ -44,9 +43,6 @@ class Import : public graft_import {
     try {
       Call(context, source_.importer(), request_.cancellation).run(table.read, table.data, this);
     } catch (const Error& error) {
-      // A format without a signature is easily mistaken.
-      const auto meaning = identify_foreign_file(as_text(source_.content()));
-      if (meaning && error.code() == GRAFT_INVALID_INPUT) throw invalid_input(*meaning);
       throw error.code() == GRAFT_INTERNAL ? source_.importer().blame(error) : error;
     }
   }

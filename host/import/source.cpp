@@ -2,8 +2,8 @@
 
 #include "artifact/format.hpp"
 #include "graph/text.hpp"
-#include "import/foreign.hpp"
 #include "import/importer.hpp"
+#include "support/utf8.hpp"
 
 namespace graft::host {
 namespace {
@@ -11,20 +11,24 @@ namespace {
 Extension pick_importer(const PassContext& context, Bytes content) {
   ErrorPolicy policy = context.error_policy();
   Names tried;
+  const std::string_view start = as_text(content).substr(0, 2);
+  std::string_view meaning = start == "\xff\xfe" || start == "\xfe\xff" ? kNotUtf8 : "";
   // In the order of the search, so that a dropped-in importer comes before a bundled one.
   for (const Registry::Finding& finding : context.registry->findings()) {
     for (const auto& [name, importer] : context.registry->all(Kind::importer)) {
       if (&importer.plugin() != finding.plugin.get()) continue;
       try {
         const auto table = importer.table<graft_importer>();
-        if (table.recognizes(table.data, {content.data(), content.size()})) return importer;
+        const graft_bytes bytes{content.data(), content.size()};
+        if (table.recognizes(table.data, bytes)) return importer;
+        if (table.explain && meaning.empty()) meaning = view(table.explain(table.data, bytes));
         tried.push_back(name);
       } catch (...) {
         policy.failed(importer.plugin_name(), importer.blame(current_error()), "it is skipped");
       }
     }
   }
-  if (const auto meaning = identify_foreign_file(as_text(content))) throw invalid_input(*meaning);
+  if (!meaning.empty()) throw invalid_input(meaning);
   if (tried.empty())
     throw unsupported(
         "it is neither graph text nor an artifact, and no importer plugin is installed",

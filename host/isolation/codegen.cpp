@@ -20,42 +20,40 @@ class NodeCoder {
     for (size_t i = 0; i < nodes_.size(); ++i) places_[nodes_[i]] = i;
   }
 
-  void write(RecordWriter& record, const Nodes& nodes) const {
-    record.add_list(nodes, [&](graft_node node) { record.add_number(places_[node]); });
+  Nodes encode(Nodes nodes) const {
+    for (graft_node& node : nodes) node = places_[node];
+    return nodes;
   }
-  Nodes read(RecordReader& record) const {
-    return record.list([&] {
-      const uint64_t place = record.number();
+  Nodes decode(Nodes places) const {
+    for (graft_node& place : places) {
       if (place >= nodes_.size()) throw internal_error("a worker's message is damaged");
-      return nodes_[place];
-    });
+      place = nodes_[place];
+    }
+    return places;
   }
 
   // Those of more than one node.
-  void write(RecordWriter& record, const Clusters& clusters) const {
-    Nodes joined = clusters.in_order();
-    std::erase_if(joined, [&](graft_node cluster) { return clusters.members(cluster).size() < 2; });
-    record.add_list(joined, [&](graft_node cluster) { write(record, clusters.members(cluster)); });
+  std::vector<Nodes> encode(const Clusters& clusters) const {
+    std::vector<Nodes> groups;
+    for (const graft_node cluster : clusters.in_order()) {
+      if (clusters.members(cluster).size() > 1) groups.push_back(encode(clusters.members(cluster)));
+    }
+    return groups;
   }
   std::vector<Nodes> read_groups(RecordReader& record) const {
-    return record.list([&] { return read(record); });
+    auto groups = record.next<std::vector<Nodes>>();
+    for (Nodes& group : groups) group = decode(group);
+    return groups;
   }
 
  private:
   const Nodes& nodes_;
-  std::vector<size_t> places_;
+  Nodes places_;
 };
 
-RecordWriter start_request(CodegenStep step, const Extension& backend) {
-  RecordWriter record;
-  record.add_number(static_cast<uint64_t>(step));
-  record.add_text(backend.name());
-  return record;
-}
-
-Parts send(WorkerProcess& worker, const Compilation& compilation, const RecordWriter& record,
-           const Graph* graph = nullptr) {
-  Parts request{Constant::copy_of(record.bytes())};
+Parts send(WorkerProcess& worker, const Compilation& compilation, const Extension& backend,
+           CodegenStep step, const Graph* graph = nullptr, const auto&... arguments) {
+  Parts request{RecordWriter().add(step, backend.name(), arguments...).part()};
   if (graph) append_graph(request, *graph);
   return call_isolated(worker, compilation.context, kCodegenService, std::move(request),
                        GRAFT_BUILD_TIMEOUT, compilation.cancellation);
@@ -65,34 +63,30 @@ class IsolatedCodegen : public Codegen {
  public:
   IsolatedCodegen(const Compilation& compilation, const Extension& codegen)
       : compilation_(compilation), codegen_(codegen), worker_(compilation.context) {
-    const Parts reply = send(worker_, compilation_, start_request(CodegenStep::open, codegen_));
+    const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::open);
     RecordReader answer(reply.at(0).bytes());
     payload_version_ = answer.number();
-    can_export_ = answer.number() != 0;
+    can_export_ = answer.next<bool>();
   }
 
   uint64_t payload_version() const override { return payload_version_; }
   bool can_export() const override { return can_export_; }
 
   std::string fingerprint() override {
-    const Parts reply =
-        send(worker_, compilation_, start_request(CodegenStep::fingerprint, codegen_));
+    const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::fingerprint);
     return RecordReader(reply.at(0).bytes()).text();
   }
 
   Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
                bool is_expansion) override {
     const NodeCoder coder(graph);
-    RecordWriter request = start_request(CodegenStep::offer, codegen_);
-    coder.write(request, nodes);
-    coder.write(request, clusters);
-    request.add_number(is_expansion);
-    const Parts reply = send(worker_, compilation_, request, &graph);
+    const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::offer, &graph,
+                             coder.encode(nodes), coder.encode(clusters), is_expansion);
 
     RecordReader answer(reply.at(0).bytes());
     Claims claims{std::vector<bool>(graph.node_id_limit())};
     for (const graft_node node : nodes) {
-      claims.is_claimed[node] = answer.number() != 0;
+      claims.is_claimed[node] = answer.next<bool>();
       if (std::string reason = answer.text(); !reason.empty())
         claims.reasons[node] = std::move(reason);
     }
@@ -104,10 +98,8 @@ class IsolatedCodegen : public Codegen {
 
   std::vector<Section> compile(const Graph& partition, std::string_view library) override {
     auto* records = dynamic_cast<Records*>(compilation_.chooser);
-    RecordWriter request = start_request(CodegenStep::compile, codegen_);
-    request.add_text(library);
-    request.add_text(records ? records->path() : "");
-    const Parts reply = send(worker_, compilation_, request, &partition);
+    const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::compile, &partition,
+                             library, records ? records->path() : "");
 
     RecordReader answer(reply.at(0).bytes());
     std::vector<Section> sections;
@@ -134,22 +126,21 @@ class Server {
 
   Parts serve(const Parts& request) {
     RecordReader arguments(request.at(0).bytes());
-    const auto step = static_cast<CodegenStep>(arguments.number());
+    const auto step = arguments.next<CodegenStep>();
     name_ = arguments.text();
     const auto graph = [&] { return read_graph(std::span(request).subspan(1), relative_); };
     RecordWriter answer;
     Parts reply;
     switch (step) {
-      case CodegenStep::probe: probe_runtime(arguments.number() != 0); break;
+      case CodegenStep::probe: probe_runtime(arguments.next<bool>()); break;
       case CodegenStep::open:
-        answer.add_number(instance().payload_version());
-        answer.add_number(instance().can_export());
+        answer.add(instance().payload_version(), instance().can_export());
         break;
-      case CodegenStep::fingerprint: answer.add_text(instance().fingerprint()); break;
+      case CodegenStep::fingerprint: answer.add(instance().fingerprint()); break;
       case CodegenStep::offer: offer(graph(), arguments, answer); break;
       case CodegenStep::compile: reply = compile(graph(), arguments, answer); break;
     }
-    reply.insert(reply.begin(), Constant::copy_of(answer.bytes()));
+    reply.insert(reply.begin(), answer.part());
     return reply;
   }
 
@@ -175,14 +166,12 @@ class Server {
 
   void offer(const Graph& graph, RecordReader& arguments, RecordWriter& answer) {
     const NodeCoder coder(graph);
-    const Nodes nodes = coder.read(arguments);
+    const Nodes nodes = coder.decode(arguments.next<Nodes>());
     Clusters clusters(graph, coder.read_groups(arguments));
-    Claims claims = instance().offer(graph, nodes, clusters, arguments.number() != 0);
-    for (const graft_node node : nodes) {
-      answer.add_number(claims.is_claimed[node]);
-      answer.add_text(claims.reasons[node]);
-    }
-    coder.write(answer, clusters);
+    Claims claims = instance().offer(graph, nodes, clusters, arguments.next<bool>());
+    for (const graft_node node : nodes)
+      answer.add(bool{claims.is_claimed[node]}, claims.reasons[node]);
+    answer.add(coder.encode(clusters));
   }
 
   Parts compile(const Graph& graph, RecordReader& arguments, RecordWriter& answer) {
@@ -191,7 +180,7 @@ class Server {
     compilation_.chooser = records_ ? &*records_ : nullptr;
     Parts contents;
     for (const auto& [name, content] : instance().compile(graph, library)) {
-      answer.add_text(name);
+      answer.add(name);
       contents.push_back(content);
     }
     if (records_) records_->write_tally(answer);
@@ -212,10 +201,8 @@ std::unique_ptr<Codegen> isolate_codegen(const Compilation& compilation, const E
 }
 
 void probe_in_worker(const Compilation& compilation, const Extension& runtime, bool runs_here) {
-  RecordWriter request = start_request(CodegenStep::probe, runtime);
-  request.add_number(runs_here);
   WorkerProcess worker(compilation.context);
-  send(worker, compilation, request);
+  send(worker, compilation, runtime, CodegenStep::probe, nullptr, runs_here);
 }
 
 Service codegen_service() {

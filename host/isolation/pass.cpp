@@ -43,10 +43,10 @@ Parts pass_service(const PassContext& context, const Parts& request) {
   RecordWriter record;
   for (Constant& part : reply) {
     const auto origin = origins.find(part.bytes().data());
-    record.add_number(origin == origins.end() ? 0 : origin->second);
+    record.add(origin == origins.end() ? 0 : origin->second);
     if (origin != origins.end()) part = {};
   }
-  reply.insert(reply.begin(), Constant::copy_of(record.bytes()));
+  reply.insert(reply.begin(), record.part());
   return reply;
 }
 

@@ -16,7 +16,7 @@ bool shapes_programs(const Provision& provision) {
 // The files as they are now. `key_of` adds the code that has been loaded from them.
 void add_software(RecordWriter& key, const Registry& registry) {
   static const std::string kHost = identity_of_code(reinterpret_cast<const void*>(&add_software));
-  key.add_text(kHost);
+  key.add(kHost);
   Names build_ids;
   for (const Registry::Finding& finding : registry.findings()) {
     const Manifest& manifest = finding.plugin->manifest();
@@ -27,22 +27,17 @@ void add_software(RecordWriter& key, const Registry& registry) {
     if (build_ids.emplace_back(finding.plugin->build_id()).empty())
       throw unsupported("the plugin '", manifest.name, "' has no file to identify it");
   }
-  key.add_texts(build_ids);
+  key.add(build_ids);
 }
 
 void add_settings(RecordWriter& key, const Compilation& compilation) {
   const PassContext& context = compilation.context;
-  key.add_number(context.settings.level());
-  key.add_texts(context.settings.chosen(PassChoice::required));
-  key.add_texts(context.settings.chosen(PassChoice::disabled));
+  key.add(context.settings.level(), context.settings.passes);
   // The values in force, so that spelling out a default makes no other key.
   for (const auto& [name, declaration] : context.registry->keys()) {
-    if (!name.starts_with("cache.") && name != "map_files")
-      key.add_text(to_text(*context.find(name)));
+    if (!name.starts_with("cache.") && name != "map_files") key.add(*context.find(name));
   }
-  key.add_number(usable_cpu_count());
-  key.add_texts(compilation.target.backends);
-  key.add_texts(compilation.target.pipeline);
+  key.add(usable_cpu_count(), compilation.target.backends, compilation.target.pipeline);
 }
 
 std::string describe_request(const Compilation& compilation, const std::list<Backend>& backends,
@@ -51,22 +46,11 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
   RecordWriter key;
   add_software(key, *compilation.context.registry);
   add_settings(key, compilation);
-  key.add_list(backends, [&](const Backend& backend) {
-    key.add_text(backend.name());
-    key.add_text(backend.fingerprint());
-  });
-  key.add_text(compilation.chooser ? compilation.chooser->digest() : "");
-  key.add_text(digest(source.content()));
-  key.add_texts(request.output_names);
-  key.add_number(request.opens_all_dimensions);
-  key.add_list(inputs.by_name, [&](const auto& input) {
-    key.add_text(input.first);
-    key.add_numbers(input.second.type.shape);
-  });
-  key.add_list(inputs.open, [&](const auto& dimension) {
-    key.add_text(dimension.first);
-    key.add_numbers(std::array{dimension.second.min, dimension.second.max});
-  });
+  for (const Backend& backend : backends) key.add(backend.name(), backend.fingerprint());
+  key.add(compilation.chooser ? compilation.chooser->digest() : "", digest(source.content()));
+  key.add(request.output_names, request.opens_all_dimensions, inputs.by_name.size());
+  for (const auto& [name, input] : inputs.by_name) key.add(name, input.type.shape);
+  for (const auto& [name, bounds] : inputs.open) key.add(name, bounds.min, bounds.max);
   return digest(key.bytes());
 }
 
@@ -123,17 +107,14 @@ void CachedCompile::store(const Program& program) {
 
 std::string CachedCompile::describe_data(const Dependencies& dependencies) const {
   RecordWriter key;
-  key.add_list(dependencies.bound_inputs, [&](const std::string& name) {
+  for (const std::string& name : dependencies.bound_inputs) {
     const auto input = inputs_->by_name.find(name);
     if (input == inputs_->by_name.end()) throw invalid_input("there is no input '", name, "'");
     const auto& [type, example] = input->second;
-    key.add_text(name);
-    key.add_text(as_text({example, example ? type.byte_size() : 0}));
-  });
-  key.add_list(dependencies.external_data, [&](const FileRange& range) {
-    key.add_text(concat(range.offset, ' ', range.path));
-    key.add_text(digest(source_->external_data().read(range).bytes()));
-  });
+    key.add(name, as_text({example, example ? type.byte_size() : 0}));
+  }
+  for (const FileRange& range : dependencies.external_data)
+    key.add(range, digest(source_->external_data().read(range).bytes()));
   return digest(key.bytes());
 }
 
@@ -141,15 +122,14 @@ std::string CachedCompile::describe_data(const Dependencies& dependencies) const
 // links.
 std::string CachedCompile::key_of(const std::string& data, const Names& plugins) const {
   RecordWriter key;
-  key.add_text(request_);
-  key.add_text(data);
-  key.add_list(plugins, [&](const std::string& name) {
+  key.add(request_, data);
+  for (const std::string& name : plugins) {
     const auto& findings = registry_->findings();
     const auto found = std::ranges::find_if(
         findings, [&](const auto& finding) { return finding.plugin->manifest().name == name; });
     if (found == findings.end()) throw invalid_input("there is no plugin '", name, "'");
-    key.add_text(found->plugin->loaded_identity());
-  });
+    key.add(found->plugin->loaded_identity());
+  }
   return digest(key.bytes());
 }
 

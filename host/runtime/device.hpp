@@ -52,6 +52,12 @@ class Device {
     if (failure_count_ != earlier_failures) throw *last_failure_;
   }
 
+  void transfer_now(auto transfer, void* buffer, void* host, size_t size) const {
+    const uint64_t earlier = failure_count();
+    (this->*transfer)(buffer, host, size);
+    finish(earlier);
+  }
+
   // For the way out of a failure, which a second one must not hide.
   void drain() const {
     try {

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "runtime/control_flow.hpp"
+#include "runtime/state.hpp"
 #include "runtime/tensors.hpp"
 
 namespace graft::host {
@@ -27,8 +28,10 @@ std::string describe_port(const Port& port, const Type& type) {
   return concat(type.dtype, axes);
 }
 
-// Open extents are left for the run to check.
-void check_tensor(const graft_tensor& given, const Port& port, const Tensor& expected) {
+}  // namespace
+
+void check_tensor(const graft_tensor& given, std::string_view role, const Port& port,
+                  const Tensor& expected) try {
   if (port.is_bound && !given.data) return;
   check_layout(given);
   if (!fits_type(given, expected.type)) {
@@ -45,23 +48,25 @@ void check_tensor(const graft_tensor& given, const Port& port, const Tensor& exp
     throw invalid_input("it decides a shape, and the model was compiled for the value ", numbers,
                         "; compile it again for another");
   }
+} catch (const Error& error) {
+  throw Error(error.code(), concat(role, " '", port.name, "': ", error.what()));
 }
-
-}  // namespace
 
 // All that one run writes, apart from the caller's outputs.
 class Executor::Frame {
  public:
-  explicit Frame(Executor& executor)
+  Frame(Executor& executor, const Plan& plan, std::span<Carried> carried = {})
       : executor_(executor),
+        plan_(plan),
+        carried_(carried),
         program_(executor.program_),
         sizes_(program_),
         is_busy_(executor.devices_.size()),
         outputs_(program_.outputs.size()),
-        buffers_(executor.plan_.buffers.size()) {
+        buffers_(plan.buffers.size()) {
     for (size_t i = 0; i < buffers_.size(); ++i) {
-      const auto [device, size] = executor.plan_.buffers[i];
-      if (size != kOpenSize) buffers_[i] = allocate(device, size);
+      const auto [device, size] = plan.buffers[i];
+      if (size != kOpenSize) buffers_[i] = executor.allocate(device, size);
     }
     try {
       auto loaded = executor.partitions_.begin();
@@ -85,12 +90,14 @@ class Executor::Frame {
 
   void run(const graft_run_options& options) {
     options_ = &options;
+    inputs_.assign(options.inputs, options.inputs + options.input_count);
+    for (const Carried& one : carried_) inputs_[one.input] = one.tensor();
     for (size_t i = 0; i < earlier_failures_.size(); ++i)
       earlier_failures_[i] = executor_.devices_[i]->failure_count();
     try {
       start();
       for (size_t i = 0; i < stages_.size(); ++i) run_stage(i);
-      copy(executor_.plan_.final_transfers);
+      copy(plan_.final_transfers);
       for (DeviceId device = 0; device < std::ssize(is_busy_); ++device) wait_for(device);
     } catch (...) {
       // Queued work must not touch the caller's memory after the run has returned.
@@ -100,6 +107,10 @@ class Executor::Frame {
       throw;
     }
     outgrown_.clear();
+    for (Carried& one : carried_) {
+      if (outputs_[one.output] != one.held.address) std::swap(one.held, one.spare);
+      one.type.shape = sizes_.dims(program_.outputs[one.output].tensor);
+    }
   }
 
  private:
@@ -112,33 +123,19 @@ class Executor::Frame {
     bool is_in_flight = false;
   };
 
-  struct Memory {
-    Loan loan;
-    void* address = nullptr;
-    size_t size = 0;
-  };
-
-  Memory allocate(DeviceId device, size_t size) const {
-    if (device != kHostMemory) {
-      const Loan loan = executor_.devices_[device]->allocate(size);
-      return {loan, loan.get(), size};
-    }
-    std::byte* bytes = nullptr;
-    const Constant block = Constant::allocate(size, &bytes);
-    return {std::const_pointer_cast<void>(block.owner()), bytes, size};
-  }
-
   // Room to spare keeps a decoder, whose tensors grow at each step, from allocating at each.
   void reserve(const Place& place, TensorId tensor) {
-    if (place.kind != Place::Kind::buffer) return;
-    Memory& memory = buffers_[place.index];
-    const size_t size = sizes_.byte_count(tensor);
+    if (place.kind == Place::Kind::buffer)
+      reserve(buffers_[place.index], place.device, sizes_.byte_count(tensor));
+  }
+
+  void reserve(Memory& memory, DeviceId device, size_t size) {
     if (size <= memory.size) return;
     Memory larger;
     try {
-      larger = allocate(place.device, std::max(size, memory.size + (memory.size / 2)));
+      larger = executor_.allocate(device, std::max(size, memory.size + (memory.size / 2)));
     } catch (const Error&) {  // The room to spare may be past a device's limit.
-      larger = allocate(place.device, size);
+      larger = executor_.allocate(device, size);
     }
     outgrown_.push_back(std::exchange(memory, std::move(larger)).loan);
   }
@@ -164,13 +161,13 @@ class Executor::Frame {
       if (symbol.axis == Symbol::kDrawn) sizes_.draw(index);
       if (symbol.axis < 0) continue;
       const auto port = std::ranges::find(program_.inputs, symbol.tensor, &Port::tensor);
-      sizes_.bind(index, options_->inputs[port - program_.inputs.begin()].shape[symbol.axis]);
+      sizes_.bind(index, inputs_[port - program_.inputs.begin()].shape[symbol.axis]);
     }
-    read(executor_.plan_.first_readings);
+    read(plan_.first_readings);
     sizes_.compute(agendum);
     for (size_t i = 0; i < program_.inputs.size() && !program_.symbols.empty(); ++i) {
       if (!program_.inputs[i].is_bound)
-        sizes_.check_shape(program_.inputs[i], "input", options_->inputs[i].shape);
+        sizes_.check_shape(program_.inputs[i], "input", inputs_[i].shape);
     }
     settle(agendum);
   }
@@ -185,8 +182,14 @@ class Executor::Frame {
     for (const size_t index : agendum.outputs) outputs_[index] = obtain_output(index);
   }
 
-  void* obtain_output(size_t index) const {
+  void* obtain_output(size_t index) {
     const Port& port = program_.outputs[index];
+    if (const auto one = std::ranges::find(carried_, index, &Carry::output);
+        one != carried_.end()) {
+      if (one->may_tie && one->type.shape == sizes_.dims(port.tensor)) return one->held.address;
+      reserve(one->spare, one->home, std::max<size_t>(sizes_.byte_count(port.tensor), 1));
+      return one->spare.address;
+    }
     const graft_allocator& allocator = options_->allocator;
     if (!allocator.allocate) {
       if (!program_.symbols.empty())
@@ -208,7 +211,7 @@ class Executor::Frame {
   void run_stage(size_t index) {
     throw_if_requested(options_->cancellation);
     const Partition& partition = program_.partitions[index];
-    const Step& step = executor_.plan_.steps[index];
+    const Step& step = plan_.steps[index];
     copy(step.transfers);
     locate(stages_[index].arguments.inputs, partition.inputs, step.inputs);
     if (stages_[index].control) {
@@ -253,7 +256,7 @@ class Executor::Frame {
     }
     sizes_.compute(agendum);
     settle(agendum);
-    locate(arguments.outputs, ids, executor_.plan_.steps[index].outputs);
+    locate(arguments.outputs, ids, plan_.steps[index].outputs);
     for (size_t i = 0; i < ids.size(); ++i) {
       require(
           std::ranges::equal(sizes_.dims(ids[i]), std::span(results[i].shape, results[i].rank)));
@@ -272,8 +275,7 @@ class Executor::Frame {
     executor_.devices_[device]->finish(earlier_failures_[device]);
     is_busy_[device] = false;
     for (size_t i = 0; i < stages_.size(); ++i) {
-      if (stages_[i].is_in_flight && executor_.plan_.steps[i].device == device)
-        conclude(stages_[i]);
+      if (stages_[i].is_in_flight && plan_.steps[i].device == device) conclude(stages_[i]);
     }
   }
 
@@ -290,7 +292,7 @@ class Executor::Frame {
   void* address(const Place& place) const {
     alignas(GRAFT_ALIGNMENT) static std::byte nothing;
     switch (place.kind) {
-      case Place::Kind::input: return address_of(options_->inputs[place.index]);
+      case Place::Kind::input: return address_of(inputs_[place.index]);
       case Place::Kind::output: return outputs_[place.index];
       case Place::Kind::buffer: return buffers_[place.index].address;
       case Place::Kind::constant:
@@ -325,12 +327,15 @@ class Executor::Frame {
   }
 
   const Executor& executor_;
+  const Plan& plan_;
+  std::span<Carried> carried_;
   const Program& program_;
   Sizes sizes_;
   const graft_run_options* options_ = nullptr;
   std::vector<uint64_t> earlier_failures_ = std::vector<uint64_t>(executor_.devices_.size());
   std::vector<bool>
       is_busy_;  // By device: whether this run has enqueued work since it last waited.
+  std::vector<graft_tensor> inputs_;
   std::vector<void*> outputs_;
   std::vector<Memory> buffers_;
   std::vector<Loan> outgrown_;  // Queued work may use them until the run ends.
@@ -344,17 +349,16 @@ Executor::Executor(const PassContext& context, const Program& program, size_t th
       threads_(thread_count),
       agenda_(draw_up_agenda(program)) {
   std::map<const Extension*, DeviceId> prepared;
-  std::vector<DeviceId> devices;
   try {
     for (const Partition& partition : program.partitions) {
       if (!partition.bodies.empty()) {
-        devices.push_back(kHostMemory);
+        places_.push_back(kHostMemory);
         continue;
       }
       const Extension& runtime =
           find_for_program(*context.registry, Kind::runtime, partition.backend);
       if (!prepared.contains(&runtime)) prepared[&runtime] = prepare(runtime, opened);
-      const DeviceId device = devices.emplace_back(prepared[&runtime]);
+      const DeviceId device = places_.emplace_back(prepared[&runtime]);
       partitions_.emplace_back(context, runtime, partition, threads_,
                                device == kHostMemory ? nullptr : devices_[device].get());
     }
@@ -365,7 +369,7 @@ Executor::Executor(const PassContext& context, const Program& program, size_t th
       for (const Program& body : partition.bodies)
         bodies_.back().emplace_back(context, body, thread_count, shared);
     }
-    plan_ = plan_memory(program, devices);
+    plan_ = plan_memory(program, places_);
   } catch (...) {
     drain_devices();
     throw;
@@ -399,18 +403,59 @@ DeviceId Executor::open_device(const std::string& name, const OpenDevices& opene
   return static_cast<DeviceId>(devices_.size()) - 1;
 }
 
+Memory Executor::allocate(DeviceId device, size_t size) const {
+  if (device != kHostMemory) {
+    const Loan loan = devices_[device]->allocate(size);
+    return {loan, loan.get(), size};
+  }
+  std::byte* bytes = nullptr;
+  const Constant block = Constant::allocate(size, &bytes);
+  return {std::const_pointer_cast<void>(block.owner()), bytes, size};
+}
+
+// That of the partition that writes the output, unless the host needs either tensor too.
+void Executor::find_home(Carried& carried) const {
+  const TensorId past = program_.inputs[carried.input].tensor;
+  const TensorId present = program_.outputs[carried.output].tensor;
+  const auto is_element = [&](const Symbol& one) {
+    return one.tensor == past && one.axis == Measure::kElement;
+  };
+  if (std::ranges::count(program_.outputs, present, &Port::tensor) > 1 ||
+      std::ranges::count(program_.outputs, past, &Port::tensor) > 0 ||
+      std::ranges::any_of(program_.symbols, is_element))
+    return;
+  const auto reads = [&](const Partition& one) { return std::ranges::count(one.inputs, past) > 0; };
+  auto loaded = partitions_.begin();
+  for (size_t i = 0; i < places_.size(); ++i) {
+    const Partition& one = program_.partitions[i];
+    if (!one.bodies.empty()) continue;
+    const LoadedPartition& runtime = *loaded++;
+    const size_t output = std::ranges::find(one.outputs, present) - one.outputs.begin();
+    if (output == one.outputs.size()) continue;
+    carried.home = places_[i];
+    carried.may_tie =
+        reads(one) && std::ranges::count_if(program_.partitions, reads) == 1 &&
+        runtime.may_tie(std::ranges::find(one.inputs, past) - one.inputs.begin(), output);
+  }
+}
+
 void Executor::drain_devices() const {
   for (const auto& device : devices_) device->drain();
 }
 
 void Executor::run(const graft_run_options& options) {
   check_arguments(options);
+  if (graft_state* state = options.state) {
+    if (state->executor.get() != this) throw usage_error("the state is another model's");
+    if (!state->frame) state->frame = std::make_shared<Frame>(*this, state->plan, state->tensors);
+    return state->frame->run(options);
+  }
   std::list<Frame> taken;  // Splicing moves a frame without allocating.
   {
     const std::lock_guard lock(mutex_);
     if (!idle_frames_.empty()) taken.splice(taken.end(), idle_frames_, idle_frames_.begin());
   }
-  if (taken.empty()) taken.emplace_back(*this);
+  if (taken.empty()) taken.emplace_back(*this, plan_);
   const auto give_back = [this](std::list<Frame>* frames) {
     const std::lock_guard lock(mutex_);
     idle_frames_.splice(idle_frames_.begin(), *frames);
@@ -421,21 +466,18 @@ void Executor::run(const graft_run_options& options) {
 
 void Executor::check_arguments(const graft_run_options& options) const {
   const auto check = [&](std::string_view role, const std::vector<Port>& ports,
-                         const graft_tensor* given, uint64_t count) {
+                         const graft_tensor* given, uint64_t count, size_t Carry::* side) {
     if (count != ports.size() || (count > 0 && !given))
       throw usage_error("the model has ", counted(ports.size(), role), ", and got ",
                         given ? count : 0);
     for (size_t i = 0; i < count; ++i) {
-      try {
-        check_tensor(given[i], ports[i], program_.tensors[ports[i].tensor]);
-      } catch (const Error& error) {
-        throw Error(error.code(), concat(role, " '", ports[i].name, "': ", error.what()));
-      }
+      if (!options.state || std::ranges::count(options.state->tensors, i, side) == 0)
+        check_tensor(given[i], role, ports[i], program_.tensors[ports[i].tensor]);
     }
   };
-  check("input", program_.inputs, options.inputs, options.input_count);
+  check("input", program_.inputs, options.inputs, options.input_count, &Carry::input);
   if (!options.allocator.allocate)
-    check("output", program_.outputs, options.outputs, options.output_count);
+    check("output", program_.outputs, options.outputs, options.output_count, &Carry::output);
 }
 
 double Executor::measure_peak(std::string_view backend) const {

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "graft/embed/state.h"
 #include "runtime/loaded_partition.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/sizes.hpp"
@@ -14,6 +15,30 @@ inline size_t thread_count_of(const PassContext& context) {
   const int64_t threads = context.get<int64_t>("threads");
   return threads > 0 ? threads : usable_cpu_count();
 }
+
+struct Memory {
+  Loan loan;
+  void* address = nullptr;
+  size_t size = 0;
+};
+
+// A tensor of a state. A run reads `held`, and writes `spare` unless the two ports are tied.
+struct Carried : Carry {
+  bool may_tie = false;
+  Type type;
+  Memory held;
+  Memory spare;
+
+  graft_tensor tensor() const {
+    if (!held.loan) throw usage_error("a tensor of the state has not been written");
+    return {held.address,     GRAFT_MEMORY_HOST, 0, static_cast<int32_t>(type.shape.size()),
+            to_c(type.dtype), type.shape.data()};
+  }
+};
+
+// Throws unless a caller's tensor suits the port. Open extents are left for the run to check.
+void check_tensor(const graft_tensor& given, std::string_view role, const Port& port,
+                  const Tensor& expected);
 
 class Executor {
  public:
@@ -26,9 +51,13 @@ class Executor {
   void run(const graft_run_options& options);
   double measure_peak(std::string_view backend) const;
 
- private:
   class Frame;
 
+ private:
+  friend graft_state;
+
+  Memory allocate(DeviceId device, size_t size) const;
+  void find_home(Carried& carried) const;
   DeviceId prepare(const Extension& runtime, const OpenDevices& opened);
   DeviceId open_device(const std::string& name, const OpenDevices& opened);
   void drain_devices() const;
@@ -43,6 +72,7 @@ class Executor {
   std::list<std::list<Executor>> bodies_;  // For each partition that has any.
   std::list<Frame> idle_frames_;
 
+  std::vector<DeviceId> places_;  // Of each partition.
   Plan plan_;
   std::vector<Agendum> agenda_;
   std::mutex mutex_;

@@ -29,6 +29,9 @@ class LoadedPartition {
   void run(void* state, const Arguments& arguments, const graft_run_options& options) const;
   void conclude(void* state, const Arguments& arguments, const graft_run_options& options) const;
   double measure_peak() const;
+  bool may_tie(size_t in, size_t out) const {
+    return table_.may_tie && table_.may_tie(handle_, in, out);
+  }
 
  private:
   void call_with_run(decltype(graft_runtime::run) function, void* state, const Arguments& arguments,

@@ -7,7 +7,8 @@ namespace {
 
 class Planner {
  public:
-  explicit Planner(const Program& program) : program_(program), tensors_(program.tensors.size()) {
+  Planner(const Program& program, std::span<const Carry> carries)
+      : program_(program), tensors_(program.tensors.size()) {
     for (TensorId id = 0; id < tensors_.size(); ++id) {
       const Type& type = program.tensors[id].type;
       tensors_[id] = {id, type.is_static() ? type.byte_size() : kOpenSize};
@@ -26,6 +27,10 @@ class Planner {
       if (program.symbols[i].axis == Measure::kElement)
         tensors_[program.symbols[i].tensor].symbols.push_back(i);
     }
+    for (const auto [input, output, home] : carries) {
+      tensors_[program.inputs[input].tensor].copies.front().device = home;
+      tensors_[program.outputs[output].tensor].home = home;
+    }
   }
 
   Plan plan(std::span<const DeviceId> devices) && {
@@ -37,7 +42,7 @@ class Planner {
     for (size_t i = 0; i < devices.size(); ++i) add_step(i, devices[i]);
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
       Use& tensor = tensors_[program_.outputs[i].tensor];
-      const Place place = bring(tensor, kHostMemory, plan_.final_transfers);
+      const Place place = bring(tensor, tensor.home, plan_.final_transfers);
       if (tensor.size > 0 && (place.kind != Place::Kind::output || place.index != i))
         plan_.final_transfers.push_back({place, {Place::Kind::output, i}, tensor.id});
     }
@@ -52,6 +57,7 @@ class Planner {
     std::optional<size_t> first_output_port;
     std::vector<Place> copies;
     std::vector<size_t> symbols;  // That are read off its element.
+    DeviceId home = kHostMemory;  // Of its output port.
   };
 
   void add_step(size_t index, DeviceId device) {
@@ -87,8 +93,9 @@ class Planner {
 
   Place place(Use& tensor, DeviceId device) {
     if (tensor.size == 0) return {.device = device};
-    if (device == kHostMemory && tensor.first_output_port)
-      return tensor.copies.emplace_back(Place{Place::Kind::output, *tensor.first_output_port});
+    if (device == tensor.home && tensor.first_output_port)
+      return tensor.copies.emplace_back(
+          Place{Place::Kind::output, *tensor.first_output_port, device});
     size_t buffer = plan_.buffers.size();
     const auto fitting = free_buffers_.lower_bound({device, tensor.size});
     if (fitting != free_buffers_.end() && fitting->first.first == device &&
@@ -119,8 +126,9 @@ class Planner {
 
 }  // namespace
 
-Plan plan_memory(const Program& program, std::span<const DeviceId> devices) {
-  return Planner(program).plan(devices);
+Plan plan_memory(const Program& program, std::span<const DeviceId> devices,
+                 std::span<const Carry> carries) {
+  return Planner(program, carries).plan(devices);
 }
 
 }  // namespace graft::host

@@ -55,8 +55,16 @@ struct Plan {
   std::vector<Transfer> final_transfers;
 };
 
+// Two ports whose tensor a state holds, in that memory.
+struct Carry {
+  size_t input;
+  size_t output;
+  DeviceId home = kHostMemory;
+};
+
 // `devices` has one entry for each partition. Those in the host's memory read the caller's inputs
 // and write its outputs in place. Tensors whose lives do not overlap share a buffer.
-Plan plan_memory(const Program& program, std::span<const DeviceId> devices);
+Plan plan_memory(const Program& program, std::span<const DeviceId> devices,
+                 std::span<const Carry> carries = {});
 
 }  // namespace graft::host

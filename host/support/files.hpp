@@ -32,6 +32,7 @@ struct FileRange {
   uint64_t offset = 0;
   uint64_t length = 0;
 
+  static auto members(auto& it) { return std::tie(it.path, it.offset, it.length); }
   auto operator<=>(const FileRange&) const = default;
 };
 

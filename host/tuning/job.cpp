@@ -14,33 +14,23 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr uint64_t kJobVersion = 1;
+constexpr uint64_t kJobVersion = 2;
 // Enough to wake the threads and fault in the arena.
 constexpr double kWarmUpSeconds = 0.004;
 
-void add_real(RecordWriter& record, double number) {
-  record.add_number(std::bit_cast<uint64_t>(number));
-}
-
-double read_real(RecordReader& record) {
-  const auto number = std::bit_cast<double>(record.number());
-  if (!std::isfinite(number) || number < 0) throw invalid_input("a job or report is damaged");
-  return number;
-}
-
-void add_series(RecordWriter& record, const Series& series) {
-  record.add_list(series, [&](double number) { add_real(record, number); });
-}
-
-Series read_series(RecordReader& record) {
-  return record.list([&] { return read_real(record); });
-}
-
-void check_version(RecordReader& record) {
+template <class Content>
+Content decode_versioned(Bytes bytes) {
+  RecordReader record(bytes);
   if (const uint64_t version = record.number(); version != kJobVersion) {
     throw unsupported("the tuner and the worker have different versions of Graft, with jobs of ",
                       "version ", version, " and ", kJobVersion);
   }
+  return record.next<Content>();
+}
+
+void check_numbers(const Series& numbers) {
+  if (!std::ranges::all_of(numbers, [](double one) { return std::isfinite(one) && one >= 0; }))
+    throw invalid_input("a job or report is damaged");
 }
 
 double seconds_since(Clock::time_point start) {
@@ -159,58 +149,26 @@ class Contestant {
 
 }  // namespace
 
-Constant encode(const Procedure& procedure) {
-  RecordWriter record;
-  record.add_number(kJobVersion);
-  write_settings(record, procedure.settings);
-  record.add_number(procedure.is_default_context);
-  add_real(record, procedure.seconds);
-  record.add_number(procedure.turns);
-  add_real(record, procedure.turn_seconds);
-  record.add_number(procedure.times_kernels);
-  record.add_number(procedure.model_bytes);
-  add_real(record, procedure.tolerance);
-  record.add_number(procedure.input_count);
-  record.add_number(procedure.expected_count);
-  return Constant::copy_of(record.bytes());
-}
+Constant encode(const Procedure& it) { return RecordWriter().add(kJobVersion, it).part(); }
+Constant encode(const Timings& it) { return RecordWriter().add(kJobVersion, it).part(); }
 
-// Braces evaluate their elements in order.
 Procedure decode_procedure(Bytes bytes) {
-  RecordReader record(bytes);
-  check_version(record);
-  return {read_settings(record), record.number() != 0, read_real(record), record.number(),
-          read_real(record),     record.number() != 0, record.number(),   read_real(record),
-          record.number(),       record.number()};
-}
-
-Constant encode(const Timings& timings) {
-  RecordWriter record;
-  record.add_number(kJobVersion);
-  record.add_list(timings, [&](const Timing& timing) {
-    record.add_number(timing.code);
-    record.add_text(timing.message);
-    add_series(record, timing.total);
-    record.add_list(timing.kernels, [&](const auto& kernel) {
-      record.add_text(kernel.first);
-      add_series(record, kernel.second);
-    });
-  });
-  return Constant::copy_of(record.bytes());
+  auto procedure = decode_versioned<Procedure>(bytes);
+  check_numbers({procedure.seconds, procedure.turn_seconds, procedure.tolerance});
+  if (const auto level = procedure.settings.opt_level) procedure.settings.set_opt_level(*level);
+  return procedure;
 }
 
 Timings decode_timings(Bytes bytes) {
-  RecordReader record(bytes);
-  check_version(record);
-  return record.list([&] {
-    Timing timing{static_cast<graft_code>(record.number()), record.text(), read_series(record)};
-    for (uint64_t count = record.number(); count > 0; --count)
-      timing.kernels.insert({record.text(), read_series(record)});
+  auto timings = decode_versioned<Timings>(bytes);
+  for (const Timing& timing : timings) {
+    check_numbers(timing.total);
+    for (const auto& [sources, series] : timing.kernels) check_numbers(series);
     if (!is_known_code(timing.code) || timing.code == GRAFT_CANCELLED ||
         (timing.code == GRAFT_OK && !(quantile(timing.total, 0) > 0)))
       throw invalid_input("a report is damaged");
-    return timing;
-  });
+  }
+  return timings;
 }
 
 double quantile(Series series, double fraction) {

@@ -22,6 +22,12 @@ struct Procedure {
 
   uint64_t input_count = 0;
   uint64_t expected_count = 0;  // With none, the first artifact's outputs are the right ones.
+
+  static auto members(auto& it) {
+    return std::tie(it.settings, it.is_default_context, it.seconds, it.turns, it.turn_seconds,
+                    it.times_kernels, it.model_bytes, it.tolerance, it.input_count,
+                    it.expected_count);
+  }
 };
 
 // Milliseconds of one run, for each turn.
@@ -33,6 +39,8 @@ struct Timing {
   std::string message;
   Series total;
   std::map<std::string, Series> kernels;  // By their sources.
+
+  static auto members(auto& it) { return std::tie(it.code, it.message, it.total, it.kernels); }
 };
 
 // One for each artifact; or just one, with the failure of the whole job.

@@ -12,11 +12,8 @@ namespace {
 // A record of the types, and then the elements of each.
 void append_tensors(Parts& parts, const HostTensors& tensors) {
   RecordWriter record;
-  for (const HostTensor& tensor : tensors) {
-    record.add_number(to_c(tensor.type.dtype));
-    record.add_numbers(tensor.type.shape);
-  }
-  parts.push_back(Constant::copy_of(record.bytes()));
+  for (const HostTensor& tensor : tensors) record.add(tensor.type.dtype, tensor.type.shape);
+  parts.push_back(record.part());
   for (const HostTensor& tensor : tensors) parts.push_back(tensor.elements);
 }
 
@@ -24,7 +21,7 @@ HostTensors read_tensors(const Parts& parts, size_t first) {
   RecordReader record(parts.at(first).bytes());
   HostTensors tensors;
   for (const Constant& elements : std::span(parts).subspan(first + 1)) {
-    const Type stated{static_cast<DType>(record.number()), record.numbers<int64_t>()};
+    const Type stated{record.next<DType>(), record.next<Dims>()};
     if (Type::from_c(stated.to_c()).byte_size() != elements.bytes().size())
       throw internal_error("a worker's message is damaged");
     tensors.push_back({stated, elements});

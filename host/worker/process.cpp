@@ -68,30 +68,21 @@ Constant snapshot_of(const PassContext& context) {
     if (finding.status == "ok" && !finding.plugin->path().empty())
       paths.push_back(finding.plugin->path());
   }
-  RecordWriter record;
-  record.add_texts(paths);
-  write_settings(record, context.settings);
-  record.add_number(context.is_default);
-  return Constant::copy_of(record.bytes());
+  return RecordWriter().add(paths, context.settings, context.is_default).part();
 }
 
 PassContext context_from(const Constant& snapshot, const Log& log) {
   RecordReader record(snapshot.bytes());
-  const auto plugins = record.list([&] {
-    const std::string path = record.text();
-    return concerning(path, [&] { return std::make_shared<const Plugin>(fs::path(path)); });
-  });
+  std::vector<std::shared_ptr<const Plugin>> plugins;
+  for (const std::string& path : record.next<Names>())
+    concerning(path, [&] { plugins.push_back(std::make_shared<const Plugin>(fs::path(path))); });
   return {std::make_shared<const Registry>(plugins, std::vector<fs::path>()), log,
-          read_settings(record), record.number() != 0};
+          record.next<Settings>(), record.next<bool>()};
 }
 
 void reply(Reply kind, int32_t number, std::string_view text, Parts parts = {}) {
   static std::mutex mutex;
-  RecordWriter header;
-  header.add_number(static_cast<uint64_t>(kind));
-  header.add_number(number);
-  header.add_text(text);
-  parts.insert(parts.begin(), Constant::copy_of(header.bytes()));
+  parts.insert(parts.begin(), RecordWriter().add(kind, number, text).part());
   const std::lock_guard lock(mutex);
   send_parts(kWorkerSocket, parts, {});
 }
@@ -147,10 +138,8 @@ void WorkerProcess::start() {
 Parts WorkerProcess::exchange(const Parts& request, const Patrol& patrol) {
   if (!send_parts(socket_.get(), request, patrol)) throw crash();
   while (std::optional<Parts> parts = receive_parts(socket_.get(), patrol)) {
-    RecordReader header(parts->front().bytes());
-    const auto kind = static_cast<Reply>(header.number());
-    const auto number = static_cast<int32_t>(header.number());
-    const std::string text = header.text();
+    const auto [kind, number, text] =
+        RecordReader(parts->front().bytes()).next<std::tuple<Reply, int32_t, std::string>>();
     if (kind == Reply::log) {
       context_.log.write(number, text);
       continue;
@@ -184,33 +173,6 @@ int WorkerProcess::stop() {
   }
   socket_ = Descriptor();
   return status;
-}
-
-void write_settings(RecordWriter& record, const Settings& settings) {
-  record.add_number(settings.opt_level.value_or(-1));
-  record.add_texts(settings.chosen(PassChoice::required));
-  record.add_texts(settings.chosen(PassChoice::disabled));
-  record.add_list(settings.config, [&](const auto& entry) {
-    const auto* text = std::get_if<std::string>(&entry.second);
-    record.add_text(entry.first);
-    record.add_text(type_name(entry.second));
-    record.add_text(text ? *text : to_text(entry.second));
-  });
-}
-
-Settings read_settings(RecordReader& record) {
-  Settings settings;
-  if (const auto level = static_cast<int64_t>(record.number()); level >= 0)
-    settings.set_opt_level(level);
-  for (const PassChoice choice : {PassChoice::required, PassChoice::disabled}) {
-    for (const std::string& pass : record.list([&] { return record.text(); }))
-      settings.passes[pass] = choice;
-  }
-  for (uint64_t count = record.number(); count > 0; --count) {
-    const ConfigKey key{record.text(), zero_of_type(record.text()).value_or(std::string())};
-    settings.config[key.key] = key.parse(record.text());
-  }
-  return settings;
 }
 
 void serve_parent(const Services& services) {

@@ -47,10 +47,6 @@ class WorkerProcess {
   Descriptor output_;  // What it has printed.
 };
 
-// Both leave names unchecked, as a snapshot may name plugins that the reader lacks.
-void write_settings(RecordWriter& record, const Settings& settings);
-Settings read_settings(RecordReader& record);
-
 // The worker's side. A service may keep state between calls.
 using Service = std::function<Parts(const PassContext&, const Parts& request)>;
 using Services = std::map<std::string_view, Service>;

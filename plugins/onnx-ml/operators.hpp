@@ -1,7 +1,7 @@
 // The expansions of the domain's operators.
 #pragma once
 
-#include "term.hpp"
+#include "samples.hpp"
 
 namespace graft::ml {
 

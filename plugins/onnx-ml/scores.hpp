@@ -1,7 +1,7 @@
 // What classifiers and regressors do with their scores, [samples, classes or targets].
 #pragma once
 
-#include "term.hpp"
+#include "samples.hpp"
 
 namespace graft::ml {
 

@@ -22,12 +22,14 @@ add_library(graft-onnx STATIC
   operators/activations.cpp
   operators/arithmetic.cpp
   operators/attention.cpp
+  operators/blocks.cpp
   operators/control_flow.cpp
   operators/convolution.cpp
   operators/einsum.cpp
   operators/fourier.cpp
   operators/generators.cpp
   operators/gguf.cpp
+  operators/group_query_attention.cpp
   operators/indexing.cpp
   operators/labels.cpp
   operators/legacy.cpp
@@ -45,6 +47,7 @@ add_library(graft-onnx STATIC
   operators/reductions.cpp
   operators/regions.cpp
   operators/resize.cpp
+  operators/rotation.cpp
   operators/sampling.cpp
   operators/selection.cpp
   operators/sequences.cpp
@@ -56,7 +59,7 @@ add_library(graft-onnx STATIC
   ports.cpp
   schedule.cpp
   survey.cpp
-  translator.cpp)
+  foreign.cpp translator.cpp)
 target_include_directories(graft-onnx PUBLIC .)
 target_link_libraries(graft-onnx PUBLIC Graft::sdk PRIVATE onnx_proto nlohmann_json::nlohmann_json)
 

@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "foreign.hpp"
 #include "graft/importer.hpp"
 #include "translator.hpp"
 
@@ -35,12 +36,16 @@ void note_newer_opset(const Model& model, const Context& context) {
               ", and its operators are read as opset ", kNewestOpset, " defines them");
 }
 
-void read_model(Import& import, const Context& context) {
+void read_model(Import& import, const Context& context) try {
   Model model = parse_model(import.content());
   if (const std::vector<std::string> names = import.output_names(); !names.empty())
     cut(model.graph, names);
   Translator(model, import, context).translate();
   if (!import.inputs_only()) note_newer_opset(model, context);
+} catch (const Error& error) {
+  // ONNX has no signature, so other files are easily taken for it.
+  const std::string_view meaning = identify_foreign_file(import.content());
+  throw error.code() == GRAFT_INVALID_INPUT && !meaning.empty() ? invalid_input(meaning) : error;
 }
 
 }  // namespace
@@ -55,4 +60,5 @@ GRAFT_PLUGIN(R"({
   "description": "Reads ONNX models of opsets 6 to 29",
   "provides": [{"kind": "importer", "name": "onnx"}]
 })",
-             graft::importer<graft::onnx::looks_like_model, graft::onnx::read_model>("onnx"))
+             graft::importer<graft::onnx::looks_like_model, graft::onnx::read_model,
+                             graft::onnx::identify_foreign_file>("onnx"))

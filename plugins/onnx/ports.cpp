@@ -16,6 +16,15 @@ const ElementType& type_of_input(const Port& port) {
   return element_type(port.element_type);
 }
 
+// The input to whose rows `value` appends, if that may be longer than the rows in use.
+Value cache_under(Value value) {
+  if (!value || !value.is_produced_by("graft.append_rows")) return {};
+  Value past = value.producer().input(0);
+  while (past.is_produced_by("reshape") || past.is_produced_by("slice"))
+    past = past.producer().input(0);
+  return past.is_input() ? past : Value();
+}
+
 }  // namespace
 
 void Translator::declare_inputs(Scope& scope) {
@@ -62,6 +71,7 @@ void Translator::describe_port(const std::string& name, const Object& object) tr
   if (object.is_sequence()) meaning = {{"type", "sequence"}, {"shapes", shapes_output_of(name)}};
   if (has_settled_rank_ && !(object.tensor && object.tensor.is_input()))
     meaning["rank_may_vary"] = true;
+  if (const Value past = cache_under(object.tensor)) meaning["cache_of"] = past.name();
   if (!meaning.empty()) import_.set_meaning(name, meaning.dump());
 } catch (const nlohmann::json::type_error&) {
   throw invalid_input("the text of '", name, "' is not UTF-8");

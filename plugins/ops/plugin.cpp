@@ -1,4 +1,5 @@
 // Ops that importers and passes need, and that a backend can do better than by their expansions.
+#include "decoders.hpp"
 #include "graft/op.hpp"
 #include "quantized.hpp"
 
@@ -68,7 +69,18 @@ GRAFT_PLUGIN(R"({
       {"name": "pads_before", "type": "ints"}, {"name": "pads_after", "type": "ints"},
       {"name": "groups", "type": "int", "default": 1}]},
     {"kind": "op", "name": "graft.look_up", "inputs": 2},
-    {"kind": "op", "name": "graft.range"}
+    {"kind": "op", "name": "graft.range"},
+    {"kind": "op", "name": "graft.dequantize_blocks", "inputs": 2, "optional_inputs": 1,
+     "attributes": [{"name": "bits", "type": "int"}]},
+    {"kind": "op", "name": "graft.block_matmul", "inputs": 3, "optional_inputs": 1, "attributes": [
+      {"name": "bits", "type": "int"}, {"name": "rounds_input", "type": "int", "default": 0}]},
+    {"kind": "op", "name": "graft.block_gather", "inputs": 3, "optional_inputs": 1,
+     "attributes": [{"name": "bits", "type": "int"}]},
+    {"kind": "op", "name": "graft.append_rows", "inputs": 3,
+     "attributes": [{"name": "length", "type": "extents"}]},
+    {"kind": "op", "name": "graft.cached_attention", "inputs": 6, "optional_inputs": 1, "attributes": [
+      {"name": "scale", "type": "float"}, {"name": "softcap", "type": "float", "default": 0},
+      {"name": "causal", "type": "int", "default": 1}, {"name": "window", "type": "int", "default": 0}]}
   ]
 })",
              graft::op<graft::ops::stretch>("graft.stretch"),
@@ -76,4 +88,9 @@ GRAFT_PLUGIN(R"({
              graft::op<graft::ops::integer_matmul>("graft.integer_matmul"),
              graft::op<graft::ops::integer_conv>("graft.integer_conv"),
              graft::op<graft::ops::look_up>("graft.look_up"),
-             graft::op<graft::ops::range>("graft.range"))
+             graft::op<graft::ops::range>("graft.range"),
+             graft::op<graft::ops::dequantize_blocks>("graft.dequantize_blocks"),
+             graft::op<graft::ops::block_matmul>("graft.block_matmul"),
+             graft::op<graft::ops::block_gather>("graft.block_gather"),
+             graft::op<graft::ops::append_rows>("graft.append_rows"),
+             graft::op<graft::ops::cached_attention>("graft.cached_attention"))

@@ -116,7 +116,44 @@ class Elements {
   DType dtype_;
 };
 
-py::list run(const embed::Model& model, const py::list& arrays) {
+// A state, with the types of its tensors.
+class Carrier : public embed::State {
+ public:
+  Carrier(const embed::Model& model, const std::vector<graft_carry>& carries)
+      : State(model, carries) {
+    for (const graft_carry carry : carries) dtypes_.push_back(model.inputs()[carry.input].dtype);
+  }
+
+  void write_array(size_t index, py::handle array) {
+    const Elements elements(array, dtypes_.at(index));
+    const graft_tensor tensor = elements.tensor();
+    const py::gil_scoped_release unlocked;
+    write(index, tensor);
+  }
+
+  void read_array(size_t index, py::handle array) const {
+    const Elements elements(array, dtypes_.at(index));
+    const graft_tensor tensor = elements.tensor();
+    if (dims(index) != Dims(tensor.shape, tensor.shape + tensor.rank))
+      throw py::value_error("the array has another shape");
+    const py::gil_scoped_release unlocked;
+    read(index, tensor.data);
+  }
+
+ private:
+  std::vector<DType> dtypes_;
+};
+
+std::unique_ptr<Carrier> new_state(const embed::Model& model,
+                                   const std::vector<std::pair<uint64_t, uint64_t>>& pairs) {
+  std::vector<graft_carry> carries;
+  carries.reserve(pairs.size());
+  for (const auto& [output, input] : pairs) carries.push_back({output, input});
+  const py::gil_scoped_release unlocked;
+  return std::make_unique<Carrier>(model, carries);
+}
+
+py::list run(const embed::Model& model, const py::list& arrays, const Carrier* state) {
   if (arrays.size() != model.inputs().size()) throw py::value_error("one array for each input");
   std::deque<Elements> held;
   std::vector<graft_tensor> inputs(arrays.size());
@@ -137,7 +174,8 @@ py::list run(const embed::Model& model, const py::list& arrays) {
                                   .inputs = inputs.data(),
                                   .input_count = inputs.size(),
                                   .allocator = {allocate, blocks.data()},
-                                  .cancellation = call.cancellation()};
+                                  .cancellation = call.cancellation(),
+                                  .state = state ? state->get() : nullptr};
   call.call([&] { return graft_model_run(model.get(), &options); });
   py::list outputs;
   for (Block& block : blocks) {
@@ -395,6 +433,11 @@ void bind_models(py::module_& module) {
       .def("extract_tasks", extract_tasks)
       .def("tune", tune);
 
+  py::class_<Carrier>(module, "State")
+      .def("dims", [](const Carrier& state, size_t index) { return state.dims(index); })
+      .def("read", &Carrier::read_array)
+      .def("write", &Carrier::write_array);
+
   py::class_<Block>(module, "Block", py::buffer_protocol()).def_buffer([](Block& block) {
     return py::buffer_info(static_cast<uint8_t*>(block.data()),
                            static_cast<py::ssize_t>(block.size()));
@@ -404,6 +447,9 @@ void bind_models(py::module_& module) {
       .def("inputs", [](const embed::Model& model) { return describe(model.inputs()); })
       .def("outputs", [](const embed::Model& model) { return describe(model.outputs()); })
       .def("save", &embed::Model::save, Unlocked())
+      .def("most_extent", [](const embed::Model& model, size_t input,
+                             size_t axis) { return model.inputs().at(input).max_dims.at(axis); })
+      .def("new_state", new_state)
       .def("run", run);
 }
 

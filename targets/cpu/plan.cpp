@@ -13,9 +13,9 @@ void from_json(const nlohmann::json& json, Address& address) {
   address = {json.at("space"), json.at("tensor"), json.at("offset")};
 }
 
-// Released payloads have no `peak_multiple`.
+// Released payloads have neither of the last two.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Step, name, sources, kernel, arguments, sizes,
-                                                tasks, flops, bytes, peak_multiple)
+                                                tasks, flops, bytes, peak_multiple, tie)
 
 }  // namespace graft::launch
 

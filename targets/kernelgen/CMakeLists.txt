@@ -12,6 +12,8 @@ add_library(graft_kernelgen STATIC
   ir/tiling.cpp
   ir/verifier.cpp
   module.cpp
+  plan/blocks.cpp
+  plan/caches.cpp
   plan/candidates.cpp
   plan/contractions.cpp
   plan/convolutions.cpp
@@ -40,6 +42,9 @@ add_library(graft_kernelgen STATIC
   program/kernel_writer.cpp
   program/program.cpp
   program/tensor.cpp
+  schedules/common/append.cpp
+  schedules/common/block_product.cpp
+  schedules/common/block_rows.cpp
   schedules/common/forest.cpp
   schedules/common/map.cpp
   schedules/common/product.cpp
@@ -52,6 +57,7 @@ add_library(graft_kernelgen STATIC
   schedules/common/tile.cpp
   schedules/common/window.cpp
   schedules/cpu/attention.cpp
+  schedules/cpu/cached_attention.cpp
   schedules/cpu/fold.cpp
   schedules/cpu/product.cpp
   schedules/cpu/range.cpp

@@ -30,7 +30,8 @@ Step step_of(const kernelgen::Launch& launch, std::span<const Location> buffers,
             .tasks = sizes.add(launch.tasks),
             .flops = sizes.add(launch.flops),
             .bytes = sizes.add(launch.bytes),
-            .peak_multiple = launch.peak_multiple};
+            .peak_multiple = launch.peak_multiple,
+            .tie = launch.tie};
   for (const auto& [buffer, offset] : launch.arguments) {
     const Location& start = buffers[buffer];
     step.arguments.push_back({start.space, start.index, sizes.add(start.offset + offset)});

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,13 @@ struct Step {
   int64_t flops = 0;
   int64_t bytes = 0;
   int64_t peak_multiple = 1;
+  // Empty, or an input and an output, where all that it does is copy the one to the other.
+  std::vector<int64_t> tie;
+
+  bool is_needless(std::span<const graft_tensor> inputs,
+                   std::span<const graft_tensor> outputs) const {
+    return tie.size() == 2 && inputs[tie[0]].data == outputs[tie[1]].data;
+  }
 
   Error index_out_of_range() const {
     return invalid_input(sources.empty() ? "" : concat("node '", sources, "': "),
@@ -44,6 +52,20 @@ template <class BackendStep = Step>
 struct Plan {
   std::vector<BackendStep> steps;
   std::vector<Formula> formulas;
+
+  // As runtime.h has it: nothing but the copy to that output reads the input.
+  bool may_tie(int64_t input, int64_t output) const {
+    bool is_copied = false;
+    for (const Step& step : steps) {
+      const bool copies = step.tie == std::vector{input, output};
+      is_copied = is_copied || copies;
+      for (const Address& address : step.arguments) {
+        if (!copies && address.space == Address::Space::input && address.index == input)
+          return false;
+      }
+    }
+    return is_copied;
+  }
 };
 
 }  // namespace graft::launch

@@ -129,30 +129,6 @@ Tensor lower_flex_attention(Op& op) {
   return cast(matmul(shares, operand(2)), queries.dtype());
 }
 
-Tensor lower_rotary_embedding(Op& op) {
-  const bool is_merged = op.input(0).rank() == 3;
-  const Tensor x = read_heads(op, 0, "num_heads");
-  const Extent stated = op.get_int("rotary_embedding_dim", 0);
-  const Extent rotated = stated == 0 ? x.extent(3) : stated;
-  const Extent half = divide_evenly(rotated, 2, "rotated elements");
-  const auto table = [&](size_t index) {
-    const Tensor rows = op.has_input(3) ? gather(op.input(index), op.input(3), 0) : op.input(index);
-    require_rank(rows, 3, "a cache's part");
-    return unsqueeze(with_shape(rows, with_extent(rows.shape(), 2, half), "a cache's part"), 1);
-  };
-  const Tensor cosine = table(1);
-  const Tensor sine = table(2);
-
-  const bool is_interleaved = op.get_flag("interleaved");
-  const Tensor real = slice(x, 3, 0, half, is_interleaved ? 2 : 1);
-  const Tensor imaginary = is_interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
-  const Tensors turned{cosine * real - sine * imaginary, sine * real + cosine * imaginary};
-  Tensor y = is_interleaved ? reshape(stack(turned, 4), with_extent(x.shape(), 3, rotated))
-                            : join(turned, 3);
-  if (rotated != x.extent(3)) y = join({y, slice(x, 3, rotated, x.extent(3) - rotated)}, 3);
-  return is_merged ? merge_heads(y) : y;
-}
-
 // The recurrence itself, one token at a time, on a state of [batch, head, key depth, value depth].
 Objects lower_linear_attention(Op& op) {
   op.ignore({"chunk_size"});  // A hint for implementations that work in chunks.
@@ -249,7 +225,6 @@ Operators attention_operators() {
   return {
       {"Attention", 23, lower_attention},
       {"LinearAttention", 27, lower_linear_attention},
-      {"RotaryEmbedding", 23, widened(lower_rotary_embedding)},
       {"ai.onnx.preview.FlexAttention", 1, lower_flex_attention},
   };
 }

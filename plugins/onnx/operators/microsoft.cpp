@@ -129,15 +129,17 @@ Objects lower_packed_attention(Op& op) {
 
 Objects lower_multi_head_attention(Op& op) {
   refuse_outputs(op, {3});
-  if (!op.has_input(2) || op.input(0).rank() != 3 || op.input(1).rank() != 3)
-    throw unsupported("packed or transposed inputs are not supported");
+  if (!op.has_input(2) || op.input(0).rank() != 3)
+    throw unsupported("packed inputs are not supported");
   Tensors heads{op.input(0), op.input(1), op.input(2)};
-  const Tensors biases =
-      op.has_input(3)
-          ? split(op.input(3), 0, {heads[0].extent(2), heads[1].extent(2), heads[2].extent(2)})
-          : Tensors(3);
-  for (size_t i = 0; i < heads.size(); ++i) {
-    heads[i] = split_heads(plus_optional(heads[i], biases[i]), op.get_int("num_heads"));
+  // Keys and values in heads are the cache of a cross attention, which has had its bias.
+  const bool are_cached = heads[1].rank() == 4;
+  Extent first_bias = 0;
+  for (size_t i = 0; i < (are_cached ? 1 : heads.size()); ++i) {
+    const Extent width = heads[i].extent(-1);
+    const Tensor bias = op.has_input(3) ? slice(op.input(3), 0, first_bias, width) : Tensor();
+    first_bias = first_bias + width;
+    heads[i] = split_heads(plus_optional(heads[i], bias), op.get_int("num_heads"));
     if (i > 0 && op.has_input(5 + i)) heads[i] = join({op.input(5 + i), heads[i]}, 2);
   }
   const Extent past = op.has_input(6) ? op.input(6).extent(2) : 0;
@@ -190,7 +192,7 @@ Operators microsoft_operators() {
       {"com.microsoft.FusedMatMul", 1, lower_fused_mat_mul},
       {"com.microsoft.Gelu", 1, [](Op& op) { return unary("gelu", op.input(0)); }},
       {"com.microsoft.MultiHeadAttention", 1, lower_multi_head_attention,
-       "Separate queries, keys and values of rank 3"},
+       "Separate queries, keys and values"},
       {"com.microsoft.QuickGelu", 1, widened(lower_quick_gelu)},
       {"com.microsoft.SkipLayerNormalization", 1, lower_skip_layer_normalization,
        "Without the statistics for training"},

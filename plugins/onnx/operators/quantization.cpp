@@ -4,6 +4,7 @@
 #include <array>
 
 #include "expression/small_types.hpp"
+#include "operators/blocks.hpp"
 #include "operators/linear_algebra.hpp"
 #include "operators/operators.hpp"
 #include "operators/window.hpp"
@@ -122,7 +123,13 @@ Objects lower_quantize_linear(Op& op) {
 
 Tensor lower_dequantize_linear(Op& op) {
   const ElementType* coded = op.object(0).coded;
+  const bool is_small = coded && coded->kind == ElementType::Kind::kSmallInteger;
+  const bool has_plain_scale = !op.object(1).coded;
   Quantization quantization = read_granular(op);
+  if (has_plain_scale && (is_small || (!coded && bit_width(op.input(0).dtype()) == 8))) {
+    if (const Tensor y = dequantize_packed(op, is_small ? coded->bits : 8))
+      return cast(y, op.get_dtype("output_dtype", op.input(1).dtype()));
+  }
   const DType to = op.get_dtype("output_dtype", quantization.scale.dtype());
   const Tensor x = coded ? decode(op.input(0), *coded) : op.input(0);
   if (coded && is_float(x.dtype()))

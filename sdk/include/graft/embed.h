@@ -15,6 +15,7 @@
 #include "graft/embed/model.h"
 #include "graft/embed/pass_context.h"
 #include "graft/embed/session.h"
+#include "graft/embed/state.h"
 #include "graft/embed/tune.h"
 
 #endif

@@ -9,4 +9,5 @@
 #include "graft/embed/pass_context.hpp"
 #include "graft/embed/session.hpp"
 #include "graft/embed/source.hpp"
+#include "graft/embed/state.hpp"
 #include "graft/embed/tune.hpp"

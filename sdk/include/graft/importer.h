@@ -79,7 +79,7 @@ struct graft_import {
 /* An importer keeps no state between calls, and may be reading several files at once. */
 typedef struct graft_importer {
   uint64_t size;
-  void* data; /* Handed back to both functions. */
+  void* data; /* Handed back to each function. */
 
   /* Nonzero if `content` is in this importer's format, even if damaged. Quick, and cannot fail. */
   int32_t (*recognizes)(void* data, graft_bytes content);
@@ -87,6 +87,10 @@ typedef struct graft_importer {
   /* GRAFT_INVALID_INPUT for a malformed model, GRAFT_UNSUPPORTED for a valid one that it cannot
    * express. The host puts the file's name before the message. */
   graft_code (*read)(void* data, const graft_call* call, graft_import* import);
+
+  /* Optional, for a file that no importer recognises. If people take it for this format, a message
+   * that says what it is instead, and lasts as long as the plugin. Otherwise empty. Cannot fail. */
+  graft_str (*explain)(void* data, graft_bytes content);
 } graft_importer;
 
 #endif

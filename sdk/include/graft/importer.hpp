@@ -116,7 +116,8 @@ class Import {
 };
 
 template <bool (*Recognizes)(std::span<const std::byte>) noexcept,
-          void (*Read)(Import&, const Context&)>
+          void (*Read)(Import&, const Context&),
+          std::string_view (*Explain)(std::span<const std::byte>) noexcept = nullptr>
 Provided importer(std::string_view name) {
   static constexpr graft_importer kTable{
       .size = sizeof(graft_importer),
@@ -130,6 +131,13 @@ Provided importer(std::string_view name) {
               Import import(call, handle);
               Read(import, Context(call));
             });
+          },
+      .explain =
+          [](void*, [[maybe_unused]] graft_bytes content) {
+            if constexpr (Explain == nullptr)
+              return graft_str{};
+            else
+              return borrow(Explain({static_cast<const std::byte*>(content.data), content.length}));
           }};
   return {GRAFT_IMPORTER_INTERFACE, name, &kTable};
 }

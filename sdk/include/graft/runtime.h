@@ -42,7 +42,8 @@ typedef struct graft_kernel_event {
 typedef struct graft_run graft_run;
 struct graft_run {
   uint64_t size;
-  /* Dense and aligned for their elements. Inputs are read-only; outputs overlap nothing. */
+  /* Dense and aligned for their elements. Inputs are read-only; outputs overlap nothing, unless
+   * `may_tie` has allowed it. */
   const graft_tensor* inputs;
   uint64_t input_count;
   const graft_tensor* outputs;
@@ -110,6 +111,12 @@ typedef struct graft_runtime {
    * Threads: several at once on one partition, and beside its runs. */
   graft_code (*measure_peak)(void* partition, const graft_call* call, const graft_threads* threads,
                              double* gflops);
+
+  /* Optional. Nonzero if a run may get one memory as that input and that output, where they have
+   * one shape. A state's cache is then updated in place. A run that fails has to leave what was
+   * in use of the input as it was. Cannot fail.
+   * Threads: several at once on one partition, and beside its runs. */
+  int32_t (*may_tie)(void* partition, uint64_t input, uint64_t output);
 } graft_runtime;
 
 #endif

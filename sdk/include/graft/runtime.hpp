@@ -10,6 +10,7 @@
 //   static void probe(const graft::Device&, const graft::Context&);
 //   void conclude(const graft::Run&, const graft::Context&) const;
 //   double measure_peak(const graft::Threads&) const;
+//   bool may_tie(int64_t input, int64_t output) const;
 #pragma once
 
 #include <cstddef>
@@ -200,6 +201,12 @@ constexpr graft_runtime runtime_table() {
       return guard(call, [&] {
         *gflops = static_cast<const Partition*>(self)->measure_peak(Threads(threads));
       });
+    };
+  }
+  if constexpr (requires { &Partition::may_tie; }) {
+    table.may_tie = [](void* self, uint64_t input, uint64_t output) -> int32_t {
+      return static_cast<const Partition*>(self)->may_tie(static_cast<int64_t>(input),
+                                                          static_cast<int64_t>(output));
     };
   }
   return table;

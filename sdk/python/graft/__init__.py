@@ -18,6 +18,7 @@ from graft._inference_session import (
 from graft._model import Model, Port
 from graft._session import add_plugin, plugins, prefix, targets
 from graft._source import Options, Progress, compile, extract_tasks, load, save, tune
+from graft._state import State
 
 __version__: str = _native.version
 
@@ -36,6 +37,7 @@ __all__ = [
     "Port",
     "Progress",
     "SessionOptions",
+    "State",
     "UnsupportedError",
     "UsageError",
     "add_plugin",

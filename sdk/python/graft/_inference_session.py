@@ -17,6 +17,7 @@ from graft._errors import Error, make_error
 from graft._meanings import Meaning, as_example
 from graft._model import Model
 from graft._source import Options, Stored, can_reopen, open_source, requesting
+from graft._state import State
 
 _PROVIDER = "CPUExecutionProvider"
 _SPECIALISED_MODELS_KEPT = 8
@@ -172,6 +173,18 @@ class InferenceSession:
                     "invalid_usage", f"the model has no output '{name}'; it has {list(by_name)}"
                 )
         return [by_name[name] for name in output_names]
+
+    def new_state(
+        self,
+        carried: Mapping[str, str] | None = None,
+        *,
+        batch: int = 1,
+        capacity: int | None = None,
+    ) -> State:
+        """The same as Model.new_state."""
+        if self._general is None:
+            raise make_error("invalid_usage", "a model that is compiled for each run has no state")
+        return self._general.new_state(carried, batch=batch, capacity=capacity)
 
     def get_inputs(self) -> list[NodeArg]:
         return [arg for arg in self._declared_args() if arg.name not in self._defaults]

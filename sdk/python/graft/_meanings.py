@@ -50,6 +50,7 @@ class Meaning:
     keys: list[int | str] = field(default_factory=list)
     shapes: str = ""
     rank_may_vary: bool = False
+    cache_of: str = ""
 
     @staticmethod
     def parse(document: str) -> "Meaning":
@@ -60,6 +61,7 @@ class Meaning:
             fields.get("keys", []),
             fields.get("shapes", ""),
             fields.get("rank_may_vary", False),
+            fields.get("cache_of", ""),
         )
 
     def dtype(self, stored: DType) -> DType:

@@ -1,7 +1,7 @@
 """A compiled model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
 from graft._errors import make_error
 from graft._meanings import Meaning, Texts
 from graft._session import StrPath
+from graft._state import ROWS_AXIS, Carried, State
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,60 @@ class Model:
 
     def run(self, inputs: Mapping[str, object]) -> list[Any]:
         """Take the inputs by name, and return the outputs in order."""
+        return self._run(inputs, None, self._inputs, self._outputs)
+
+    def new_state(
+        self,
+        carried: Mapping[str, str] | None = None,
+        *,
+        batch: int = 1,
+        capacity: int | None = None,
+    ) -> State:
+        """Start a conversation, in which each of the `carried` outputs is an input of the next run.
+
+        By default those are a language model's caches. They start as zeros, with `batch` for an open
+        first axis and 0 for other open ones. A cache has room for `capacity` tokens, and then grows.
+        """
+        pairs = self._usual_pairs() if carried is None else dict(carried)
+        if not pairs:
+            raise make_error("invalid_usage", "say which outputs are carried to which inputs")
+        outputs = [one.name for one in self._outputs]
+        for side, names, known in (
+            ("output", pairs, outputs),
+            ("input", pairs.values(), self._input_names),
+        ):
+            for name in set(names) - set(known):
+                raise make_error("invalid_usage", f"the model has no {side} '{name}'")
+        numbers = [(outputs.index(o), self._input_names.index(i)) for o, i in pairs.items()]
+        native = self._native.new_state(numbers)
+        tensors = []
+        for output, number in numbers:
+            name, dtype, _, port = self._inputs[number]
+            is_cache = self._outputs[output].meaning.cache_of == name
+            most_rows = self._native.most_extent(number, ROWS_AXIS) if is_cache else None
+            tensors.append(Carried(name, dtype, port.shape, most_rows))
+        given = [None if one.name in pairs.values() else one for one in self._inputs]
+        taken = [None if one.name in pairs else one for one in self._outputs]
+        return State(
+            native, lambda feed: self._run(feed, native, given, taken), tensors, batch, capacity
+        )
+
+    def _usual_pairs(self) -> dict[str, str]:
+        """Find the caches, also by the names that exporters give them."""
+        pairs = {
+            port.name: port.meaning.cache_of or port.name.replace("present", "past_key_values", 1)
+            for port in self.outputs
+        }
+        return {new: old for new, old in pairs.items() if old in self._known_names and old != new}
+
+    def _run(
+        self,
+        inputs: Mapping[str, object],
+        state: _native.State | None,
+        given: Sequence[_Stored | None],
+        taken: Sequence[_Stored | None],
+    ) -> list[Any]:
+        """Run with the ports that the state does not carry."""
         if not self._known_names.issuperset(inputs):
             unknown = next(name for name in inputs if name not in self._known_names)
             raise make_error(
@@ -82,7 +137,11 @@ class Model:
             )
         texts = None if self._is_plain else Texts(self._texts)
         arrays: list[Array | None] = []
-        for name, dtype, meaning, port in self._inputs:
+        for one in given:
+            if one is None:
+                arrays.append(None)
+                continue
+            name, dtype, meaning, port = one
             value = inputs.get(name)
             if value is None:
                 if port.bound_value is None:
@@ -94,12 +153,14 @@ class Model:
                 arrays.append(as_array(value, dtype, name))
         results = [
             np.ndarray(shape, one.dtype, block)
-            for one, (shape, block) in zip(self._outputs, self._native.run(arrays), strict=True)
+            for one, (shape, block) in zip(taken, self._native.run(arrays, state), strict=True)
+            if one
         ]
         if texts is None:
             return results
-        named = {one.name: array for one, array in zip(self._outputs, results, strict=True)}
-        return [port.meaning.decode(named[port.name], named, texts) for port in self.outputs]
+        named = dict(zip((one.name for one in taken if one), results, strict=True))
+        ports = (port for port in self.outputs if port.name in named)
+        return [port.meaning.decode(named[port.name], named, texts) for port in ports]
 
     def save(self, path: StrPath) -> None:
         """Write an artifact. Whatever happens, the file has its old content or all of the new."""

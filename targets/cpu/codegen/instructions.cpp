@@ -32,7 +32,15 @@ LlvmValue Instructions::dot(const Value& a, const Value& b, const Value& sums) {
 std::optional<LlvmValue> Instructions::named_dot(const Value& a, const Value& b,
                                                  const Value& sums) {
   const DType left = a.type.dtype;
-  const int64_t bits = 32 * sums.type.lanes;
+  const int64_t bits = bit_width(sums.type.dtype) * sums.type.lanes;
+  if (sums.type.dtype == DType::i16) {
+    if (!processor_.has(bits == 128 ? "ssse3" : bits == 256 ? "avx2" : "avx512bw"))
+      return std::nullopt;
+    const char* name = bits == 128   ? "llvm.x86.ssse3.pmadd.ub.sw.128"
+                       : bits == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                     : "llvm.x86.avx512.pmaddubs.w.512";
+    return body_.arithmetic(Op::add, body_.call(sums.type, name, std::array{a, b}), sums);
+  }
   if (!processor_.is_x86()) {
     const bool is_signed = left == DType::i8;
     if (bits != 128 || byte_width(left) != 1 || !processor_.has(is_signed ? "dotprod" : "i8mm"))
@@ -69,7 +77,7 @@ std::optional<LlvmValue> Instructions::named_dot(const Value& a, const Value& b,
 
 LlvmValue Instructions::spelt_dot(const Value& a, const Value& b, const Value& sums) {
   const auto widened = [&](const Value& x) {
-    if (x.type.dtype != DType::bf16) return body_.convert(x, DType::i32);
+    if (x.type.dtype != DType::bf16) return body_.convert(x, sums.type.dtype);
     const Value bits = body_.convert({{DType::u16, x.type.lanes}, x.name}, DType::u32);
     return body_.bitcast(body_.arithmetic(Op::shift_left, bits, Value::constant(bits.type, 16)),
                          {DType::f32, x.type.lanes});

@@ -46,7 +46,8 @@ class Partition {
     std::optional<Pages> memory;  // The arena, then each thread's scratch space. It only grows.
     size_t capacity = 0;
     std::vector<std::byte*> arguments;   // Of all steps.
-    std::vector<Work> work;              // The steps that have tasks at these sizes.
+    std::vector<Work> sized;             // The steps that have tasks at these sizes.
+    std::vector<Work> work;              // Those of them that this run needs.
     std::vector<uint64_t> finish_times;  // For each thread, of each of those.
   };
 
@@ -75,6 +76,10 @@ class Partition {
       const auto tensors = address.space == Address::Space::input ? run.inputs() : run.outputs();
       state.arguments[slot] = host_address(tensors[address.index]) + state.sizes(address.offset);
     }
+    state.work.clear();
+    std::ranges::copy_if(state.sized, std::back_inserter(state.work), [&](const Work& work) {
+      return !plan_.steps[work.step].is_needless(run.inputs(), run.outputs());
+    });
     state.shares.reset();
     if (run.is_profiled()) state.finish_times.assign(threads_ * state.work.size(), 0);
     const uint64_t start = run.is_profiled() ? now_ns() : 0;
@@ -92,6 +97,8 @@ class Partition {
       throw plan_.steps[progress.failed_step].index_out_of_range();
     if (run.is_profiled()) report(state, run, start);
   }
+
+  bool may_tie(int64_t input, int64_t output) const { return plan_.may_tie(input, output); }
 
   static double measure_peak(const Threads& threads) { return measure_peak_gflops(threads); }
 
@@ -123,7 +130,8 @@ class Partition {
       state.memory.emplace(state.capacity);
     }
     state.arguments.clear();
-    state.work.clear();
+    state.sized.clear();
+    state.work.reserve(plan_.steps.size());
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       const Step& step = plan_.steps[i];
       for (const Address& address : step.arguments) {
@@ -136,7 +144,7 @@ class Partition {
       for (const int64_t size : step.sizes)
         state.arguments.push_back(std::bit_cast<std::byte*>(state.sizes(size)));
       if (const int64_t tasks = state.sizes(step.tasks); tasks > 0)
-        state.work.push_back({i, tasks});
+        state.sized.push_back({i, tasks});
     }
   }
 

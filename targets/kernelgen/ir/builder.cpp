@@ -172,6 +172,11 @@ void Builder::loop(const Expr& begin, const Expr& end, const LoopBody& body) {
   emit({.op = Op::end});
 }
 
+void Builder::unrolled_loop(int64_t count, int64_t most, const LoopBody& body) {
+  if (count > most) return loop(count, body);
+  for (int64_t i = 0; i < count; ++i) body(i);
+}
+
 void Builder::loop_while(const Expr& count, const std::function<Expr(const Expr&)>& goes_on,
                          const LoopBody& body) {
   const Expr index =

@@ -80,6 +80,8 @@ class Builder {
   // A loop that is known to run once or never leaves no loop behind, and its index is known.
   void loop(const Expr& begin, const Expr& end, const LoopBody& body);
   void loop(const Expr& count, const LoopBody& body) { loop(0, count, body); }
+  // Written out if the count is no more than `most`.
+  void unrolled_loop(int64_t count, int64_t most, const LoopBody& body);
   // Ends early at the first index for which `goes_on` is false.
   void loop_while(const Expr& count, const std::function<Expr(const Expr&)>& goes_on,
                   const LoopBody& body);

@@ -51,7 +51,8 @@ enum class Op : uint8_t {
 
   splat,
   // c, plus the products of a and b, a word's neighbours for each lane: of i16 by i16, of u8 or i8
-  // by i8, or with an f32 c of bf16 by bf16.
+  // by i8, or with an f32 c of bf16 by bf16. With an i16 c, two neighbours of u8 by i8, whose sum
+  // fits.
   dot,
   // The 2x2 i32 matrix c, plus the products of the two rows of eight u8 in a and those of i8 in b.
   matrix_dot,

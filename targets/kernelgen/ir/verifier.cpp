@@ -90,7 +90,9 @@ class Verifier {
     const Type own = at().type;
     const DType left = type_of(0).dtype;
     const int64_t lanes = size_of(own) / byte_width(left);
-    require(byte_width(left) <= 2 && own.dtype == (left == DType::bf16 ? DType::f32 : DType::i32),
+    const DType sum = left == DType::bf16 ? DType::f32 : DType::i32;
+    require(byte_width(left) <= 2 &&
+                (own.dtype == sum || (own.dtype == DType::i16 && left == DType::u8)),
             "there is no such product");
     expect({{left, lanes}, {left == DType::u8 ? DType::i8 : left, lanes}, own});
   }

@@ -157,17 +157,14 @@ Tensor contiguous_along(Plan& plan, const Tensor& x, int64_t axis, std::optional
   return with_layout(plan, x, with_innermost(axis_range(0, x.rank()), axis), wanted);
 }
 
-DType narrowest_weights(const Plan& plan, const Tensor& weights) {
-  // Fewer are not worth their conversions.
-  constexpr int64_t kLeastNarrowedBytes = 64 << 10;
+DType narrowest_weights(const Plan& plan, const Tensor& weights, int64_t least_bytes) {
   const Machine& machine = plan.machine();
   const DType computed = computed_as(weights.dtype);
   if (!plan.buffers.constant_data(weights)) return computed;
   if (weights.dtype != DType::f32)
     return weights.dtype == DType::f16 && !machine.converts_f16 ? computed : weights.dtype;
   // A model that widens its 16-bit weights has had that folded. A GPU may rather have an image.
-  if (!machine.family().has_own_caches || weights.bytes().number() < kLeastNarrowedBytes)
-    return computed;
+  if (!machine.family().has_own_caches || weights.bytes().number() < least_bytes) return computed;
   if (machine.converts_f16 && plan.buffers.all_elements(weights, survives_as<DType::f16>))
     return DType::f16;
   return plan.buffers.all_elements(weights, survives_as<DType::bf16>) ? DType::bf16 : computed;

@@ -42,6 +42,7 @@ Tensor contiguous_along(Plan& plan, const Tensor& x, int64_t axis, std::optional
 
 // The narrowest type that holds a constant's floats exactly, and that the machine widens cheaply.
 // For other tensors, the type that they are computed as.
-DType narrowest_weights(const Plan& plan, const Tensor& weights);
+// Fewer bytes of f32 than the least are not worth their conversions.
+DType narrowest_weights(const Plan& plan, const Tensor& weights, int64_t least_bytes = 64 << 10);
 
 }  // namespace graft::kernelgen

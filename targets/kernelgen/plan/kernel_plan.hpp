@@ -8,19 +8,9 @@
 
 #include "kernelgen/fusion/epilogue.hpp"
 #include "kernelgen/ir/tiling.hpp"
-#include "kernelgen/plan/multiplier.hpp"
+#include "kernelgen/plan/decoder_plan.hpp"
 
 namespace graft::kernelgen {
-
-struct TileShape {
-  int64_t rows;
-  int64_t columns;
-  int64_t lanes;  // Of each vector. Mixing widths would cost a shuffle for each row and step.
-
-  int64_t vectors() const { return ceil_div(columns, lanes); }
-  // Columns from one row of a packed panel to the next.
-  int64_t pitch() const { return vectors() * lanes; }
-};
 
 // A window's side is often prime. Up to this length a run of the depth is unrolled whole.
 inline constexpr int64_t kShortRun = 7;
@@ -295,7 +285,8 @@ struct Forest {
 
 using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Extremes, Softmax,
                               Norm, Map, Interleave, Turn, Fold, Pad, Iota, Scan, Scatter, TopK,
-                              RankRows, TruePlaces, Suppression, Forest>;
+                              RankRows, TruePlaces, Suppression, Forest, BlockRows, BlockProduct,
+                              BlockGather, Append, CachedAttention>;
 
 struct KernelPlan {
   Schedule schedule;

@@ -13,12 +13,6 @@ Expr as_stored(const Expr& x) { return x; }
 
 Expr repeat_element(const Expr& element, int64_t lanes) { return splat(widened(element), lanes); }
 
-// As one word, which a load can repeat.
-Expr repeat_group(const Expr& group, int64_t lanes) {
-  return bitcast(splat(bitcast(group, {DType::u32, 1}), lanes / group.lanes()),
-                 {group.dtype(), lanes});
-}
-
 // Each vector of the right operand stays in a register while the rows pass.
 template <Expr (*PrepareLeft)(const Expr&, int64_t), Expr (*PrepareRight)(const Expr&),
           Expr (*Accumulate)(const Expr&, const Expr&, const Expr&)>
@@ -101,6 +95,12 @@ std::vector<Multiplier> grouped_multipliers(const Machine& machine, const Factor
 }
 
 }  // namespace
+
+// As one word, which a load can repeat.
+Expr repeat_group(const Expr& group, int64_t lanes) {
+  return bitcast(splat(bitcast(group, {DType::u32, 1}), lanes / group.lanes()),
+                 {group.dtype(), lanes});
+}
 
 std::string to_string(const Multiplier& multiplier) {
   const int64_t group = multiplier.left.depth_group;

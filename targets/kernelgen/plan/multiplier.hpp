@@ -15,6 +15,16 @@ struct Packing {
   int64_t depth_group = 1;  // Steps of the sum that lie side by side, and are taken at once.
 };
 
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+  int64_t lanes;  // Of each vector. Mixing widths would cost a shuffle for each row and step.
+
+  int64_t vectors() const { return ceil_div(columns, lanes); }
+  // Columns from one row of a packed panel to the next.
+  int64_t pitch() const { return vectors() * lanes; }
+};
+
 // A tile's sums, by row and by vector.
 using Sums = std::vector<std::vector<Variable>>;
 // Loads one group of the depth as it is stored: of a row of the left operand, or of a vector of
@@ -45,6 +55,9 @@ struct Multiplier {
   // For a step that takes rows in pairs: brings sums into its own order, and back.
   void (*rearrange)(Sums& sums) = nullptr;
 };
+
+// A group of a word's size, as often as fills that many lanes.
+Expr repeat_group(const Expr& group, int64_t lanes);
 
 // "f32*bf16", or "2 i16*i16".
 std::string to_string(const Multiplier& multiplier);

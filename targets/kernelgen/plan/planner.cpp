@@ -5,6 +5,8 @@
 #include <cmath>
 #include <map>
 
+#include "kernelgen/plan/blocks.hpp"
+#include "kernelgen/plan/caches.hpp"
 #include "kernelgen/plan/contractions.hpp"
 #include "kernelgen/plan/convolutions.hpp"
 #include "kernelgen/plan/copies.hpp"
@@ -74,6 +76,10 @@ class Planner {
         {"graft.integer_matmul", {&Planner::matmul, true}},
         {"graft.integer_conv", {&Planner::conv, true}},
         {"graft.range", {&Planner::range, false}},
+        {"graft.block_matmul", {&Planner::block_matmul, true}},
+        {"graft.block_gather", {&Planner::block_gather, true}},
+        {"graft.append_rows", {&Planner::append_rows, false}},
+        {"graft.cached_attention", {&Planner::cached_attention, true}},
         {"conv_transpose", {&Planner::conv_transpose, true}},
         {"pool", {&Planner::pool, true}},
         {"softmax", {&Planner::softmax, true}},
@@ -129,6 +135,10 @@ class Planner {
 
   void plan_alone(const Group& group) {
     if (count_of(group.result()) == 0) return skip(group);
+    if (feeds_rounded_product(group)) {
+      terms_[group.result().sole_user()] = group;
+      return;
+    }
     std::vector<const Group*> groups{&group};
     if (const Group* terms = terms_of(group)) groups.insert(groups.begin(), terms);
     compute(groups, [&] {
@@ -136,7 +146,7 @@ class Planner {
     });
   }
 
-  // The map that was left for this group's reduction to compute.
+  // The group that was left for this one to compute on its way.
   const Group* terms_of(const Group& group) const {
     const auto found = terms_.find(group.leader);
     return found == terms_.end() ? nullptr : &found->second;
@@ -283,6 +293,16 @@ class Planner {
     plan_matmul(plan_, input(group), input(group, 1), optional_input(group, 2), results);
   }
 
+  void block_matmul(const Group& group) {
+    plan_block_matmul(plan_, storage_, group, terms_of(group));
+  }
+  void block_gather(const Group& group) { plan_block_gather(plan_, storage_, group); }
+  void append_rows(const Group& group) { plan_append(plan_, storage_, group.leader); }
+  void cached_attention(const Group& group) {
+    plan_cached_attention(plan_, storage_, group.leader,
+                          epilogue(group, layout_for_rows(group.result())));
+  }
+
   void conv(const Group& group) { plan_conv(plan_, storage_, group); }
   void conv_transpose(const Group& group) { plan_conv_transpose(plan_, storage_, group); }
   void pool(const Group& group) { plan_pool(plan_, storage_, group); }
@@ -312,7 +332,7 @@ class Planner {
   Plan& plan_;
   Storage storage_;
   Tasks tasks_;
-  std::unordered_map<Node, Group> terms_;  // By the reduction that computes them.
+  std::unordered_map<Node, Group> terms_;  // By the node that computes them.
 };
 
 std::optional<std::string> reason_to_decline(Node node, const Machine& machine, int opt_level) {
@@ -332,6 +352,15 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
     return "trees are taken whole with constant tables that need no checks";
   if (node.is("graft.range") && (!machine.family().has_own_caches || machine.stores_halves))
     return "on a GPU, a range is two reductions";
+  if ((node.is("graft.block_matmul") || node.is("graft.block_gather")) &&
+      (!node.input(1).is_constant() || node.input(1).element_count() == 0))
+    return "blocks are taken whole with constant weights";
+  if (node.is("graft.cached_attention")) {
+    if (!machine.family().has_own_caches)
+      return "on a GPU, attention is two products and a softmax";
+    if (!node.input(0).extent(-1).is_number())
+      return "fused attention takes heads of a fixed width";
+  }
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
     if (!machine.family().has_own_caches)

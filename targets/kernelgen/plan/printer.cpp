@@ -80,6 +80,23 @@ std::string describe(const TruePlaces& work) {
 std::string describe(const Suppression& work) {
   return concat("suppress_boxes -> ", describe(work.kept));
 }
+std::string describe(const BlockRows& work) {
+  return concat(work.norm_scale ? "rms_norm + " : "", "round blocks -> ", describe(work.output));
+}
+std::string describe(const BlockProduct& work) { return with_result(work.title(), work.epilogue); }
+std::string describe(const BlockGather& work) {
+  return with_result("gather blocks", work.epilogue);
+}
+std::string describe(const Append& work) {
+  return concat("append", work.may_be_tied ? ", in place if tied" : "", " -> ",
+                describe(work.present));
+}
+std::string describe(const CachedAttention& work) {
+  return with_result(
+      concat("cached attention, tile ", shape_name({work.score_tile.rows, work.score_tile.columns}),
+             work.partial ? concat(", chunks of ", work.chunk) : ""),
+      work.epilogue);
+}
 
 }  // namespace
 

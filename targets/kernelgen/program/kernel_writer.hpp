@@ -43,6 +43,12 @@ class KernelWriter : public Builder {
   Expr partial_vector(const Size& count, Type type, const Expr& fill,
                       const std::function<Expr(int64_t lanes)>& term);
 
+  // The launch is needless where an input and an output of the partition are one memory.
+  void skip_if_tied(const Tensor& input, const Tensor& output) {
+    for (const Tensor* port : {&input, &output})
+      launch_.tie.push_back(program_.buffers()[port->buffer].place.number());
+  }
+
   // The flops are products of `factors`.
   void launch(std::string name, const Size& flops = 0, DType factors = DType::f32);
 

@@ -26,6 +26,8 @@ struct Launch {
   Size flops = 0;
   Size bytes = 0;
   int64_t peak_multiple = 1;  // Of the f32 peak, for its arithmetic.
+  // The numbers of an input and an output. Where those are one memory, it has nothing to do.
+  std::vector<int64_t> tie;
 };
 
 class Program {

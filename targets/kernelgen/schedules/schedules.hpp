@@ -22,10 +22,15 @@ void emit(const RankRows& work, Program& program);
 void emit(const TruePlaces& work, Program& program);
 void emit(const Suppression& work, Program& program);
 void emit(const Forest& work, Program& program);
+void emit(const BlockRows& work, Program& program);
+void emit(const BlockProduct& work, Program& program);
+void emit(const BlockGather& work, Program& program);
+void emit(const Append& work, Program& program);
 
 // The planner gives these only to processors.
 void emit(const Winograd& work, Program& program);
 void emit(const Attention& work, Program& program);
+void emit(const CachedAttention& work, Program& program);
 void emit(const Interleave& map, Program& program);
 void emit(const Turn& map, Program& program);
 void emit(const Fold& work, Program& program);

@@ -141,6 +141,8 @@ class Partition {
     if (run.is_profiled()) report(state, run);
   }
 
+  bool may_tie(int64_t input, int64_t output) const { return plan_.may_tie(input, output); }
+
   double measure_peak(const Threads& /*threads*/) const {
     refuse_inherited_driver();
     return measure_peak_gflops(queue_);
@@ -220,7 +222,7 @@ class Partition {
   void enqueue(const Step& step, Launch& launch, const SizeValues& sizes, const Run& run) const {
     launch.event.reset();
     const size_t work_items = sizes(step.work_items);
-    if (work_items == 0) return;
+    if (work_items == 0 || step.is_needless(run.inputs(), run.outputs())) return;
     for (size_t i = 0; i < step.arguments.size(); ++i) {
       if (!step.arguments[i].is_callers()) continue;
       const auto [space, index, offset] = step.arguments[i];

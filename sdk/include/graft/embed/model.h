@@ -6,6 +6,7 @@
 #include "graft/runtime.h"
 
 typedef struct graft_model graft_model;
+typedef struct graft_state graft_state;
 
 /* No run may be under way. */
 GRAFT_API void graft_model_release(graft_model* model);
@@ -76,6 +77,9 @@ typedef struct graft_run_options {
   graft_allocator allocator; /* If it has a function, it takes the place of `outputs`. */
   graft_cancellation cancellation;
   graft_profiler profiler;
+  /* NULL, or one of this model's: see state.h. The ports that it carries keep their places in the
+   * lists above, but those entries are not read, and the allocator is not asked for them. */
+  graft_state* state;
 } graft_run_options;
 
 /* One inference, complete when it returns. Concurrent runs share the weights. After a failure the

@@ -47,6 +47,7 @@ struct RunOptions {
   const std::atomic<bool>* cancelled = nullptr;
   // Must not throw.
   std::function<void(std::string_view backend, const graft_kernel_event&)> on_kernel;
+  graft_state* state = nullptr;
 };
 
 class Model {
@@ -110,7 +111,8 @@ class Model {
     graft_run_options run{.size = sizeof run,
                           .inputs = inputs.data(),
                           .input_count = inputs.size(),
-                          .cancellation = detail::cancellation_of(options.cancelled)};
+                          .cancellation = detail::cancellation_of(options.cancelled),
+                          .state = options.state};
     if (options.on_kernel) {
       run.profiler = {[](void* self, graft_str backend, const graft_kernel_event* event) noexcept {
                         static_cast<const RunOptions*>(self)->on_kernel(view(backend), *event);

@@ -116,6 +116,19 @@ void Tile::for_each(const std::function<void(int64_t, int64_t, const Expr&)>& us
   }
 }
 
+void store_transposed(KernelWriter& k, const std::vector<Pointer>& rows, int64_t depth,
+                      const Pointer& to) {
+  const auto lanes = std::ssize(rows);
+  k.vector_loop(depth, lanes, [&](const Expr& first, int64_t count) {
+    std::vector<Expr> square;
+    square.reserve(lanes);
+    for (const Pointer& row : rows)
+      square.push_back(widen(promote((row + first).load(count)), lanes, 0));
+    square = transpose_square(square);
+    for (int64_t i = 0; i < count; ++i) (to + (first + i) * lanes).store(square[i]);
+  });
+}
+
 std::vector<Pointer> rows_from(const Pointer& first, int64_t count, const Size& pitch) {
   std::vector<Pointer> rows;
   rows.reserve(count);

@@ -53,6 +53,11 @@ class Tile {
   Sums sums_;
 };
 
+// Stores as many rows as a vector has lanes as f32[depth, row], which is a panel of them as
+// columns.
+void store_transposed(KernelWriter& k, const std::vector<Pointer>& rows, int64_t depth,
+                      const Pointer& to);
+
 // Pointers to `count` rows, `pitch` apart.
 std::vector<Pointer> rows_from(const Pointer& first, int64_t count, const Size& pitch);
 

@@ -61,16 +61,10 @@ class AttentionSchedule {
   // [vector of keys, depth, key in the vector]. The padding repeats the last key.
   void pack_keys(const Expr& head) {
     Tiling(length_, lanes_, Tiling::Edge::overhang).each_tile(k_, [&](const Span& keys) {
-      const Pointer to = keys_ + keys.first * depth_;
-      k_.vector_loop(depth_, lanes_, [&](const Expr& first, int64_t count) {
-        std::vector<Expr> square;
-        square.reserve(lanes_);
-        for (int64_t i = 0; i < lanes_; ++i)
-          square.push_back(
-              widen((row_of(work_.keys, head, keys[i]) + first).load(count), lanes_, 0));
-        square = transpose_square(square);
-        for (int64_t i = 0; i < count; ++i) (to + (first + i) * lanes_).store(square[i]);
-      });
+      std::vector<Pointer> rows;
+      rows.reserve(lanes_);
+      for (int64_t i = 0; i < lanes_; ++i) rows.push_back(row_of(work_.keys, head, keys[i]));
+      store_transposed(k_, rows, depth_, keys_ + keys.first * depth_);
     });
   }
 

@@ -3,7 +3,7 @@
 
 #include "graft/op.hpp"
 
-namespace graft::ml {
+namespace graft::terms {
 
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
@@ -42,6 +42,7 @@ class Term : public Value {
     return reshaped(longer);
   }
   Term transposed() const { return op("transpose", {}, {{"perm", Dims{1, 0}}}); }
+  Term transposed(const Dims& perm) const { return op("transpose", {}, {{"perm", perm}}); }
   Term at(Value indices, int64_t axis = 0) const {
     return op("gather", {indices}, {{"axis", axis}});
   }
@@ -78,20 +79,4 @@ class Term : public Value {
   Graph* graph_;
 };
 
-// A node's input as [samples, features]. A vector is one sample.
-inline Term samples_of(Graph& graph, Value x) {
-  require(x.rank() == 1 || x.rank() == 2, "the input has the shape ", x.shape(),
-          ", and needs rank 1 or 2");
-  return x.rank() == 1 ? Term(graph, x).reshaped({1, x.extent(0)}) : Term(graph, x);
-}
-
-// The same in f32, with that many features.
-inline Term samples_of(Graph& graph, Value x, Extent features) {
-  const Term samples = samples_of(graph, x).as(DType::f32);
-  const Extent own = samples.extent(1);
-  require(own == features || !own.is_number(), "the input has ", own, " features, and needs ",
-          features);
-  return samples.reshaped({samples.extent(0), features});
-}
-
-}  // namespace graft::ml
+}  // namespace graft::terms

@@ -1,10 +1,8 @@
-#include "import/foreign.hpp"
+#include "foreign.hpp"
 
 #include <array>
 
-#include "support/utf8.hpp"
-
-namespace graft::host {
+namespace graft::onnx {
 namespace {
 
 using namespace std::string_view_literals;
@@ -39,15 +37,14 @@ constexpr std::array kMagics{
     Magic{0, "\x89HDF", "it is an HDF5 file, such as a Keras model; convert it to ONNX"},
     Magic{0, "\x93NUMPY", "it is a NumPy array, not a model"},
     Magic{0, "\x1f\x8b", "it is compressed with gzip; unpack it first"},
-    Magic{0, "\xff\xfe", kNotUtf8},
-    Magic{0, "\xfe\xff", kNotUtf8},
     Magic{0, "<!DOCTYPE html", kWebPage},
     Magic{0, "<!doctype html", kWebPage},
     Magic{0, "<html", kWebPage}};
 
 }  // namespace
 
-std::optional<std::string_view> identify_foreign_file(std::string_view content) {
+std::string_view identify_foreign_file(std::span<const std::byte> file) noexcept {
+  const std::string_view content(reinterpret_cast<const char*>(file.data()), file.size());
   constexpr size_t kFirstEntryEnd = 512;
   if (content.starts_with(kZip) &&
       content.substr(0, kFirstEntryEnd).find("/data.pkl") != std::string_view::npos)
@@ -55,7 +52,7 @@ std::optional<std::string_view> identify_foreign_file(std::string_view content) 
   for (const auto& [offset, bytes, meaning] : kMagics) {
     if (offset < content.size() && content.substr(offset).starts_with(bytes)) return meaning;
   }
-  return std::nullopt;
+  return {};
 }
 
-}  // namespace graft::host
+}  // namespace graft::onnx
