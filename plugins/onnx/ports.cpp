@@ -16,15 +16,6 @@ const ElementType& type_of_input(const Port& port) {
   return element_type(port.element_type);
 }
 
-// The input to whose rows `value` appends, if that may be longer than the rows in use.
-Value cache_under(Value value) {
-  if (!value || !value.is_produced_by("graft.append_rows")) return {};
-  Value past = value.producer().input(0);
-  while (past.is_produced_by("reshape") || past.is_produced_by("slice"))
-    past = past.producer().input(0);
-  return past.is_input() ? past : Value();
-}
-
 }  // namespace
 
 void Translator::declare_inputs(Scope& scope) {
@@ -59,7 +50,28 @@ void Translator::add_output(const std::string& name, const Object& result) {
   import_.add_output(shapes_output_of(name), shapes_of(op, packed));
 }
 
-void Translator::describe_port(const std::string& name, const Object& object) try {
+// A cache may be longer than its rows in use, unless another node could see that.
+Translator::Caches Translator::find_caches() {
+  Caches caches;
+  NameSet other_reads;
+  for (const ModelNode& node : model_.graph.nodes) {
+    if (node.type != "com.microsoft.GroupQueryAttention" || node.outputs.size() < 3) {
+      add_reads(node, other_reads);
+      continue;
+    }
+    for (size_t i = 3; i < 5 && i < node.inputs.size(); ++i) {
+      if (!node.inputs[i].empty()) caches[node.outputs[i - 2]] = node.inputs[i];
+    }
+  }
+  for (const auto& [present, past] : caches) {
+    if (other_reads.contains(present) || other_reads.contains(past) ||
+        std::ranges::count(model_.graph.inputs, past, &Port::name) == 0)
+      return {};
+  }
+  return caches;
+}
+
+void Translator::describe_port(const std::string& name, const Object& object, const Caches& caches) try {
   nlohmann::json meaning;
   if (object.coded) meaning["type"] = object.coded->name;
   if (object.is_text()) meaning["texts"] = texts_.all();
@@ -71,7 +83,7 @@ void Translator::describe_port(const std::string& name, const Object& object) tr
   if (object.is_sequence()) meaning = {{"type", "sequence"}, {"shapes", shapes_output_of(name)}};
   if (has_settled_rank_ && !(object.tensor && object.tensor.is_input()))
     meaning["rank_may_vary"] = true;
-  if (const Value past = cache_under(object.tensor)) meaning["cache_of"] = past.name();
+  if (caches.contains(name)) meaning["cache_of"] = caches.at(name);
   if (!meaning.empty()) import_.set_meaning(name, meaning.dump());
 } catch (const nlohmann::json::type_error&) {
   throw invalid_input("the text of '", name, "' is not UTF-8");

@@ -68,7 +68,8 @@ void Translator::translate() {
     if (const auto found = scope.objects.find(input.name); found != scope.objects.end())
       describe_port(input.name, found->second);
   }
-  for (size_t i = 0; i < results.size(); ++i) describe_port(graph.outputs[i].name, results[i]);
+  const Caches caches = find_caches();
+  for (size_t i = 0; i < results.size(); ++i) describe_port(graph.outputs[i].name, results[i], caches);
   discard_unused_nodes();
 }
 

@@ -46,11 +46,13 @@ class Translator {
  private:
   using Nodes = std::span<const ModelNode*>;
   using NameSet = std::set<std::string_view>;
+  using Caches = std::map<std::string, std::string>;  // For an output, the input that it continues.
 
   // In ports.cpp.
   void declare_inputs(Scope& scope);
   void add_output(const std::string& name, const Object& result);
-  void describe_port(const std::string& name, const Object& object);
+  Caches find_caches();
+  void describe_port(const std::string& name, const Object& object, const Caches& caches = {});
 
   // In forks.cpp.
   size_t fork(const Undecided& question, Scope& scope, Nodes nodes, const NameSet& kept);

@@ -77,7 +77,10 @@ Tensor lower_mat_mul_n_bits(Op& op) {
   const int64_t size = op.get_int("block_size");
   const int64_t depth = op.get_int("K");
   const int64_t columns = op.get_int("N");
-  const bool rounds_input = op.get_int("accuracy_level", 0) == 4;
+  // Level 4 only allows bytes. ONNX Runtime keeps floats in these cases, and so do we.
+  const bool keeps_floats = (op.has_input(3) && op.input(3).dtype() != DType::u8) ||
+                            (bits == 2 && (size < 32 || size > 128));
+  const bool rounds_input = op.get_int("accuracy_level", 0) == 4 && !keeps_floats;
   require(is_block_size(size), "block_size ", size, " is no power of two from 16 on");
   require(op.input(0).rank() > 0 && depth > 0 && columns > 0, "it needs an input, K and N");
   const Tensor given = op.input(0);

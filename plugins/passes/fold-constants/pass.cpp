@@ -71,6 +71,7 @@ class Folder {
     if (node.is("if") || node.is("loop")) return false;
     if (!is_static(node.output().shape()) || has_open_attribute(node)) return false;
     if (node.is("dequantize") && node.output().rank() > 1) return false;
+    if (node.is("graft.dequantize_blocks")) return false;
     const int64_t size = total_size(node.outputs());
     const int64_t growth = size - total_size(node.inputs());
     if (size > largest_result_) return false;

@@ -107,7 +107,9 @@ class Model:
             name, dtype, _, port = self._inputs[number]
             is_cache = self._outputs[output].meaning.cache_of == name
             most_rows = self._native.most_extent(number, ROWS_AXIS) if is_cache else None
-            tensors.append(Carried(name, dtype, port.shape, most_rows))
+            both = zip(port.shape, self._outputs[output].port.shape, strict=True)
+            shape = tuple(new if isinstance(new, int) else old for old, new in both)
+            tensors.append(Carried(name, dtype, shape, most_rows))
         given = [None if one.name in pairs.values() else one for one in self._inputs]
         taken = [None if one.name in pairs else one for one in self._outputs]
         return State(
