@@ -26,11 +26,12 @@ bool is_blob_of_snapshot(const fs::path& link, const fs::path& real, const fs::p
 
 }  // namespace
 
-Constant ExternalData::read(const FileRange& range) {
+Constant ExternalData::read(const FileRange& range, bool keeps) {
   const std::lock_guard lock(mutex_);
   if (const auto found = parts_.find(range); found != parts_.end()) return found->second;
-  return parts_[range] = concerning(concat("external data '", range.path, "'"),
-                                    [&] { return read_anew(range); });
+  const Constant part =
+      concerning(concat("external data '", range.path, "'"), [&] { return read_anew(range); });
+  return keeps ? parts_[range] = part : part;
 }
 
 void ExternalData::forget() {

@@ -16,7 +16,7 @@ class ExternalData {
       : model_(std::move(model)), access_(access) {}
 
   // The path is relative to the model's folder. Throws `invalid_input` if it leads out of that.
-  Constant read(const FileRange& range);
+  Constant read(const FileRange& range, bool keeps = true);
 
   // From here on, only those who hold a part keep it in memory.
   void forget();

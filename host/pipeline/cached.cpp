@@ -78,11 +78,12 @@ std::optional<CachedCompile> CachedCompile::open(const Compilation& compilation,
   }
 }
 
-std::optional<Program> CachedCompile::find() const {
+std::optional<Program> CachedCompile::find(bool keeps_data) const {
   const std::optional<Dependencies> dependencies = cache_.find_dependencies(request_);
   if (!dependencies) return std::nullopt;
   try {
-    return cache_.find_program(key_of(describe_data(*dependencies), dependencies->plugins));
+    return cache_.find_program(
+        key_of(describe_data(*dependencies, keeps_data), dependencies->plugins));
   } catch (const Error&) {
     return std::nullopt;  // The compile will say what is missing.
   }
@@ -93,7 +94,7 @@ void CachedCompile::note_import(const ImportedModel& model) {
     if (input.bound_value) dependencies_.bound_inputs.push_back(input.name);
   }
   dependencies_.external_data = model.external_data;
-  data_ = describe_data(dependencies_);
+  data_ = describe_data(dependencies_, true);
 }
 
 void CachedCompile::store(const Program& program) {
@@ -105,7 +106,7 @@ void CachedCompile::store(const Program& program) {
   cache_.store(request_, dependencies_, key_of(data_, dependencies_.plugins), program);
 }
 
-std::string CachedCompile::describe_data(const Dependencies& dependencies) const {
+std::string CachedCompile::describe_data(const Dependencies& dependencies, bool keeps) const {
   RecordWriter key;
   for (const std::string& name : dependencies.bound_inputs) {
     const auto input = inputs_->by_name.find(name);
@@ -114,7 +115,7 @@ std::string CachedCompile::describe_data(const Dependencies& dependencies) const
     key.add(name, as_text({example, example ? type.byte_size() : 0}));
   }
   for (const FileRange& range : dependencies.external_data)
-    key.add(range, digest(source_->external_data().read(range).bytes()));
+    key.add(range, digest(source_->external_data().read(range, keeps).bytes()));
   return digest(key.bytes());
 }
 

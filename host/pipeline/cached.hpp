@@ -14,7 +14,7 @@ class CachedCompile {
                                            const std::list<Backend>& backends, const Source& source,
                                            const Request& request, const SettledInputs& inputs);
 
-  std::optional<Program> find() const;
+  std::optional<Program> find(bool keeps_data) const;
 
   // Call it right after the import, while the source has its external data.
   void note_import(const ImportedModel& model);
@@ -29,7 +29,7 @@ class CachedCompile {
         source_(&source),
         inputs_(&inputs) {}
 
-  std::string describe_data(const Dependencies& dependencies) const;
+  std::string describe_data(const Dependencies& dependencies, bool keeps) const;
   std::string key_of(const std::string& data, const Names& plugins) const;
 
   Cache cache_;

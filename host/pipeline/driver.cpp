@@ -195,7 +195,7 @@ class Driver {
   }
 
   bool take_from(const CachedCompile& cached) {
-    std::optional<Program> program = cached.find();
+    std::optional<Program> program = cached.find(!options_.consumes_source);
     if (!program) return false;
     if (options_.consumes_source) source_.consume();
     log_.write(GRAFT_LOG_INFO, "the compiled model comes from the cache");

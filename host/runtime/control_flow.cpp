@@ -88,6 +88,7 @@ std::span<const graft_tensor> ControlFlow::run_body(Executor& body,
   options.inputs = inputs.data();
   options.input_count = inputs.size();
   options.allocator = {allocate, &results};
+  options.state = nullptr;
   body.run(options);
   return results.tensors;
 }

@@ -444,9 +444,10 @@ void Executor::drain_devices() const {
 }
 
 void Executor::run(const graft_run_options& options) {
+  graft_state* state = options.state;
+  if (state && state->executor.get() != this) throw usage_error("the state is another model's");
   check_arguments(options);
-  if (graft_state* state = options.state) {
-    if (state->executor.get() != this) throw usage_error("the state is another model's");
+  if (state) {
     if (!state->frame) state->frame = std::make_shared<Frame>(*this, state->plan, state->tensors);
     return state->frame->run(options);
   }

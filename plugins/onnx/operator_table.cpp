@@ -38,6 +38,7 @@ An input or output of a type that the graph lacks is a plain tensor, and its por
 | `{"type": "string", "texts": [...]}` | `i64` indices into `texts`. Give a string that is not listed any higher number |
 | `{"type": "maps", "keys": [...]}` | `ZipMap`'s matrix, with a column for each key |
 | `{"type": "sequence", "shapes": NAME}` | All elements, flat and in order. The output `NAME` has a row with each tensor's shape |
+| `"cache_of": INPUT` | It continues that input, which [may have spare rows](language-models.md#the-state) along its third axis. With `"window": N` it keeps its size, of at least that many rows |
 | `"rank_may_vary": true` | At some sizes the model has other ranks, and [a run is refused](shapes.md#ranks) |
 
 ## Differences from ONNX Runtime

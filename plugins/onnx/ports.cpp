@@ -16,6 +16,11 @@ const ElementType& type_of_input(const Port& port) {
   return element_type(port.element_type);
 }
 
+int64_t integer_of(const ModelNode& node, std::string_view name) {
+  const auto found = std::ranges::find(node.attributes, name, &ModelAttribute::name);
+  return found == node.attributes.end() || found->ints.empty() ? 0 : found->ints[0];
+}
+
 }  // namespace
 
 void Translator::declare_inputs(Scope& scope) {
@@ -59,11 +64,14 @@ Translator::Caches Translator::find_caches() {
       add_reads(node, other_reads);
       continue;
     }
+    const int64_t window =
+        integer_of(node, "sliding_window_cache") != 0 ? integer_of(node, "local_window_size") : 0;
     for (size_t i = 3; i < 5 && i < node.inputs.size(); ++i) {
-      if (!node.inputs[i].empty()) caches[node.outputs[i - 2]] = node.inputs[i];
+      if (!node.inputs[i].empty()) caches[node.outputs[i - 2]] = {node.inputs[i], window};
     }
   }
-  for (const auto& [present, past] : caches) {
+  for (const auto& [present, cache] : caches) {
+    const std::string& past = cache.input;
     if (other_reads.contains(present) || other_reads.contains(past) ||
         std::ranges::count(model_.graph.inputs, past, &Port::name) == 0)
       return {};
@@ -71,7 +79,8 @@ Translator::Caches Translator::find_caches() {
   return caches;
 }
 
-void Translator::describe_port(const std::string& name, const Object& object, const Caches& caches) try {
+void Translator::describe_port(const std::string& name, const Object& object,
+                               const Caches& caches) try {
   nlohmann::json meaning;
   if (object.coded) meaning["type"] = object.coded->name;
   if (object.is_text()) meaning["texts"] = texts_.all();
@@ -83,7 +92,10 @@ void Translator::describe_port(const std::string& name, const Object& object, co
   if (object.is_sequence()) meaning = {{"type", "sequence"}, {"shapes", shapes_output_of(name)}};
   if (has_settled_rank_ && !(object.tensor && object.tensor.is_input()))
     meaning["rank_may_vary"] = true;
-  if (caches.contains(name)) meaning["cache_of"] = caches.at(name);
+  if (const auto cache = caches.find(name); cache != caches.end()) {
+    meaning["cache_of"] = cache->second.input;
+    if (cache->second.window > 0) meaning["window"] = cache->second.window;
+  }
   if (!meaning.empty()) import_.set_meaning(name, meaning.dump());
 } catch (const nlohmann::json::type_error&) {
   throw invalid_input("the text of '", name, "' is not UTF-8");

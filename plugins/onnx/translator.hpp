@@ -46,7 +46,11 @@ class Translator {
  private:
   using Nodes = std::span<const ModelNode*>;
   using NameSet = std::set<std::string_view>;
-  using Caches = std::map<std::string, std::string>;  // For an output, the input that it continues.
+  struct Cache {
+    std::string input;
+    int64_t window;  // If that is all that it has to hold.
+  };
+  using Caches = std::map<std::string, Cache>;  // By the output that continues it.
 
   // In ports.cpp.
   void declare_inputs(Scope& scope);

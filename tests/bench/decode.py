@@ -11,7 +11,7 @@ import multiprocessing
 import os
 import subprocess
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -123,6 +123,18 @@ def measure(runtime, args):
     return result
 
 
+def bandwidth(threads):
+    """Return the GB/s at which that many threads read 1 GB."""
+    parts = np.ones((threads, 2**27 // threads), np.uint64)
+    times = []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(9):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            times.append(time.perf_counter() - start)
+    return parts.nbytes / min(times) / 1e9
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
@@ -150,6 +162,7 @@ def main():
             pairs = list(zip(results[ours], results[peer], strict=True))
             ratios = (median(a[k] / b[k] for a, b in pairs) for k in ("prompt", "reply"))
             print("{} over {}: prompt {:.2f}x, reply {:.2f}x".format(ours, peer, *ratios))
+    print(f"memory is read at {bandwidth(args.threads):.0f} GB/s")
 
 
 if __name__ == "__main__":

@@ -63,5 +63,40 @@ TEST(Deployment, AWarmRunAllocatesNothing) {
   EXPECT_EQ(y.back(), 64);
 }
 
+TEST(Deployment, AStateGrowsItsCacheInPlaceAndAllocatesNothing) {
+  constexpr int64_t kRows = 8;
+  const embed::Model model = compile_graph(
+      "graft 1\nsymbol n: 0..1000\ninput %past: f32[1, 1, n, 2]\ninput %row: f32[1, 1, 1, 2]\n"
+      "input %start: i64[1]\n%present = graft.append_rows(%past, %row, %start) {length = [n]}\n"
+      "output present = %present\n",
+      {.target = "cpu"});
+  embed::State state(model, std::array{graft_carry{.output = 0, .input = 0}});
+  std::vector<float> cache(2 * kRows, -1);
+  std::array<float, 2> row{};
+  int64_t start = 0;
+  const Dims dims{1, 1, kRows, 2};
+  const std::array inputs{graft_tensor{}, model.inputs()[1].view(row.data()),
+                          model.inputs()[2].view(&start)};
+  const std::array outputs{graft_tensor{}};
+  const embed::RunOptions options{.state = state.get()};
+  EXPECT_THAT(failure_of([&] { model.run(inputs, outputs, options); }),
+              HasSubstr("not been written"));
+
+  state.write(0, {cache.data(), GRAFT_MEMORY_HOST, 0, 4, GRAFT_F32, dims.data()});
+  model.run(inputs, outputs, options);
+  const int before = allocations;
+  for (start = 1; start < kRows - 1; ++start) {
+    row.fill(static_cast<float>(start));
+    model.run(inputs, outputs, options);
+  }
+  EXPECT_EQ(allocations, before);
+  state.read(0, cache.data());
+  // A copy would have zeros in the last row.
+  EXPECT_THAT(cache, testing::ElementsAre(0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, -1, -1));
+
+  const embed::Model other = compile_graph(kLayer, {.target = "cpu"});
+  EXPECT_THAT(failure_of([&] { other.run({}, {}, options); }), HasSubstr("another model's"));
+}
+
 }  // namespace
 }  // namespace graft::test

@@ -110,6 +110,16 @@ def test_tensors_may_pass_from_one_place_to_another(second, settings):
         assert_same([state["a"], state["b"]], [a, b])
 
 
+def test_a_branch_may_give_the_next_state():
+    text = """(bool up, float[2] a) => (b) { b = If(up) <
+        then_branch = g () => (float[2] c) { c = Add(a, one) },
+        else_branch = h () => (float[2] d) { d = Neg(a) }> }"""
+    state = compiled(parse(text, one=np.float32(1))).new_state({"b": "a"})
+    for up in True, True, False, True:
+        state.run({"up": up})
+    assert state["a"].tolist() == [-1, -1]
+
+
 def test_a_session_finds_the_caches_by_their_usual_names():
     text = """(float[1, 1, n, 2] x, float[1, 1, p, 2] "past_key_values.0.key") => ("present.0.key") {
         "present.0.key" = Concat <axis = 2> ("past_key_values.0.key", x) }"""

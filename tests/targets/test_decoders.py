@@ -110,6 +110,29 @@ def test_hostile_lengths_are_invalid_input(settings):
     assert_same(model.run(feeds), right)
 
 
+@pytest.mark.parametrize("settings", [{}, REFERENCE], ids=str)
+@pytest.mark.parametrize("capacity", [4, 5, 9])
+def test_a_cache_of_a_window_gives_what_a_whole_one_gives(capacity, settings):
+    def attention(evicts):
+        text = f"""(float[1, n, 64] q, float[1, 1, c, 16] k, float[1, 1, c, 16] v, int32[1] last, int32 total)
+            => (y, keys, values) {{ y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2,
+            kv_num_heads = 1, do_rotary = 1, local_window_size = 4, sliding_window_cache = {evicts}>
+            (q, "", "", k, v, last, total, cos, sin) }}"""
+        return compiled(parse(text, **angles(40, 8)), **settings).new_state()
+
+    whole, window = attention(0), attention(1)
+    assert window["k"].shape == (1, 1, 4, 16)
+    window["k"] = window["v"] = np.zeros((1, 1, capacity, 16), "f4")
+    total = resident = 0
+    for steps in (3, 1, 1, 1, 12, 1, 2, 1, 1, 1, 7):
+        total += steps
+        feeds = {"q": normal(total, steps, 64)[:1], "last": [total - 1], "total": total}
+        assert_same(window.run(feeds), whole.run(feeds))
+        for _ in range(steps):
+            resident = resident + 1 if resident < capacity else 4
+        assert_same(window["k"][:, :, :resident], whole["k"][:, :, total - resident : total])
+
+
 def test_multi_head_attention_reads_a_cache():
     text = """(float[1, n, 32] q, float[1, n, 32] k, float[1, 2, p, 16] past) => (y, keys, z) {
         y, keys, values = com.microsoft.MultiHeadAttention <num_heads = 2> (q, k, k, "", "", "", past, past)

@@ -16,7 +16,9 @@ class GroupQueryAttention {
         heads_(op.get_int("num_heads")),
         shared_(op.get_int("kv_num_heads")),
         batch_(op.input(0).extent(0)),
-        steps_(op.input(0).extent(1)) {
+        steps_(op.input(0).extent(1)),
+        window_(std::max<int64_t>(op.get_int("local_window_size", -1), 0)),
+        evicts_(op.get_flag("sliding_window_cache")) {
     require(heads_ > 0 && shared_ > 0 && heads_ % shared_ == 0, "kv_num_heads ", shared_,
             " does not divide num_heads ", heads_);
     require_rank(op.input(0), 3, "the query");
@@ -30,11 +32,14 @@ class GroupQueryAttention {
     const auto [queries, keys] = queries_and_keys();
     const Tensor values = op_.has_input(1) ? in_heads(op_.input(2), shared_)
                                            : slice(packed(), 2, heads_ + shared_, shared_);
+    if (evicts_) count_resident_rows();
     const Tensor all_keys = appended(3, keys);
     const Tensor all_values = appended(4, values);
     const Tensor by_head = move_axis(queries, 2, 1);
     const Scale scale = Scale::read(op_, by_head);
     const Tensor bias = widen(op_.optional_input(10));
+    if (bias && evicts_)
+      throw unsupported("attention_bias with sliding_window_cache is not supported");
     const Tensor y = builder_.add(
         "graft.cached_attention",
         {scale.open ? scale.times(by_head) : by_head, slice(all_keys, 2, 0, total_),
@@ -43,8 +48,8 @@ class GroupQueryAttention {
         {{"scale", scale.number},
          {"softcap", op_.get_float("softcap", 0)},
          {"causal", op_.get_flag("causal", true)},
-         {"window", std::max<int64_t>(op_.get_int("local_window_size", -1), 0)}});
-    return {cast(merge_heads(y), op_.input(0).dtype()), all_keys, all_values};
+         {"window", window_}});
+    return {cast(merge_heads(y), op_.input(0).dtype()), evicted(all_keys), evicted(all_values)};
   }
 
  private:
@@ -52,8 +57,8 @@ class GroupQueryAttention {
     for (const std::string_view name : {"k_quant_type", "v_quant_type"})
       op_.get_choice(name, {"NONE"});
     op_.ignore({"kv_cache_bit_width", "qk_output"});
-    if (op_.has_input(12) || op_.has_input(13) || op_.get_flag("sliding_window_cache"))
-      throw unsupported("a cache that is quantised, or holds only a window, is not supported");
+    if (op_.has_input(12) || op_.has_input(13))
+      throw unsupported("a quantised cache is not supported");
     if (op_.has_input(16)) throw unsupported("query_seqlens is not supported");
     if (op_.has_output(3)) throw unsupported("the scores as an output are not supported");
   }
@@ -67,6 +72,34 @@ class GroupQueryAttention {
     const Tensor steps = builder_.number(steps_);
     const Tensor starts = select(equal(steps, total), 0, ends_ - steps);
     starts_ = select((ends_ > 0) & (ends_ <= total), starts, -1);
+  }
+
+  // A cache of only a window drops its oldest rows, as many at once as it has room beyond that.
+  // From here on, rows are counted in such a cache with the new ones after it.
+  void count_resident_rows() {
+    require(window_ > 0 && op_.has_input(3), "sliding_window_cache needs a window and a past");
+    require_rank(op_.input(3), 4, "the past");
+    const Extent capacity = op_.input(3).extent(2);
+    builder_.require_at_most(window_, capacity, "the cache holds at least its window");
+    const Tensor room = builder_.number(capacity);
+    const auto dropped = [&](Tensor count) {
+      const Tensor at_once = room - (window_ - 1);
+      return (maximum(count - room, 0) + at_once - 1) / at_once * at_once;
+    };
+    const Tensor before = dropped(starts_);
+    first_kept_ = dropped(ends_) - before;
+    starts_ = starts_ - before;
+    ends_ = ends_ - before;
+    total_ = capacity + steps_;
+  }
+
+  Tensor evicted(Tensor rows) const {
+    if (!evicts_) return rows;
+    const Tensor length = builder_.number(total_);
+    const Tensor own = unsqueeze(first_kept_, 1) + builder_.iota(op_.input(3).extent(2));
+    const Tensor heads = reshape(builder_.iota(batch_ * shared_), {batch_, shared_, 1});
+    return gather(reshape(rows, {batch_ * shared_ * total_, depth_}),
+                  heads * length + unsqueeze(maximum(minimum(own, length - 1), 0), 1), 0);
   }
 
   // [batch, step, head, depth]
@@ -138,18 +171,20 @@ class GroupQueryAttention {
   int64_t shared_;
   Extent batch_;
   Extent steps_;
+  int64_t window_;
+  bool evicts_;
   Extent depth_;
   Extent total_;
   Tensor starts_;  // For each sample, the rows that its cache has before and after.
   Tensor ends_;
+  Tensor first_kept_;
 };
 
 }  // namespace
 
 Operators group_query_attention_operators() {
   return {{"com.microsoft.GroupQueryAttention", 1,
-           [](Op& op) { return GroupQueryAttention(op).lower(); },
-           "With a cache of floats that holds every position"}};
+           [](Op& op) { return GroupQueryAttention(op).lower(); }, "With a cache of floats"}};
 }
 
 }  // namespace graft::onnx

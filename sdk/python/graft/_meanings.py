@@ -51,6 +51,7 @@ class Meaning:
     shapes: str = ""
     rank_may_vary: bool = False
     cache_of: str = ""
+    window: int = 0
 
     @staticmethod
     def parse(document: str) -> "Meaning":
@@ -62,6 +63,7 @@ class Meaning:
             fields.get("shapes", ""),
             fields.get("rank_may_vary", False),
             fields.get("cache_of", ""),
+            fields.get("window", 0),
         )
 
     def dtype(self, stored: DType) -> DType:

@@ -102,19 +102,23 @@ class Model:
                 raise make_error("invalid_usage", f"the model has no {side} '{name}'")
         numbers = [(outputs.index(o), self._input_names.index(i)) for o, i in pairs.items()]
         native = self._native.new_state(numbers)
-        tensors = []
-        for output, number in numbers:
-            name, dtype, _, port = self._inputs[number]
-            is_cache = self._outputs[output].meaning.cache_of == name
-            most_rows = self._native.most_extent(number, ROWS_AXIS) if is_cache else None
-            both = zip(port.shape, self._outputs[output].port.shape, strict=True)
-            shape = tuple(new if isinstance(new, int) else old for old, new in both)
-            tensors.append(Carried(name, dtype, shape, most_rows))
+        tensors = [self._carried(output, number) for output, number in numbers]
         given = [None if one.name in pairs.values() else one for one in self._inputs]
         taken = [None if one.name in pairs else one for one in self._outputs]
         return State(
             native, lambda feed: self._run(feed, native, given, taken), tensors, batch, capacity
         )
+
+    def _carried(self, output: int, number: int) -> Carried:
+        past, present = self._inputs[number], self._outputs[output]
+        both = zip(past.port.shape, present.port.shape, strict=True)
+        shape = [new if isinstance(new, int) else old for old, new in both]
+        most_rows = None
+        if present.meaning.window and not isinstance(shape[ROWS_AXIS], int):
+            shape[ROWS_AXIS] = present.meaning.window
+        elif present.meaning.cache_of == past.name:
+            most_rows = self._native.most_extent(number, ROWS_AXIS)
+        return Carried(past.name, past.dtype, tuple(shape), most_rows)
 
     def _usual_pairs(self) -> dict[str, str]:
         """Find the caches, also by the names that exporters give them."""

@@ -87,10 +87,9 @@ class State:
 
     def _make_room(self) -> None:
         """Double the caches once a run has outgrown them, or each later one would copy them."""
-        first = next(iter(self._capacities), None)
-        if first is None or self._native.dims(first)[ROWS_AXIS] == self._capacities[first]:
-            return
-        for number in self._capacities:
+        for number, capacity in list(self._capacities.items()):
+            if self._native.dims(number)[ROWS_AXIS] == capacity:
+                continue
             cache = self._read(number)
             rows = cache.shape[ROWS_AXIS]
             more = min(rows, (self._tensors[number].most_rows or 0) - rows)

@@ -94,6 +94,13 @@ int64_t most_block_tiles(const Machine& machine, const ProductSize& size, TileSh
   return std::max<int64_t>(weights_stay ? 2 : 7, room / (row_bytes(size) * tile.rows));
 }
 
+// The tiles from which on threads should split the rows, since whole panels would leave some idle.
+std::optional<int64_t> tiles_to_even_out(const Machine& machine, int64_t panels) {
+  constexpr int64_t kTilesEach = 8;  // With fewer, reading a panel twice costs more.
+  if (25 * (round_up(panels, machine.threads) - panels) < panels) return std::nullopt;
+  return kTilesEach * machine.threads;
+}
+
 // Winograd's algorithm is less accurate, so it has to win clearly.
 constexpr double kDirectsAdvantage = 0.9;
 
@@ -164,7 +171,9 @@ ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& s
   if (machine.threads > 1) {
     // Threads that split the rows find them in their own cache; that pays while rows outweigh
     // weights.
-    if (blocks > 1 || size.rows > size.columns) blocks = round_up(blocks, machine.threads);
+    if (blocks > 1 || size.rows > size.columns ||
+        tiles >= tiles_to_even_out(machine, size.batch * panels).value_or(INT64_MAX))
+      blocks = round_up(blocks, machine.threads);
     while (blocks < tiles && size.batch * blocks * panels < 4 * machine.threads) blocks *= 2;
   }
   // A single tile reads each weight once and in order, which the processor foresees by itself.
@@ -177,7 +186,10 @@ Size choose_open_blocks(const Machine& machine, const ProductSize& typical, Tile
   Size needed = ceil_div(rows, tile.rows * most_block_tiles(machine, typical, tile));
   if (machine.threads == 1) return needed;
   const Size for_threads = ceil_div(4 * machine.threads, batch * ceil_div(columns, tile.columns));
-  const Size blocks = larger(larger(needed, for_threads), 1 + is_less(columns, rows));
+  Size blocks = larger(larger(needed, for_threads), 1 + is_less(columns, rows));
+  if (const auto tiles = tiles_to_even_out(machine, ceil_div(columns, tile.columns).typical());
+      tiles && batch == 1)
+    blocks = larger(blocks, 1 + is_less(*tiles * tile.rows - 1, rows));
   return larger(smaller(round_up(blocks, machine.threads), (blocks - 1) * machine.threads), 1);
 }
 

@@ -45,6 +45,7 @@ struct Product {
   Size blocks = 1;               // Of rows, that go through one panel before the next.
   bool streams_weights = false;  // The next panel is prefetched while one is used.
   std::optional<Staging> staging;
+  bool widens_panels = false;   // Once for a block, and not in each of its tiles.
   int64_t reversed_panels = 1;  // Panels are taken backwards within runs of this many.
 
   int64_t column_axis() const { return epilogue.output().rank() - 1; }

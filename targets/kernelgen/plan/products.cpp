@@ -148,6 +148,14 @@ class ProductPlanner {
             ? ceil_div(ceil_div(product.rows(), knobs.tile.rows), knobs.tiles_per_block)
             : choose_open_blocks(machine, size, knobs.tile, product.batch(), product.rows(),
                                  product.columns().extent());
+    // Widening takes the ports that multiply. A pass of its own pays from a few tiles on.
+    constexpr int64_t kLeastTiles = 6;
+    const Multiplier& multiplier = product.multiplier;
+    product.widens_panels =
+        multiplier.sum == DType::f32 && multiplier.right.stored != DType::f32 &&
+        multiplier.right.depth_group == 1 && product.steps().is_fixed() &&
+        size.depth * knobs.tile.pitch() * 4 <= machine.l2_bytes / 2 &&
+        ceil_div(product.rows(), product.blocks).highest() >= kLeastTiles * knobs.tile.rows;
   }
 
   // [batch..., panel, depth..., column in the panel], in the order of reading.

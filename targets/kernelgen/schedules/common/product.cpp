@@ -99,9 +99,10 @@ std::vector<Pointer> ProductTile::left_rows() const {
   return pointers;
 }
 
-void ProductTile::multiply(const std::optional<Lookahead>& lookahead) {
-  tile_.multiply(left_rows(), {panel_at(k_, product_, batch_, columns_.number)}, product_.depth(),
-                 lookahead);
+void ProductTile::multiply(const std::optional<Lookahead>& lookahead,
+                           const std::optional<Pointer>& panel) {
+  tile_.multiply(left_rows(), {panel ? *panel : panel_at(k_, product_, batch_, columns_.number)},
+                 product_.depth(), lookahead);
 }
 
 void ProductTile::each_vector_of_row(const std::function<void(const Expr&, int64_t)>& body) const {

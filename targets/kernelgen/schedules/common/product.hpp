@@ -23,7 +23,9 @@ class ProductTile {
 
   // A tile touches a short piece of each row, a pattern that the hardware does not foresee.
   void prefetch_results() const;
-  void multiply(const std::optional<Lookahead>& lookahead = {});
+  // `panel` is a copy to read in place of the plan's.
+  void multiply(const std::optional<Lookahead>& lookahead = {},
+                const std::optional<Pointer>& panel = {});
   // Without a sink, the results go to the epilogue's output.
   void store(const Sink& sink = {}) const;
 

@@ -48,7 +48,8 @@ class CachedAttentionSchedule {
     const Tiling rows(steps * group_, work_.score_tile.rows, Tiling::Edge::tails, work_.parts);
     const Size shared = work_.keys.dims[1];
     const Size parts = work_.partial ? work_.partial->dims[2] : rows.blocks();
-    const Size products = rows.extent() * length_ * depth_;
+    const Size seen = work_.is_causal ? larger(length_ - steps / 2, 1) : length_;  // On average.
+    const Size products = rows.extent() * seen * depth_;
     k_.parallel(
         work_.keys.dims[0] * shared * parts, ceil_div(products / 4, parts), [&](const Expr& item) {
           sample_ = item / parts / shared;

@@ -14,6 +14,23 @@ bool has_inner_batch(const Product& product) {
          batch.front().stride.typical() < rows.back().stride.typical();
 }
 
+Pointer widened(KernelWriter& k, const Product& product, const Pointer& panel,
+                const Expr& is_used) {
+  const int64_t lanes = product.tile.lanes;
+  const int64_t pitch = product.tile.pitch();
+  Size count = pitch;
+  for (const DepthStep& step : product.depth()) count += (step.extent - 1) * step.right;
+  const Pointer wide = k.scratch(product.multiplier.sum, count);
+  k.when(is_used, [&] {
+    k.loop(count / pitch, [&](const Expr& step) {
+      for (int64_t at = 0; at < pitch; at += lanes)
+        (wide + step * pitch + at)
+            .store(cast((panel + step * pitch + at).load(lanes), wide.dtype()));
+    });
+  });
+  return wide;
+}
+
 }  // namespace
 
 void emit_for_cpu(const Product& product, Program& program) {
@@ -35,11 +52,17 @@ void emit_for_cpu(const Product& product, Program& program) {
     const Expr batch = has_inner_batch(product) ? item / panels % batches : item / panels / blocks;
     const Expr block = has_inner_batch(product) ? item / panels / batches : item / panels % blocks;
     const Pointer next_panel = panel_at(k, product, batch, panel_of((turn + 1) % panels));
+    std::optional<Pointer> wide;
+    if (product.widens_panels) {
+      wide = widened(k, product, panel_at(k, product, batch, panel),
+                     rows.first_tile(block) < rows.first_tile(block + 1));
+    }
     rows.each_tile(k, block, [&](const Span& span) {
       ProductTile tile(k, product, batch, span, columns[panel]);
       tile.prefetch_results();
-      tile.multiply(product.streams_weights ? Lookahead::of(next_panel, rows, block, span)
-                                            : std::nullopt);
+      tile.multiply(
+          product.streams_weights ? Lookahead::of(next_panel, rows, block, span) : std::nullopt,
+          span.count == rows.tile() ? wide : std::nullopt);
       tile.store();
     });
   });
