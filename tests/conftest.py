@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 SOURCE = Path(__file__).resolve().parent.parent
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session")

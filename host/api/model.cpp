@@ -112,6 +112,11 @@ graft_code graft_source_load_memory(graft_session* session, graft_bytes content,
   return open_memory(session, content, name, Source::Wanted::artifact, source);
 }
 
+graft_code graft_source_lend_file(graft_source* source, graft_str name, graft_bytes content) {
+  const Bytes bytes(static_cast<const std::byte*>(content.data), content.length);
+  return api_call([&] { required(source).source.external_data().lend(view(name), bytes); });
+}
+
 void graft_source_release(graft_source* source) { delete source; }
 
 int32_t graft_source_is_artifact(const graft_source* source) {

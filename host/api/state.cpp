@@ -1,4 +1,4 @@
-// Implements embed/state.h.
+// Implements embed/state.h, and the ties of embed/model.h.
 #include "api/handles.hpp"
 
 using namespace graft::host;
@@ -20,4 +20,11 @@ graft_code graft_state_write(graft_state* state, uint64_t index, const graft_ten
 
 graft_code graft_state_read(graft_state* state, uint64_t index, graft_allocator allocator) {
   return api_call([&] { required(state).read(index, allocator); });
+}
+
+graft_code graft_model_may_tie(graft_model* model, uint64_t input, uint64_t output, int32_t* may) {
+  return with_executor(model, [&](const Executor& executor) {
+    const Carried ports = executor.find_home({input, output});
+    required(may) = ports.may_tie && ports.home == kHostMemory;
+  });
 }

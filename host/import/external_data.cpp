@@ -34,6 +34,11 @@ Constant ExternalData::read(const FileRange& range, bool keeps) {
   return keeps ? parts_[range] = part : part;
 }
 
+void ExternalData::lend(std::string_view name, Bytes content) {
+  const std::lock_guard lock(mutex_);
+  lent_[std::string(name)] = content;
+}
+
 void ExternalData::forget() {
   const std::lock_guard lock(mutex_);
   files_.clear();
@@ -42,11 +47,17 @@ void ExternalData::forget() {
 
 Constant ExternalData::read_anew(const FileRange& range) {
   const auto& [path, offset, length] = range;
-  const InputFile file(resolve(path));
-  if (offset > file.size() || length > file.size() - offset) {
-    throw invalid_input("the file has ", file.size(), " bytes, too few for ", length, " at offset ",
-                        offset);
+  const auto check = [&range](uint64_t size) {
+    if (range.offset > size || range.length > size - range.offset)
+      throw invalid_input("the file has ", size, " bytes, too few for ", range.length,
+                          " at offset ", range.offset);
+  };
+  if (const auto lent = lent_.find(path); lent != lent_.end()) {
+    check(lent->second.size());
+    return Constant::copy_of(lent->second.subspan(offset, length));
   }
+  const InputFile file(resolve(path));
+  check(file.size());
   Seen& seen = files_.try_emplace(path, Seen{file.version()}).first->second;
   if (seen.version != file.version())
     throw invalid_input(

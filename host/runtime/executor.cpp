@@ -414,7 +414,10 @@ Memory Executor::allocate(DeviceId device, size_t size) const {
 }
 
 // That of the partition that writes the output, unless the host needs either tensor too.
-void Executor::find_home(Carried& carried) const {
+Carried Executor::find_home(const Carry& ports) const {
+  if (ports.input >= program_.inputs.size() || ports.output >= program_.outputs.size())
+    throw usage_error("the model has no input ", ports.input, " or no output ", ports.output);
+  Carried carried{ports};
   const TensorId past = program_.inputs[carried.input].tensor;
   const TensorId present = program_.outputs[carried.output].tensor;
   const auto is_element = [&](const Symbol& one) {
@@ -423,7 +426,7 @@ void Executor::find_home(Carried& carried) const {
   if (std::ranges::count(program_.outputs, present, &Port::tensor) > 1 ||
       std::ranges::count(program_.outputs, past, &Port::tensor) > 0 ||
       std::ranges::any_of(program_.symbols, is_element))
-    return;
+    return carried;
   const auto reads = [&](const Partition& one) { return std::ranges::count(one.inputs, past) > 0; };
   auto loaded = partitions_.begin();
   for (size_t i = 0; i < places_.size(); ++i) {
@@ -437,6 +440,7 @@ void Executor::find_home(Carried& carried) const {
         reads(one) && std::ranges::count_if(program_.partitions, reads) == 1 &&
         runtime.may_tie(std::ranges::find(one.inputs, past) - one.inputs.begin(), output);
   }
+  return carried;
 }
 
 void Executor::drain_devices() const {

@@ -50,6 +50,7 @@ class Executor {
 
   void run(const graft_run_options& options);
   double measure_peak(std::string_view backend) const;
+  Carried find_home(const Carry& ports) const;
 
   class Frame;
 
@@ -57,7 +58,6 @@ class Executor {
   friend graft_state;
 
   Memory allocate(DeviceId device, size_t size) const;
-  void find_home(Carried& carried) const;
   DeviceId prepare(const Extension& runtime, const OpenDevices& opened);
   DeviceId open_device(const std::string& name, const OpenDevices& opened);
   void drain_devices() const;

@@ -12,11 +12,10 @@ graft_state::graft_state(const std::shared_ptr<Executor>& owner,
     : executor(owner) {
   const Program& program = executor->program_;
   for (const auto [output, input] : carries) {
-    const auto is_taken = [&](const Carried& one) {
-      return one.output == output || one.input == input;
-    };
-    if (output >= program.outputs.size() || input >= program.inputs.size() ||
-        program.inputs[input].is_bound || std::ranges::any_of(tensors, is_taken))
+    const bool is_taken = std::ranges::count(tensors, output, &Carry::output) > 0 ||
+                          std::ranges::count(tensors, input, &Carry::input) > 0;
+    tensors.push_back(executor->find_home({input, output}));
+    if (is_taken || program.inputs[input].is_bound)
       throw usage_error("output ", output, " and input ", input, " are not two free ports");
     const Type& from = program.tensors[program.outputs[output].tensor].type;
     const Type& to = program.tensors[program.inputs[input].tensor].type;
@@ -24,7 +23,6 @@ graft_state::graft_state(const std::shared_ptr<Executor>& owner,
     if (from.dtype != to.dtype || !std::ranges::equal(from.shape, to.shape, may_agree))
       throw usage_error("output '", program.outputs[output].name, "' does not fit input '",
                         program.inputs[input].name, "'");
-    executor->find_home(tensors.emplace_back(Carried{{input, output}}));
   }
   plan =
       plan_memory(program, executor->places_, std::vector<Carry>(tensors.begin(), tensors.end()));

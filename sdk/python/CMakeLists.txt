@@ -9,7 +9,7 @@ set(package ${PROJECT_BINARY_DIR}/python/graft)
 set_target_properties(graft-python PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH "$ORIGIN/lib")
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS graft/*.py graft/*.pyi graft/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS graft/*.py graft/*.pyi graft/py.typed graft/_ort)
 foreach(original IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY CMAKE_LIBRARY_OUTPUT_DIRECTORY)
   get_filename_component(name ${original} NAME)
   file(CREATE_LINK ${original} ${package}/${name} SYMBOLIC)

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <deque>
+#include <protozero/pbf_reader.hpp>
 #include <thread>
 
 #include "block.hpp"
@@ -28,10 +29,14 @@ py::str to_python(std::string_view text) {
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
+struct Flag {
+  std::atomic<bool> is_set = false;
+};
+
 // One call into the host, during which Python's signal handlers still run.
 class Interruptible {
  public:
-  Interruptible() : outer_(std::exchange(current_, this)) {}
+  explicit Interruptible(const Flag* stop) : stop_(stop), outer_(std::exchange(current_, this)) {}
   Interruptible(const Interruptible&) = delete;
   Interruptible& operator=(const Interruptible&) = delete;
   ~Interruptible() { current_ = outer_; }
@@ -70,10 +75,11 @@ class Interruptible {
       if (PyErr_CheckSignals() != 0) stop_with(py::error_already_set());
       last_poll_ = Clock::now();
     }
-    return is_stopped_;
+    return is_stopped_ || (stop_ && stop_->is_set);
   }
 
   static inline thread_local Interruptible* current_ = nullptr;
+  const Flag* stop_;
   Interruptible* outer_;
   Clock::time_point last_poll_ = Clock::now();
   std::atomic<bool> is_stopped_ = false;
@@ -153,7 +159,8 @@ std::unique_ptr<Carrier> new_state(const embed::Model& model,
   return std::make_unique<Carrier>(model, carries);
 }
 
-py::list run(const embed::Model& model, const py::list& arrays, const Carrier* state) {
+py::list run(const embed::Model& model, const py::list& arrays, const Carrier* state,
+             const Flag* stop, const py::object& kernels) {
   if (arrays.size() != model.inputs().size()) throw py::value_error("one array for each input");
   std::deque<Elements> held;
   std::vector<graft_tensor> inputs(arrays.size());
@@ -169,20 +176,54 @@ py::list run(const embed::Model& model, const py::list& arrays, const Carrier* s
     return block.allocate(size);
   };
 
-  Interruptible call;
+  using Events = std::vector<std::tuple<std::string, std::string, std::string, uint64_t>>;
+  Events events;
+  const auto record = [](void* self, graft_str backend, const graft_kernel_event* event) noexcept {
+    static_cast<Events*>(self)->emplace_back(view(backend), view(event->name), view(event->sources),
+                                             event->duration_ns);
+  };
+
+  Interruptible call(stop);
   const graft_run_options options{.size = sizeof options,
                                   .inputs = inputs.data(),
                                   .input_count = inputs.size(),
                                   .allocator = {allocate, blocks.data()},
                                   .cancellation = call.cancellation(),
+                                  .profiler = {kernels.is_none() ? nullptr : +record, &events},
                                   .state = state ? state->get() : nullptr};
   call.call([&] { return graft_model_run(model.get(), &options); });
+  for (const auto& [backend, name, sources, duration] : events)
+    kernels.attr("append")(py::make_tuple(backend, to_python(name), to_python(sources), duration));
   py::list outputs;
   for (Block& block : blocks) {
     const py::object shape = py::cast(block.shape);
     outputs.append(py::make_tuple(shape, std::move(block)));
   }
   return outputs;
+}
+
+std::span<const std::byte> bytes_of(const py::buffer& content) {
+  const py::buffer_info info = content.request();
+  return {static_cast<const std::byte*>(info.ptr), static_cast<size_t>(info.size * info.itemsize)};
+}
+
+std::vector<std::array<int64_t, 3>> protobuf_fields(const py::buffer& content) try {
+  const auto* first = reinterpret_cast<const char*>(bytes_of(content).data());
+  std::vector<std::array<int64_t, 3>> fields;
+  for (protozero::pbf_reader reader(first, bytes_of(content).size()); reader.next();) {
+    const int64_t number = reader.tag();
+    if (reader.wire_type() == protozero::pbf_wire_type::varint) {
+      fields.push_back({number, reader.get_int64(), 0});
+    } else if (reader.wire_type() == protozero::pbf_wire_type::length_delimited) {
+      const protozero::data_view part = reader.get_view();
+      fields.push_back({number, part.data() - first, static_cast<int64_t>(part.size())});
+    } else {
+      reader.skip();
+    }
+  }
+  return fields;
+} catch (const protozero::exception&) {
+  return {};
 }
 
 py::list describe(const std::vector<embed::Port>& ports) {
@@ -218,7 +259,10 @@ py::list declared_inputs(const embed::Source& source) {
 // What `Request` of _source.py says, as the C API takes it.
 class Request : public Interruptible {
  public:
-  explicit Request(py::handle request) : borrowed_(read(request)), options_(*borrowed_.get()) {
+  explicit Request(py::handle request)
+      : Interruptible(request.attr("stop").cast<const Flag*>()),
+        borrowed_(read(request)),
+        options_(*borrowed_.get()) {
     options_.cancellation = cancellation();
   }
   const graft_compile_options* options() const { return &options_; }
@@ -429,9 +473,25 @@ void bind_models(py::module_& module) {
   py::class_<embed::Source>(module, "Source")
       .def("is_artifact", &embed::Source::is_artifact)
       .def("inputs", declared_inputs)
+      .def(
+          "lend_file",
+          [](const embed::Source& source, std::string_view name, const py::buffer& content) {
+            source.lend_file(name, bytes_of(content));
+          },
+          py::keep_alive<1, 3>())
       .def("compile", compile)
       .def("extract_tasks", extract_tasks)
       .def("tune", tune);
+
+  py::class_<Flag>(module, "Flag")
+      .def(py::init())
+      .def_property(
+          "is_set", [](const Flag& flag) { return flag.is_set.load(); },
+          [](Flag& flag, bool value) { flag.is_set = value; })
+      // Options are copied and sent to other processes, and no call goes with them.
+      .def("__reduce__",
+           [](py::handle self) { return py::make_tuple(py::type::of(self), py::tuple()); });
+  module.def("protobuf_fields", protobuf_fields);
 
   py::class_<Carrier>(module, "State")
       .def("dims", [](const Carrier& state, size_t index) { return state.dims(index); })

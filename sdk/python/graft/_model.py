@@ -14,6 +14,9 @@ from graft._meanings import Meaning, Texts
 from graft._session import StrPath
 from graft._state import ROWS_AXIS, Carried, State
 
+# Its backend, its name, the nodes that it comes from, and its nanoseconds.
+KernelEvent = tuple[str, str, str, int]
+
 
 @dataclass(frozen=True)
 class Port:
@@ -74,9 +77,15 @@ class Model:
         outputs = self.run(named)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def run(self, inputs: Mapping[str, object]) -> list[Any]:
-        """Take the inputs by name, and return the outputs in order."""
-        return self._run(inputs, None, self._inputs, self._outputs)
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        stop: _native.Flag | None = None,
+        kernels: list[KernelEvent] | None = None,
+    ) -> list[Any]:
+        """Take the inputs by name, and return the outputs in order. `kernels` gets their times."""
+        return self._run(inputs, None, self._inputs, self._outputs, stop, kernels)
 
     def new_state(
         self,
@@ -134,6 +143,8 @@ class Model:
         state: _native.State | None,
         given: Sequence[_Stored | None],
         taken: Sequence[_Stored | None],
+        stop: _native.Flag | None = None,
+        kernels: list[KernelEvent] | None = None,
     ) -> list[Any]:
         """Run with the ports that the state does not carry."""
         if not self._known_names.issuperset(inputs):
@@ -159,7 +170,9 @@ class Model:
                 arrays.append(as_array(value, dtype, name))
         results = [
             np.ndarray(shape, one.dtype, block)
-            for one, (shape, block) in zip(taken, self._native.run(arrays, state), strict=True)
+            for one, (shape, block) in zip(
+                taken, self._native.run(arrays, state, stop, kernels), strict=True
+            )
             if one
         ]
         if texts is None:

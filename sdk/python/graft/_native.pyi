@@ -1,9 +1,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from graft._model import KernelEvent
 from graft._source import Request
 
 version: str
+
+# A message's fields: each number, with an integer and 0, or an offset and a length. Empty if it is none.
+def protobuf_fields(content: memoryview, /) -> list[tuple[int, int, int]]: ...
+
+# Cancels a call from another thread.
+class Flag:
+    is_set: bool
 
 class Session:
     def __init__(self, log: Callable[[int, str], None], /) -> None: ...
@@ -40,6 +48,7 @@ class Source:
     def is_artifact(self) -> bool: ...
     # Name, element type, dimensions, their names, and whether it has a default.
     def inputs(self) -> list[tuple[str, str, list[int] | None, list[str], bool]]: ...
+    def lend_file(self, name: str, content: memoryview, /) -> None: ...
     def compile(self, request: Request, /) -> Model: ...
     def extract_tasks(self, request: Request, /) -> str: ...
     def tune(
@@ -68,4 +77,11 @@ class Model:
     # Pairs of an output's index and an input's.
     def new_state(self, carried: list[tuple[int, int]], /) -> State: ...
     # Each output's shape, and a buffer with its elements.
-    def run(self, inputs: list[Any], state: State | None, /) -> list[tuple[list[int], Any]]: ...
+    def run(
+        self,
+        inputs: list[Any],
+        state: State | None,
+        stop: Flag | None,
+        kernels: list[KernelEvent] | None,
+        /,
+    ) -> list[tuple[list[int], Any]]: ...

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from graft import _native
+from graft._errors import make_error
 
 StrPath = str | os.PathLike[str]
 
@@ -79,3 +80,11 @@ def targets() -> list[dict[str, Any]]:
 def prefix() -> Path:
     """Return the folder with Graft's bin, lib and include, for CMAKE_PREFIX_PATH."""
     return Path(_native.__file__).parent
+
+
+def onnxruntime_provider() -> str:
+    """Return the path for onnxruntime.register_execution_provider_library."""
+    path = prefix() / "lib/libgraft-onnxruntime.so"
+    if not path.exists():
+        raise make_error("unsupported", "Graft was built without ONNX Runtime's headers")
+    return str(path)

@@ -49,6 +49,7 @@ class Request:
     opens_all: bool
     for_deployment: bool
     consumes_source: bool
+    stop: _native.Flag | None
 
 
 @dataclass(frozen=True)
@@ -63,14 +64,26 @@ class Progress:
     best_ms: float
 
 
-def open_source(model: Stored) -> _native.Source:
+def path_or_content(model: Stored) -> str | bytes:
     if isinstance(model, (str, os.PathLike)):
-        return session().open(os.fsencode(model))
+        return os.fsdecode(model)
     if isinstance(model, (bytes, bytearray, memoryview)):
-        return session().open_memory(bytes(model), "model")
+        return bytes(model)
     if hasattr(model, "SerializeToString"):
-        return session().open_memory(model.SerializeToString(), "model")
+        return model.SerializeToString()
     raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+
+
+def open_source(model: Stored, files: Mapping[str, memoryview] | None = None) -> _native.Source:
+    """Take `files` in the place of the external data of those names."""
+    stored = path_or_content(model)
+    if isinstance(stored, str):
+        source = session().open(os.fsencode(stored))
+    else:
+        source = session().open_memory(stored, "model")
+    for name, content in (files or {}).items():
+        source.lend_file(name, content)
+    return source
 
 
 def can_reopen(model: Stored) -> bool:
@@ -101,6 +114,7 @@ def requesting(
     opens_all: bool = False,
     for_deployment: bool = False,
     consumes_source: bool = False,
+    stop: _native.Flag | None = None,
 ) -> Iterator[Request]:
     """Put the target and the threads on top of the caller's context, and the rest in a request."""
     for name in options.keys() - Options.__annotations__.keys():
@@ -115,6 +129,7 @@ def requesting(
         opens_all=opens_all and not source.is_artifact(),
         for_deployment=for_deployment,
         consumes_source=consumes_source,
+        stop=stop,
     )
     settings = {"target": options.get("target"), "threads": options.get("threads")}
     config: dict[str, ConfigValue] = {k: v for k, v in settings.items() if v is not None}

@@ -8,7 +8,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from graft._errors import make_error
-from graft._inference_session import InferenceSession
+from graft._ort import InferenceSession
 
 
 class GraftRep(BackendRep):

@@ -24,6 +24,11 @@ GRAFT_API graft_code graft_source_load_file(graft_session* session, graft_str pa
 GRAFT_API graft_code graft_source_load_memory(graft_session* session, graft_bytes content,
                                               graft_str name, graft_source** source);
 
+/* Gives the content of the file that the model's external data calls `name`, as a model from memory
+ * needs. It is borrowed until the source is released. */
+GRAFT_API graft_code graft_source_lend_file(graft_source* source, graft_str name,
+                                            graft_bytes content);
+
 GRAFT_API void graft_source_release(graft_source* source);
 
 /* Nonzero if it is compiled already. Cannot fail. */

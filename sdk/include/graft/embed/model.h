@@ -69,7 +69,8 @@ typedef struct graft_allocator {
 typedef struct graft_run_options {
   uint64_t size;
   /* One for each port, in order, of its type and shape. They are dense, in host memory and aligned
-   * for their elements. Inputs are only read; outputs overlap nothing. */
+   * for their elements. Inputs are only read; outputs overlap nothing, unless graft_model_may_tie
+   * allows it. */
   const graft_tensor* inputs;
   uint64_t input_count;
   const graft_tensor* outputs;
@@ -86,6 +87,10 @@ typedef struct graft_run_options {
  * outputs hold anything, and the model can run again. GRAFT_INVALID_INPUT if an open dimension is
  * outside its range, differs between inputs, or has a value that a node cannot take. */
 GRAFT_API graft_code graft_model_run(graft_model* model, const graft_run_options* options);
+
+/* Whether a run may get one memory as that input and that output, where they have one shape. */
+GRAFT_API graft_code graft_model_may_tie(graft_model* model, uint64_t input, uint64_t output,
+                                         int32_t* may);
 
 /* Measures the most fp32 GFLOP/s that a backend's hardware reaches with the model's threads.
  * GRAFT_UNSUPPORTED if the model has no such backend, or that cannot tell. */

@@ -95,6 +95,10 @@ class Model {
     detail::check(code);
   }
 
+  bool may_tie(size_t input, size_t output) const {
+    return detail::yield<int32_t>(graft_model_may_tie, get(), input, output) != 0;
+  }
+
   // In GFLOP/s; nothing if the backend cannot tell.
   std::optional<double> measure_peak(std::string_view backend) const {
     double gflops = 0;

@@ -101,6 +101,10 @@ class Source {
 
   bool is_artifact() const { return graft_source_is_artifact(get()) != 0; }
 
+  void lend_file(std::string_view name, std::span<const std::byte> content) const {
+    detail::check(graft_source_lend_file(get(), borrow(name), {content.data(), content.size()}));
+  }
+
   std::vector<InputSpec> inputs(const CompileOptions& options = {}) const {
     const auto add = [](void* self, const graft_input_spec* spec) noexcept {
       InputSpec input{.name = std::string(view(spec->name)),

@@ -1,11 +1,10 @@
-"""The common calls of ONNX Runtime's Python API."""
+"""A session's model, as Graft compiles it."""
 
 import collections
-import enum
 import logging
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,49 +14,16 @@ from graft._arrays import Array, DType, Shape, numpy_dtype, shape_of
 from graft._context import PassContext
 from graft._errors import Error, make_error
 from graft._meanings import Meaning, as_example
-from graft._model import Model
-from graft._source import Options, Stored, can_reopen, open_source, requesting
-from graft._state import State
+from graft._model import KernelEvent, Model
+from graft._ort import functions
+from graft._ort.model_file import ModelFile, NodeArg
+from graft._ort.options import GraphOptimizationLevel, RunOptions, SessionOptions
+from graft._source import Options, can_reopen, open_source, requesting
 
-_PROVIDER = "CPUExecutionProvider"
 _SPECIALISED_MODELS_KEPT = 8
 _MADE_UP_EXTENT = 16
 _ELEMENT_NAMES = {"float32": "float", "float64": "double"}
 _logger = logging.getLogger("graft")
-
-
-class GraphOptimizationLevel(enum.IntEnum):
-    ORT_DISABLE_ALL = 0
-    ORT_ENABLE_BASIC = 1
-    ORT_ENABLE_EXTENDED = 2
-    ORT_ENABLE_ALL = 99
-
-
-class ExecutionMode(enum.IntEnum):
-    ORT_SEQUENTIAL = 0
-    ORT_PARALLEL = 1
-
-
-@dataclass
-class SessionOptions:
-    """Any other attribute may be set, and has no effect."""
-
-    intra_op_num_threads: int = 0
-    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
-    fixed_dimensions: dict[str, int] = field(default_factory=dict)
-
-    def add_free_dimension_override_by_name(self, name: str, value: int) -> None:
-        self.fixed_dimensions[name] = value
-
-    def add_session_config_entry(self, key: str, value: str) -> None:
-        """Has no effect: the keys are about ONNX Runtime's insides."""
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    name: str
-    type: str
-    shape: list[int | str | None]
 
 
 def _node_arg(name: str, dtype: DType, shape: Shape, meaning: Meaning) -> NodeArg:
@@ -70,10 +36,6 @@ def _node_arg(name: str, dtype: DType, shape: Shape, meaning: Meaning) -> NodeAr
     return NodeArg(name, f"tensor({meaning.type})" if meaning.type else tensor, list(shape))
 
 
-def get_available_providers() -> list[str]:
-    return [_PROVIDER]
-
-
 def _takes(model: Model, arrays: Mapping[str, Array]) -> bool:
     """Tell whether a model that was compiled for some inputs is right for these."""
     return len(arrays) == len(model.inputs) and all(
@@ -84,143 +46,161 @@ def _takes(model: Model, arrays: Mapping[str, Array]) -> bool:
     )
 
 
-class InferenceSession:
-    """Stands in for onnxruntime.InferenceSession.
+def _refuse_other_results(model: str | bytes, options: SessionOptions) -> None:
+    for method in "add_initializer", "add_external_initializers":
+        if options.arguments_of(method):
+            raise make_error("unsupported", f"SessionOptions.{method} is not supported")
+    if functions.seed is not None and ModelFile(model).draws_without_seed():
+        raise make_error("unsupported", "set_seed is not supported; give the random nodes a seed")
 
-    It compiles once, with the dynamic dimensions open. A model that cannot be compiled without its
-    inputs is compiled when it runs, and again for other shapes.
+
+def _fixed_dimensions(model: str | bytes, options: SessionOptions) -> dict[str, int]:
+    fixed = dict(options.arguments_of("add_free_dimension_override_by_name"))
+    for wanted, size in options.arguments_of("add_free_dimension_override_by_denotation"):
+        axes = ModelFile(model).denoted_axes()
+        fixed |= {name: size for denotation, name in axes if denotation.lower() == wanted.lower()}
+    return fixed
+
+
+def _lent_files(model: str | bytes, options: SessionOptions) -> dict[str, memoryview]:
+    """Find the external data that does not lie beside the model."""
+    files = {}
+    folder = options.entries.get("session.model_external_initializers_file_folder_path")
+    for name in ModelFile(model).external_files if folder and isinstance(model, bytes) else ():
+        path = Path(folder or "", name).resolve()
+        if not path.is_relative_to(Path(folder or "").resolve()) or not path.is_file():
+            raise make_error("invalid_input", f"external data '{name}' is no file in {folder}")
+        files[name] = memoryview(path.read_bytes())
+    for call in options.arguments_of("add_external_initializers_from_files_in_memory"):
+        for name, buffer, length in zip(*call, strict=True):
+            files[name] = memoryview(buffer).cast("B")[:length]
+    return files
+
+
+class Compiled:
+    """It compiles once, with the dynamic dimensions open.
+
+    A model that cannot be compiled without its inputs is compiled when it runs, and again for other
+    shapes.
     """
 
-    def __init__(
-        self,
-        path_or_bytes: Stored,
-        sess_options: SessionOptions | None = None,
-        providers: Sequence[str | tuple[str, object]] | None = None,
-        provider_options: object = None,
-        *,
-        target: str | None = None,
-    ) -> None:
-        settings = sess_options or SessionOptions()
-        source = open_source(path_or_bytes)
+    def __init__(self, model: str | bytes, settings: SessionOptions, target: str | None) -> None:
+        _refuse_other_results(model, settings)
+        files = _lent_files(model, settings)
+        source = open_source(model, files)
         self._declared = source.inputs()
         self._dtypes = {name: numpy_dtype(dtype) for name, dtype, *_ in self._declared}
         self._defaults = {name for name, *_, has_default in self._declared if has_default}
-        for provider in providers or []:
-            if (name := provider if isinstance(provider, str) else provider[0]) != _PROVIDER:
-                _logger.warning("the provider %s is ignored; `target` chooses the hardware", name)
-
-        known = {name for *_, names, _ in self._declared for name in names}
-        fixed = {name: size for name, size in settings.fixed_dimensions.items() if name in known}
+        known = {
+            axis_name or f"{name}:{axis}"
+            for name, _, dims, names, _ in self._declared
+            for axis, (size, axis_name) in enumerate(zip(dims or [], names, strict=True))
+            if size < 0
+        }
+        self._fixed = {k: v for k, v in _fixed_dimensions(model, settings).items() if k in known}
         self._options: Options = {
             "target": target,
             "threads": settings.intra_op_num_threads or None,
         }
+        self._load_stop: _native.Flag | None = settings.load_stop
         self._specialised: collections.deque[Model] = collections.deque(
             maxlen=_SPECIALISED_MODELS_KEPT
         )
         self._lock = threading.Lock()
-        self._general: Model | None = None
+        self.general: Model | None = None
         # The source holds a copy of the model's files, which the compile lets go of if it can.
-        consumes = can_reopen(path_or_bytes) and not self._defaults and not source.is_artifact()
+        consumes = can_reopen(model) and not self._defaults and not source.is_artifact()
 
         def source_again() -> _native.Source:
-            return open_source(path_or_bytes) if consumes else source
+            return open_source(model, files) if consumes else source
 
         self._source: _native.Source | None = None
         level = int(settings.graph_optimization_level)
-        with PassContext(None if level == GraphOptimizationLevel.ORT_ENABLE_ALL else level):
+        keeps_qdq = settings.entries.get("session.disable_quant_qdq") == "1"
+        with PassContext(
+            None if level >= GraphOptimizationLevel.ORT_ENABLE_LAYOUT else level,
+            disabled_passes=["fuse-quantized-layers"] * keeps_qdq,
+        ):
             self._context = PassContext.current()
             try:
-                self._general = self._compile(
-                    source, {"shapes": fixed}, opens_all=True, consumes=consumes
+                self.general = self._compile(
+                    source, {"shapes": self._fixed}, opens_all=True, consumes=consumes
                 )
             except Error as error:
                 self._source = source_again()
-                if not self._inputs_may_cure(self._source, error, fixed):
+                if not self._inputs_may_cure(self._source, error, self._fixed):
                     raise
+                self._declared_outputs = ModelFile(model).outputs()
                 _logger.info("%s; it will be compiled for the inputs of each run", error)
-        outputs = self._general.outputs if self._general else ()
+        self._load_stop = None
+        outputs = self.general.outputs if self.general else ()
         self._rank_may_vary = (
             any(port.meaning.rank_may_vary for port in outputs) and not source.is_artifact()
         )
-        if self._general and (self._defaults or self._rank_may_vary):
+        if self.general and (self._defaults or self._rank_may_vary):
             self._source = source_again()
+        self.may_compile_again = self._source is not None
 
     def run(
         self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, object],
-        run_options: object = None,
+        names: Sequence[str] | None,
+        feed: Mapping[str, object],
+        options: RunOptions | None,
+        kernels: list[KernelEvent] | None,
     ) -> list[Any]:
-        """Return the named outputs, or all."""
-        model = self._general
-        if model is None or not self._defaults.isdisjoint(input_feed):
-            model = self._specialised_for(input_feed)
+        stop = options.stop if options else None
+        model = self.general
+        if model is None or not self._defaults.isdisjoint(feed):
+            model = self._specialised_for(feed)
         try:
-            outputs = model.run(input_feed)
+            outputs = model.run(feed, stop=stop, kernels=kernels)
         except Error as error:
             # At these sizes an output may have another rank, which takes a model of its own.
             if not self._rank_may_vary or error.code != "invalid_input":
                 raise
-            model = self._specialised_for(input_feed)
-            outputs = model.run(input_feed)
-        if not output_names:
+            model = self._specialised_for(feed)
+            outputs = model.run(feed, stop=stop, kernels=kernels)
+        if not names:
             return outputs
         by_name = {port.name: array for port, array in zip(model.outputs, outputs, strict=True)}
-        for name in output_names:
+        for name in names:
             if name not in by_name:
                 raise make_error(
                     "invalid_usage", f"the model has no output '{name}'; it has {list(by_name)}"
                 )
-        return [by_name[name] for name in output_names]
+        return [by_name[name] for name in names]
 
-    def new_state(
-        self,
-        carried: Mapping[str, str] | None = None,
-        *,
-        batch: int = 1,
-        capacity: int | None = None,
-    ) -> State:
-        """The same as Model.new_state."""
-        if self._general is None:
-            raise make_error("invalid_usage", "a model that is compiled for each run has no state")
-        return self._general.new_state(carried, batch=batch, capacity=capacity)
-
-    def get_inputs(self) -> list[NodeArg]:
+    def inputs(self) -> list[NodeArg]:
         return [arg for arg in self._declared_args() if arg.name not in self._defaults]
 
-    def get_overridable_initializers(self) -> list[NodeArg]:
+    def defaults(self) -> list[NodeArg]:
         return [arg for arg in self._declared_args() if arg.name in self._defaults]
 
-    def get_outputs(self) -> list[NodeArg]:
-        model = self._general or next(iter(self._specialised), None)
-        if model is None:
-            raise make_error(
-                "invalid_usage", "this model is compiled by its first run, which tells its outputs"
-            )
-        return [
-            _node_arg(port.name, port.dtype, port.shape, port.meaning) for port in model.outputs
-        ]
-
-    def get_providers(self) -> list[str]:
-        return [_PROVIDER]
+    def outputs(self) -> list[NodeArg]:
+        if self.general is None:
+            return list(self._declared_outputs)
+        ports = self.general.outputs
+        return [_node_arg(port.name, port.dtype, port.shape, port.meaning) for port in ports]
 
     def _declared_args(self) -> list[NodeArg]:
-        meanings = (
-            {port.name: port.meaning for port in self._general.inputs} if self._general else {}
-        )
-        return [
-            _node_arg(
-                name, self._dtypes[name], shape_of(dims or [], names), meanings.get(name, Meaning())
-            )
-            for name, _, dims, names, _ in self._declared
-        ]
+        ports = self.general.inputs if self.general else ()
+        meanings = {port.name: port.meaning for port in ports}
+        args = []
+        for name, _, dims, names, _ in self._declared:
+            axes = enumerate(shape_of(dims or [], names))
+            shape = tuple(self._fixed.get(str(size or f"{name}:{i}"), size) for i, size in axes)
+            args.append(_node_arg(name, self._dtypes[name], shape, meanings.get(name, Meaning())))
+        return args
 
     def _compile(
         self, source: _native.Source, options: Options, *, opens_all: bool, consumes: bool = False
     ) -> Model:
         with requesting(
-            source, self._options | options, opens_all=opens_all, consumes_source=consumes
+            source,
+            self._options | options,
+            opens_all=opens_all,
+            consumes_source=consumes,
+            stop=self._load_stop,
         ) as request:
             return Model(source.compile(request))
 
