@@ -31,7 +31,7 @@ def session_of(runtime, model, threads):
     options.intra_op_num_threads = threads
     # Otherwise its idle threads spin through the other's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return runtime.InferenceSession(model.SerializeToString(), options)
+    return runtime.InferenceSession(model, options)
 
 
 def agree(actual, expected):
@@ -44,7 +44,8 @@ def agree(actual, expected):
 
 def race(case, arguments):
     """Return both times and the speed-up, or None if the outputs differ."""
-    sessions = [session_of(one, case.model(), arguments.threads) for one in (graft, onnxruntime)]
+    model = case.model().SerializeToString()
+    sessions = [session_of(one, model, arguments.threads) for one in (graft, onnxruntime)]
     ours, theirs = (session.run(None, case.inputs) for session in sessions)
     if not case.is_random and not all(map(agree, ours, theirs)):
         return None
