@@ -7,7 +7,7 @@ from onnx_text import parse
 
 
 def one_node(op, feeds, weights, order, outputs=("y",), open_axes=(), **attributes):
-    """Return a model and its feeds. `order` names the operands, and those not given are left out."""
+    """Return a model and its feeds. `order` names the operands, some of which may be left out."""
     inputs = [name if name in feeds or name in weights else "" for name in order.split()]
     while not inputs[-1]:
         inputs.pop()

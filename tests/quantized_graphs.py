@@ -1,4 +1,4 @@
-"""Random quantised ONNX models in each of the three forms, with extreme values among their bytes."""
+"""Random quantised models in all three forms, with the extreme bytes among their weights."""
 
 from dataclasses import dataclass, replace
 

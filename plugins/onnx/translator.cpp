@@ -69,7 +69,8 @@ void Translator::translate() {
       describe_port(input.name, found->second);
   }
   const Caches caches = find_caches();
-  for (size_t i = 0; i < results.size(); ++i) describe_port(graph.outputs[i].name, results[i], caches);
+  for (size_t i = 0; i < results.size(); ++i)
+    describe_port(graph.outputs[i].name, results[i], caches);
   discard_unused_nodes();
 }
 

@@ -155,7 +155,8 @@ def main():
     for runtime, rounds in results.items():
         figures = [f"{k} {median(r[k] for r in rounds):.4g}" for k in rounds[0] if k != "tokens"]
         if tokens := rounds[0].get("tokens"):
-            figures.append(f"{len(os.path.commonprefix([tokens, first]))} tokens as the first's")
+            same = np.cumprod(np.equal(tokens, first)).sum()
+            figures.append(f"{same} tokens as the first's")
         print(f"{runtime:12}", ", ".join(figures))
     for ours in results.keys() - PEERS:
         for peer in filter(results.get, PEERS):

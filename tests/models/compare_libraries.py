@@ -139,7 +139,8 @@ def compare(name, args):
     rounds = [(run(True), run(False)) for _ in range(args.rounds)]
     error = np.max([distance(*pair) for pair in zip(ours, rounds[0][1][0], strict=True)])
     figures = [
-        f"{title} {median(a[i] for a, _ in rounds):.3f} s, {median(b[i] / a[i] for a, b in rounds):.2f}x"
+        f"{title} {median(a[i] for a, _ in rounds):.3f} s, "
+        f"{median(b[i] / a[i] for a, b in rounds):.2f}x"
         for i, title in ((1, "start"), (2, "job"))
     ]
     print(f"{name}: off by {error:.1e}; first start {cold:.1f} s;", "; ".join(figures), flush=True)

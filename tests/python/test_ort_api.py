@@ -16,9 +16,11 @@ from onnx_text import assert_same, normal, parse
 
 import graft
 
-TWO = "(float[n, 2] x) => (float[n, 2] twice, float[n, 2] less) { [twice] twice = Add(x, x) [less] less = Sub(x, w) }"
+TWO = """(float[n, 2] x) => (float[n, 2] twice, float[n, 2] less) {
+    [twice] twice = Add(x, x) [less] less = Sub(x, w) }"""
 ENDLESS = """(int64 n, float[2] x) => (float[2] y) { y = Loop(n, "", x) <body =
-    step (int64 i, bool on, float[2] a) => (bool more, float[2] b) { more = Identity(on) b = Sin(a) }> }"""
+    step (int64 i, bool on, float[2] a) => (bool more, float[2] b) {
+        more = Identity(on) b = Sin(a) }> }"""
 X, W = normal(3, 2), normal(2)
 
 

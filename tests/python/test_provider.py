@@ -69,7 +69,8 @@ def test_strings_and_unknown_ranks_stay_with_onnx_runtime():
 
 def test_it_takes_control_flow_with_its_bodies():
     text = """(int64 n, bool up, float[300] x) => (float[300] y) {
-        y = Loop(n, "", x) <body = step (int64 i, bool on, float[300] a) => (bool more, float[300] b) {
+        y = Loop(n, "", x) <body =
+          step (int64 i, bool on, float[300] a) => (bool more, float[300] b) {
             more = Identity(on)
             b = If(up) <then_branch = g () => (float[300] c) { c = Add(a, w) },
                         else_branch = h () => (float[300] d) { d = Sub(a, x) }> }> }"""

@@ -121,7 +121,8 @@ def test_a_branch_may_give_the_next_state():
 
 
 def test_a_session_finds_the_caches_by_their_usual_names():
-    text = """(float[1, 1, n, 2] x, float[1, 1, p, 2] "past_key_values.0.key") => ("present.0.key") {
+    text = """(float[1, 1, n, 2] x, float[1, 1, p, 2] "past_key_values.0.key")
+        => ("present.0.key") {
         "present.0.key" = Concat <axis = 2> ("past_key_values.0.key", x) }"""
     state, x = graft.InferenceSession(parse(text)).new_state(), normal(1, 1, 3, 2)
     for _ in range(3):

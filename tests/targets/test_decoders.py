@@ -1,6 +1,7 @@
 """The operators of language models, on each kind of kernel."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -85,9 +86,10 @@ def test_tied_weights_are_stored_once():
     w, scales = np.random.default_rng(0).integers(0, 256, (4096, 8, 16), "u1"), normal(4096, 8)
     text = """(int64[1, n] ids) => (y) { rows = Reshape(w, flat)
         x = com.microsoft.GatherBlockQuantized <block_size = 32> (rows, ids, s)
-        y = com.microsoft.MatMulNBits <K = 256, N = 4096, block_size = 32, accuracy_level = 4> (x, w, s) }"""
+        y = com.microsoft.MatMulNBits <K = 256, N = 4096, block_size = 32, accuracy_level = 4>
+            (x, w, s) }"""
     compiled(parse(text, w=w, s=scales, flat=np.array([4096, -1]))).save("m.graft")
-    assert os.path.getsize("m.graft") < 1.1 * (w.nbytes + scales.nbytes)
+    assert Path("m.graft").stat().st_size < 1.1 * (w.nbytes + scales.nbytes)
 
 
 @pytest.mark.parametrize("settings", [{}, REFERENCE, OPENCL[0]], ids=str)
@@ -114,9 +116,10 @@ def test_hostile_lengths_are_invalid_input(settings):
 @pytest.mark.parametrize("capacity", [4, 5, 9])
 def test_a_cache_of_a_window_gives_what_a_whole_one_gives(capacity, settings):
     def attention(evicts):
-        text = f"""(float[1, n, 64] q, float[1, 1, c, 16] k, float[1, 1, c, 16] v, int32[1] last, int32 total)
-            => (y, keys, values) {{ y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2,
-            kv_num_heads = 1, do_rotary = 1, local_window_size = 4, sliding_window_cache = {evicts}>
+        text = f"""(float[1, n, 64] q, float[1, 1, c, 16] k, float[1, 1, c, 16] v,
+            int32[1] last, int32 total) => (y, keys, values) {{
+            y, keys, values = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1,
+            do_rotary = 1, local_window_size = 4, sliding_window_cache = {evicts}>
             (q, "", "", k, v, last, total, cos, sin) }}"""
         return compiled(parse(text, **angles(40, 8)), **settings).new_state()
 
@@ -135,7 +138,8 @@ def test_a_cache_of_a_window_gives_what_a_whole_one_gives(capacity, settings):
 
 def test_multi_head_attention_reads_a_cache():
     text = """(float[1, n, 32] q, float[1, n, 32] k, float[1, 2, p, 16] past) => (y, keys, z) {
-        y, keys, values = com.microsoft.MultiHeadAttention <num_heads = 2> (q, k, k, "", "", "", past, past)
+        y, keys, values = com.microsoft.MultiHeadAttention <num_heads = 2>
+            (q, k, k, "", "", "", past, past)
         z = com.microsoft.MultiHeadAttention <num_heads = 2> (q, keys, values) }"""
     q, k, past = normal(1, 3, 32), normal(1, 3, 32)[:, ::-1], normal(1, 2, 5, 16)
     y, keys, z = compiled(parse(text))(q, k, past)

@@ -96,8 +96,8 @@ class Model:
     ) -> State:
         """Start a conversation, in which each of the `carried` outputs is an input of the next run.
 
-        By default those are a language model's caches. They start as zeros, with `batch` for an open
-        first axis and 0 for other open ones. A cache has room for `capacity` tokens, and then grows.
+        By default those are a language model's caches. They start as zeros, with `batch` for an
+        open first axis and 0 for other open ones. A cache grows once it has `capacity` tokens.
         """
         pairs = self._usual_pairs() if carried is None else dict(carried)
         if not pairs:

@@ -6,7 +6,7 @@ from graft._source import Request
 
 version: str
 
-# A message's fields: each number, with an integer and 0, or an offset and a length. Empty if it is none.
+# For each field its number, and an integer and 0, or an offset and a length. Empty if malformed.
 def protobuf_fields(content: memoryview, /) -> list[tuple[int, int, int]]: ...
 
 # Cancels a call from another thread.
@@ -65,8 +65,8 @@ class Source:
 
 class State:
     def dims(self, index: int, /) -> list[int]: ...
-    def read(self, index: int, array: Any, /) -> None: ...
-    def write(self, index: int, array: Any, /) -> None: ...
+    def read(self, index: int, array: object, /) -> None: ...
+    def write(self, index: int, array: object, /) -> None: ...
 
 class Model:
     # Name, element type, dimensions, their names, the value that it is bound to, and its meaning.

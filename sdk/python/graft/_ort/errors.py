@@ -81,4 +81,5 @@ def failure(code: str, message: str, kind: str | None = None) -> Error:
     """Make an exception that a library catches, whether it names our class or ONNX Runtime's."""
     kind = kind or _KIND_OF_CODE.get(code, "Fail")
     theirs = getattr(sys.modules.get(NATIVE_MODULE), kind, KINDS[kind])
-    return _class_of(kind, type(make_error(code, message)), KINDS[kind], theirs)(code, message)
+    bases: list[type] = [type(make_error(code, message)), KINDS[kind], theirs]
+    return _class_of(kind, *bases)(code, message)

@@ -64,7 +64,7 @@ class SessionOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
-    # The methods that were called, with their arguments, so that ONNX Runtime can be given them too.
+    # The methods that were called, with their arguments, for ONNX Runtime to be given too.
     calls: list[tuple[str, tuple[Any, ...]]] = field(default_factory=list, init=False, repr=False)
     load_stop: _native.Flag = field(default_factory=_native.Flag, init=False, repr=False)
 

@@ -28,7 +28,7 @@ class Profile:
         )
 
     def add_span(self, name: str, start_ns: int, kernels: list[KernelEvent]) -> None:
-        """Note what has ended just now. A device has its own clock, so kernels follow each other."""
+        """Note what has ended just now. Kernels are put in a row, as clocks differ by device."""
         self.add("Session", name, start_ns, time.monotonic_ns() - start_ns)
         for backend, kernel, sources, duration_ns in kernels:
             title = f"{sources or kernel}_kernel_time"

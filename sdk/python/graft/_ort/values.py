@@ -50,7 +50,7 @@ def view_of(address: int, shape: Sequence[int], element_type: object) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or (size > 0 and not address):
         raise failure("invalid_usage", "a buffer needs an address, and a type of numbers")
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return np.ndarray(tuple(shape), dtype, memory)
 
 
@@ -95,7 +95,7 @@ class OrtDevice:
 
 
 class OrtValue:
-    """A tensor, or a list for a sequence. It shares the memory of the array that it is made from."""
+    """A tensor, or a list for a sequence. It shares the memory of its array."""
 
     def __init__(self, value: Any) -> None:  # noqa: ANN401
         self.value = value
