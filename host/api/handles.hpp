@@ -31,7 +31,7 @@ struct graft_model {
 
   graft_model(graft::host::CompiledModel model, std::string source_name);
 
-  std::shared_ptr<graft_model> self{this};  // The caller's share. Its states have others.
+  std::shared_ptr<graft_model> self;  // The caller's share. Its states have others.
   graft::host::CompiledModel compiled;
   std::map<const graft::host::Port*, Axes> axes;
   std::string name;

@@ -139,7 +139,9 @@ graft_code graft_source_compile(graft_source* source, const graft_compile_option
   return api_call([&] {
     const auto& [session, stored] = required(source);
     graft_model*& result = required(model);
-    result = new graft_model{compile(*session, stored, read_request(options)), stored.name()};
+    const auto made = std::make_shared<graft_model>(
+        compile(*session, stored, read_request(options)), stored.name());
+    result = (made->self = made).get();
   });
 }
 

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 // Both take numbers, texts, lists, maps, options, variants, tuples, and structs that tie their
 // members in a static function `members`. `Self` may add other types.
 template <class Self>
-class RecordWriting {
+class RecordWriting {  // NOLINT(bugprone-crtp-*): `Self` inherits the constructor, as below.
  public:
   Self& add(const auto&... values) {
     (static_cast<Self*>(this)->put(values), ...);
@@ -56,11 +56,11 @@ class RecordWriting {
 template <class Self>
 class RecordReading {
  public:
-  explicit RecordReading(Bytes bytes) : rest_(bytes) {}
+  explicit RecordReading(Bytes bytes) : rest_(bytes) {}  // NOLINT(bugprone-crtp-*)
 
   template <class T>
   T next() {
-    T it{};
+    T it{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is set next.
     static_cast<Self*>(this)->get(it);
     return it;
   }
@@ -94,7 +94,7 @@ class RecordReading {
   }
   template <class... Ts>
   void get(std::variant<Ts...>& it) {
-    if (uint64_t index = number(); !((index-- == 0 && (it = next<Ts>(), true)) || ...))
+    if (uint64_t i = number(); !((i-- == 0 && (get(it.template emplace<Ts>()), true)) || ...))
       throw invalid_input("a record is damaged");
   }
 

@@ -27,8 +27,8 @@ Compiler::Compiler(const std::map<std::string, std::string>& options, const OrtL
   context_.set_bool("fallback", false);
   // Plugins bring passes and keys, and other options win over the file's.
   std::vector<std::pair<std::string, std::string>> ordered(options.begin(), options.end());
-  std::ranges::stable_sort(ordered, {}, [](const auto& option) {
-    return std::pair(option.first != "plugins", option.first != "context");
+  std::ranges::sort(ordered, {}, [](const auto& option) {
+    return std::tuple(option.first != "plugins", option.first != "context", option.first);
   });
   for (const auto& option : ordered) {
     concerning(concat("the provider option '", option.first, "'"),

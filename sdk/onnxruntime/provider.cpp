@@ -33,8 +33,9 @@ class Provider : public OrtEp {
                  OrtNodeComputeInfo** infos, OrtNode**) noexcept {
       return status_of([&] {
         for (size_t i = 0; i < count; ++i)
-          infos[i] = new FusedNode(static_cast<Provider*>(self)->take(graphs[i]),
-                                   Ort::ConstNode(nodes[i]));
+          infos[i] = std::make_unique<FusedNode>(static_cast<Provider*>(self)->take(graphs[i]),
+                                                 Ort::ConstNode(nodes[i]))
+                         .release();
       });
     };
     ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, size_t count) noexcept {
@@ -72,11 +73,14 @@ OrtStatus* supported_devices(OrtEpFactory* self, const OrtHardwareDevice* const*
                              size_t hardware_count, OrtEpDevice** devices, size_t most,
                              size_t* count) noexcept {
   *count = 0;
-  for (const OrtHardwareDevice* one : std::span(hardware, hardware_count)) {
-    if (most > 0 && Ort::GetApi().HardwareDevice_Type(one) == OrtHardwareDeviceType_CPU)
-      return Ort::GetEpApi().CreateEpDevice(self, one, nullptr, nullptr, &devices[(*count)++]);
-  }
-  return nullptr;
+  return status_of([&] {
+    for (const OrtHardwareDevice* one : std::span(hardware, hardware_count)) {
+      if (*count < std::min<size_t>(most, 1) &&
+          Ort::GetApi().HardwareDevice_Type(one) == OrtHardwareDeviceType_CPU)
+        Ort::ThrowOnError(
+            Ort::GetEpApi().CreateEpDevice(self, one, nullptr, nullptr, &devices[(*count)++]));
+    }
+  });
 }
 
 constexpr auto kNone = [](auto... arguments) noexcept -> OrtStatus* {
@@ -92,7 +96,8 @@ OrtEpFactory factory{
     .CreateEp =
         [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
            const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** provider) noexcept {
-          return status_of([&] { *provider = new Provider(options, logger); });
+          return status_of(
+              [&] { *provider = std::make_unique<Provider>(options, logger).release(); });
         },
     .ReleaseEp = [](OrtEpFactory*,
                     OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); },

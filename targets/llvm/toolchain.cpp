@@ -18,7 +18,9 @@ namespace {
 // In graft/ beside libgraft, as the host's own worker is, wherever this plugin has been put.
 std::string locate_program(const Context& context) {
   Dl_info host{};
-  dladdr(context.call()->host, &host);
+  // By a function, since the checker hands over a copy of the table.
+  if (dladdr(reinterpret_cast<const void*>(context.call()->host->fail), &host) == 0)
+    throw internal_error("the host's library cannot be found");
   std::error_code ignored;
   return std::filesystem::canonical(host.dli_fname, ignored).parent_path() / "graft/graft-llvm";
 }

@@ -27,6 +27,7 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
+using testing::ThrowsMessage;
 
 constexpr std::string_view kLayer =
     "graft 1\ninput %x: f32[64, 64]\n%p = matmul(%x, %x)\n%y = relu(%p)\noutput y = %y\n";
@@ -67,7 +68,7 @@ TEST(Deployment, AStateGrowsItsCacheInPlaceAndAllocatesNothing) {
   constexpr int64_t kRows = 8;
   const embed::Model model = compile_graph(
       "graft 1\nsymbol n: 0..1000\ninput %past: f32[1, 1, n, 2]\ninput %row: f32[1, 1, 1, 2]\n"
-      "input %start: i64[1]\n%present = graft.append_rows(%past, %row, %start) {length = [n]}\n"
+      "input %start: i64[1]\n%present = \"graft.append_rows\"(%past, %row, %start) {length = [n]}\n"
       "output present = %present\n",
       {.target = "cpu"});
   embed::State state(model, std::array{graft_carry{.output = 0, .input = 0}});
@@ -79,8 +80,8 @@ TEST(Deployment, AStateGrowsItsCacheInPlaceAndAllocatesNothing) {
                           model.inputs()[2].view(&start)};
   const std::array outputs{graft_tensor{}};
   const embed::RunOptions options{.state = state.get()};
-  EXPECT_THAT(failure_of([&] { model.run(inputs, outputs, options); }),
-              HasSubstr("not been written"));
+  EXPECT_THAT([&] { model.run(inputs, outputs, options); },
+              ThrowsMessage<Error>(HasSubstr("not been written")));
 
   state.write(0, {cache.data(), GRAFT_MEMORY_HOST, 0, 4, GRAFT_F32, dims.data()});
   model.run(inputs, outputs, options);
@@ -95,7 +96,8 @@ TEST(Deployment, AStateGrowsItsCacheInPlaceAndAllocatesNothing) {
   EXPECT_THAT(cache, testing::ElementsAre(0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, -1, -1));
 
   const embed::Model other = compile_graph(kLayer, {.target = "cpu"});
-  EXPECT_THAT(failure_of([&] { other.run({}, {}, options); }), HasSubstr("another model's"));
+  EXPECT_THAT([&] { other.run(inputs, outputs, options); },
+              ThrowsMessage<Error>(HasSubstr("another model's")));
 }
 
 }  // namespace

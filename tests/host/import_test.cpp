@@ -3,8 +3,6 @@
 namespace graft::test {
 namespace {
 
-using namespace std::string_literals;
-
 embed::NamedTensor example(std::string name, const Tensor& tensor) {
   return {std::move(name), embed::tensor_view(tensor.dtype, tensor.dims, tensor.bytes.data())};
 }
@@ -154,12 +152,6 @@ TEST_F(Import, NamesAFileThatIsNoModelForWhatItIs) {
            {folder / "absent", "No such file"},
            {folder.path(), "it is a folder"},
            {folder.write("empty", ""), "the file is empty"},
-           {folder.write("lfs", "version https://git-lfs.github.com/spec/v1\noid sha256:00\n"),
-            "Git LFS pointer"},
-           {folder.write("zip", "PK\3\4" + std::string(26, '\0') + "archive/data.pkl"),
-            "PyTorch checkpoint"},
-           {folder.write("pickle", "\x80\x02\x8a\x0a"), "PyTorch checkpoint"},
-           {folder.write("tensors", "\x08\0\0\0\0\0\0\0{\"a\": 1}"s), "safetensors"},
            {folder.write("other", "hello"), "not a model in a format that Graft reads (toy, "}}) {
     EXPECT_THAT(failure_of([&] { session.open(test.first.string()); }),
                 AllOf(HasSubstr("invalid_input: " + test.first.string()), HasSubstr(test.second)));

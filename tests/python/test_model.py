@@ -176,7 +176,7 @@ def test_a_run_releases_the_gil_and_yields_to_ctrl_c():
     finally:
         sys.setswitchinterval(interval)
     interrupter.join()
-    assert raised.traceback[-1].name == "run"
+    assert raised.traceback[-1].name == "_run"
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -231,3 +231,17 @@ def test_memory_is_flat_over_100000_inferences(model):
 def test_memory_is_flat_over_200_compiles():
     with graft.PassContext(config={"cache": False}):
         assert_flat(lambda: graft.compile(SUM)(X, Y), 200)
+
+
+@pytest.mark.parametrize(
+    ("content", "meaning"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
+        (b"PK\3\4" + bytes(26) + b"archive/data.pkl", "PyTorch checkpoint"),
+        (b"\x80\x02\x8a\x0a", "PyTorch checkpoint"),
+        (b"\x08" + bytes(7) + b'{"a": 1}', "safetensors"),
+    ],
+)
+def test_a_file_that_is_taken_for_a_model_is_named_for_what_it_is(content, meaning):
+    with pytest.raises(graft.InvalidInputError, match=meaning):
+        graft.compile(content)

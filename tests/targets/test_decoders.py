@@ -13,6 +13,7 @@ from decoder_graphs import (
     block_product,
     group_attention,
     one_node,
+    random_blocks,
     rotation,
     small_decoder,
 )
@@ -80,6 +81,16 @@ def test_a_layer_has_four_products_and_no_norm_of_its_own(command):
     kernels = [line for line in plan_of(command, "model.onnx").splitlines() if "->" in line]
     assert sum("matmul 1x" in line for line in kernels) == 3 * 4 + 1
     assert all("round blocks" in line for line in kernels if "rms_norm" in line)
+
+
+def test_products_that_round_differently_stay_apart():
+    random = np.random.default_rng(0)
+    (first, _), (second, matrix) = (random_blocks(random, 5, 2, 32, 4, "none") for _ in range(2))
+    product = "com.microsoft.MatMulNBits <K = 64, N = 5, block_size = 32, accuracy_level ="
+    text = f"""(float[3, 64] x) => (a, b) {{
+        a = {product} 4> (x, w, scales) b = {product} 0> (x, v, s) }}"""
+    model = compiled(parse(text, **first, v=second["w"], s=second["scales"]))
+    assert_same(model(normal(3, 64))[1], (normal(3, 64) @ matrix.T).astype("f4"))
 
 
 def test_tied_weights_are_stored_once():

@@ -8,7 +8,7 @@ namespace {
 
 Value read_packed(Graph& graph, Node node) {
   const bool is_product = node.is("matmul");
-  if (!is_product && !(node.is("gather") && node.get_int("axis") == 0)) return {};
+  if (!is_product && (!node.is("gather") || node.get_int("axis") != 0)) return {};
   Node source = node.input(is_product ? 1 : 0).producer();
   if (is_product) {
     if (!source.is("transpose") || source.get_ints("perm") != Dims{1, 0}) return {};

@@ -77,10 +77,11 @@ class Layer {
 
   // A quantiser makes the bias a whole number of the sums' units. False for any other.
   Value in_units(Value bias, Value unit) const {
-    if (!bias || !bias.is_constant() || !unit.is_constant() || sums_in_floats() ||
-        !(is_single(unit) || (unit.element_count() == bias.element_count() &&
-                              (node_.is("conv") || unit.dim(-1) == bias.element_count()))))
-      return {};
+    if (!bias || !bias.is_constant() || !unit.is_constant() || sums_in_floats()) return {};
+    const bool is_for_each_column =
+        unit.element_count() == bias.element_count() &&
+        (is_single(unit) || node_.is("conv") || unit.dim(-1) == bias.element_count());
+    if (!is_single(unit) && !is_for_each_column) return {};
     const std::vector<double> units = unit.to_vector<double>();
     std::vector<double> steps = bias.to_vector<double>();
     for (size_t i = 0; i < steps.size(); ++i) {

@@ -98,11 +98,10 @@ class ProductPlanner {
           }
         };
     const Sizes dims = pick(work_.right.dims, kept);
-    const Tensor sums =
-        plan_.buffers
-            .add_weights(DType::i32, pick(right.dims, kept),
-                         {concat("sums of ", plan_.buffers.identity_of(right)), fill})
-            .broadcast(dims);
+    Tensor sums = plan_.buffers
+                      .add_weights(DType::i32, pick(right.dims, kept),
+                                   {concat("sums of ", plan_.buffers.identity_of(right)), fill})
+                      .broadcast(dims);
     if (!work_.bias) return sums;
     Epilogue total;
     const std::vector<Epilogue::Term> terms{total.add_operand(sums),

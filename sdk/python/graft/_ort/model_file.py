@@ -1,6 +1,7 @@
 """What an ONNX file says about itself. The numbers are those of onnx.proto's fields."""
 
 import collections
+import contextlib
 import functools
 import mmap
 import os
@@ -82,9 +83,10 @@ class ModelFile:
 
     def __init__(self, model: str | os.PathLike[str] | bytes) -> None:
         self.content = memoryview(model if isinstance(model, bytes) else b"")
-        if not isinstance(model, bytes) and Path(model).is_file() and Path(model).stat().st_size:
-            with Path(model).open("rb") as file:
-                self.content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        with contextlib.suppress(OSError, ValueError):  # Opening the model will name the cause.
+            if not isinstance(model, bytes) and Path(model).is_file():
+                with Path(model).open("rb") as file:
+                    self.content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         self._model = _Message(self.content)
         self._graph = self._model.one(7)
 

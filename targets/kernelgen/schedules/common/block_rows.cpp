@@ -78,6 +78,7 @@ void emit(const BlockRows& work, Program& program) {
           if (!work.summaries) return;
           const Pointer summary = place(number * 2, 1).in(k, *work.summaries);
           // An infinity has made a NaN, which integers have lost.
+          // NOLINTNEXTLINE(misc-redundant-expression)
           summary.store(bitcast(scale + (most - most), DType::i32));
           (summary + 1).store(fold_lanes(sum.get(), operator+) * work.sum_factor);
         });
