@@ -18,9 +18,9 @@ function(graft_use_precompiled target)
   get_property(options TARGET ${target} PROPERTY COMPILE_OPTIONS)
   get_property(sources TARGET ${target} PROPERTY SOURCES)
   get_property(folder TARGET ${target} PROPERTY SOURCE_DIR)
-  # Clang refuses a header that was compiled at another level, or as other than -fPIC.
-  if(NOT type MATCHES "EXECUTABLE|(STATIC|SHARED|MODULE)_LIBRARY" OR options MATCHES "-O[^0]"
-     OR sources MATCHES "\\.c(;|$)")
+  # Clang refuses a header that was compiled at another level, for other sanitizers, or as not -fPIC.
+  if(NOT type MATCHES "EXECUTABLE|(STATIC|SHARED|MODULE)_LIBRARY"
+     OR options MATCHES "-O[^0]|-fno-sanitize=all" OR sources MATCHES "\\.c(;|$)")
     return()
   endif()
   target_compile_options(${target} PRIVATE -fPIC)

@@ -3,6 +3,8 @@
 namespace graft::test {
 namespace {
 
+using namespace std::string_literals;
+
 embed::NamedTensor example(std::string name, const Tensor& tensor) {
   return {std::move(name), embed::tensor_view(tensor.dtype, tensor.dims, tensor.bytes.data())};
 }
