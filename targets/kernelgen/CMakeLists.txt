@@ -31,11 +31,13 @@ add_library(graft_kernelgen STATIC
   plan/printer.cpp
   plan/products.cpp
   plan/reductions.cpp
+  plan/regions.cpp
   plan/selections.cpp
   plan/storage.cpp
   plan/tasks.cpp
   plan/windows.cpp
   plan/winograd.cpp
+  plan/winograd_cost.cpp
   plan/winograd_transform.cpp
   program/buffers.cpp
   program/kernel_table.cpp

@@ -18,7 +18,7 @@ import transformers
 Example = tuple[torch.nn.Module, dict[str, torch.Tensor]]
 
 
-def calibrated(model: torch.nn.Module, batch: int = 1) -> Example:
+def calibrated(model: torch.nn.Module, batch: int = 1, side: int = 224) -> Example:
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.momentum = None
@@ -27,8 +27,8 @@ def calibrated(model: torch.nn.Module, batch: int = 1) -> Example:
         elif isinstance(module, torch.nn.Linear):
             torch.nn.init.normal_(module.weight, 0.0, module.in_features**-0.5)
     with torch.no_grad():
-        model.train()(torch.randn(4, 3, 224, 224))
-    return model.eval(), {"input": torch.randn(batch, 3, 224, 224)}
+        model.train()(torch.randn(4, 3, side, side))
+    return model.eval(), {"input": torch.randn(batch, 3, side, side)}
 
 
 def vision(name: str, batch: int = 1) -> Example:
@@ -37,6 +37,52 @@ def vision(name: str, batch: int = 1) -> Example:
 
 def vit_small() -> Example:
     return calibrated(torchvision.models.VisionTransformer(224, 16, 12, 6, 384, 1536))
+
+
+class Picked(torch.nn.Module):
+    """The one tensor that `pick` gets from a model and its input."""
+
+    def __init__(self, model: torch.nn.Module, pick: Callable[..., torch.Tensor]) -> None:
+        super().__init__()
+        self.model, self.pick = model, pick
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.pick(self.model, x)
+
+
+def inception() -> Example:
+    return calibrated(torchvision.models.Inception3(aux_logits=False, init_weights=False), side=299)
+
+
+def segmenter() -> Example:
+    model = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    return calibrated(Picked(model, lambda model, x: model(x)["out"]), side=512)
+
+
+def detector() -> Example:
+    """Up to its boxes and scores: with seeded weights, suppression would choose among ties."""
+
+    def predict(model: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+        return torch.cat(list(model.head(list(model.backbone(x).values())).values()), -1)
+
+    model = torchvision.models.detection.ssdlite320_mobilenet_v3_large(weights_backbone=None)
+    return calibrated(Picked(model, predict), side=320)
+
+
+def last_state(model: torch.nn.Module) -> torch.nn.Module:
+    return Picked(model, lambda model, x: model(x).last_hidden_state)
+
+
+def mobilevit() -> Example:
+    return calibrated(
+        last_state(transformers.MobileViTModel(transformers.MobileViTConfig())), 1, 256
+    )
+
+
+def wav2vec2() -> Example:
+    """The base model with four of its layers, on a second of sound."""
+    config = transformers.Wav2Vec2Config(num_hidden_layers=4, attn_implementation="eager")
+    return last_state(transformers.Wav2Vec2Model(config)).eval(), {"input": torch.randn(1, 16000)}
 
 
 class MiniLm(torch.nn.Module):
@@ -78,12 +124,18 @@ OTHER_CNNS = [
     "shufflenet_v2_x1_0",
     "regnet_y_400mf",
     "convnext_tiny",
+    "swin_t",
 ]
 MODELS: dict[str, Callable[[], Example]] = {
     **{name: partial(vision, name) for name in CNNS + OTHER_CNNS},
     "vit_small": vit_small,
     "minilm": partial(minilm, 128),
-    "resnet50_batch8": partial(vision, "resnet50", 8),
+    "inception_v3": inception,
+    "deeplabv3_mobilenet": segmenter,
+    "ssdlite320": detector,
+    "mobilevit_s": mobilevit,
+    "wav2vec2": wav2vec2,
+    "resnet18_batch8": partial(vision, "resnet18", 8),
     "minilm_16": partial(minilm, 16),
     "minilm_512": partial(minilm, 512),
 }

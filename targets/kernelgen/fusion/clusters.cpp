@@ -12,8 +12,8 @@ Size scaling_weights_pays(const Group& group) {
   if (group.leader || group.elementwise.size() != 1) return 0;
   const Value image = group.result();
   const Node user = image.sole_user();
-  if (image.dtype() != DType::f32 || !user.is("conv") || user.input(0) != image ||
-      is_depthwise(user) || is_exact(user) || !channel_scale_of(group.elementwise[0]))
+  if (image.dtype() != DType::f32 || !user.is("conv") || user.input(0) != image || is_exact(user) ||
+      !channel_scale_of(group.elementwise[0]))
     return 0;
   // Padding would meet the scale, and an infinite one turn it into NaN.
   const Dims none(image.rank() - 2, 0);
@@ -27,16 +27,19 @@ Size scaling_weights_pays(const Group& group) {
 }
 
 // It pays if the image would not stay in the cache, and the weights, read for each line, do.
-Size feeding_window_pays(const Group& group, const Machine& machine) {
+// Nothing if they cannot be one kernel.
+std::optional<Size> feeding_window_pays(const Group& group, const Machine& machine) {
   if (!is_convolution(group.leader) || group.leader.get_int("groups") != 1 ||
       !machine.family().has_own_caches)
-    return 0;
+    return std::nullopt;
   const Value image = group.result();
   const Node user = image.sole_user();
   const int64_t width = byte_width(image.dtype());
-  if (!(user.is("pool") || is_depthwise(user)) || user.input(0) != image || image.rank() != 4 ||
-      group.leader.input(1).element_count() * width > machine.l2_bytes / 4)
-    return 0;
+  const int64_t weight_bytes = group.leader.input(1).element_count() * width;
+  if (!(user.is("pool") || is_sliding(user, machine)) || user.input(0) != image ||
+      image.rank() != 4 || weight_bytes > machine.l2_bytes)
+    return std::nullopt;
+  if (weight_bytes > machine.l2_bytes / 4) return 0;
   return is_less(machine.l2_bytes / 2, count_of(image) * width / machine.threads);
 }
 
@@ -44,10 +47,15 @@ Size feeding_window_pays(const Group& group, const Machine& machine) {
 
 bool is_convolution(Node node) { return node.is("conv") || node.is("graft.integer_conv"); }
 
-bool is_depthwise(Node node) {
+bool is_sliding(Node node, const Machine& machine) {
   if (!is_convolution(node)) return false;
   const int64_t groups = node.get_int("groups");
-  return groups > 1 && groups == node.input(0).dim(1) && groups == node.output().dim(1);
+  if (groups == 1 || node.input(0).dim(1) != node.output().dim(1)) return false;
+  const int64_t width = node.input(1).dim(1);
+  // A product would leave half of its lanes or more unused.
+  const int64_t lanes = machine.lanes(DType::f32);
+  return width == 1 || (machine.family().has_own_caches && node.output().dtype() == DType::f32 &&
+                        width > 0 && lanes % (2 * width) == 0);
 }
 
 bool is_exact(Node conv) { return !conv.metadata("exact").empty(); }
@@ -72,14 +80,14 @@ std::vector<Cluster> form_clusters(std::vector<Group> groups, const Machine& mac
       clusters.emplace_back(std::move(begun.mapped())).last = std::move(group);
       continue;
     }
-    const Size pays = group.leader      ? feeding_window_pays(group, machine)
-                      : may_approximate ? scaling_weights_pays(group)
-                                        : 0;
+    std::optional<Size> pays = feeding_window_pays(group, machine);
+    if (const Size scaling = may_approximate ? scaling_weights_pays(group) : 0; scaling != 0)
+      pays = scaling;
     const Node user = group.result().sole_user();
-    if (pays == 0 || count_of(user.output()) == 0) {
+    if (!pays || count_of(user.output()) == 0) {
       clusters.push_back({std::move(group)});
     } else {
-      waiting[user] = {{}, std::move(group), pays};
+      waiting[user] = {{}, std::move(group), *pays};
     }
   }
   return clusters;

@@ -20,7 +20,8 @@ std::vector<Cluster> form_clusters(std::vector<Group> groups, const Machine& mac
                                    bool may_approximate);
 
 bool is_convolution(Node node);
-bool is_depthwise(Node node);
+// Whether it is a depthwise convolution, or one of groups so narrow that a vector holds several.
+bool is_sliding(Node node, const Machine& machine);
 // Whether it has the note of the pass mark-exact-convolutions.
 bool is_exact(Node conv);
 // Which operand of a `mul` is the scale for each channel, if any is.

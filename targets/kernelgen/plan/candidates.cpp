@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernelgen/plan/regions.hpp"
+
 namespace graft::kernelgen {
 namespace {
+
+using Patches = std::vector<WinogradPatch>;
 
 // An artifact with open sizes is planned for these values of its symbols, and for these batches.
 constexpr std::array<int64_t, 7> kScales{16, 32, 64, 128, 224, 320, 512};
@@ -19,26 +23,58 @@ Size tap_count(const ConvolutionShape& shape) {
 }
 
 WinogradSize size_at(const ConvolutionShape& shape, int64_t scale) {
-  const auto at = [&](int64_t axis) {
+  const Window& window = shape.window;
+  const auto at = [&](size_t axis) {
     return std::max<int64_t>(shape.output[axis].at_scale(scale), 1);
   };
-  return {at(0), at(2), at(3), shape.input[1].number(), shape.output[1].number()};
+  const auto along = [&](size_t i) -> WinogradSize::Axis {
+    return {at(2 + i), window.taps[i], window.strides[i],
+            window.taps[i] > 1 ? window.dilations[i] : 1};
+  };
+  return {at(0),
+          window.taps.size() == 2 ? along(0) : WinogradSize::Axis{1, 1, 1, 1},
+          along(window.taps.size() - 1),
+          shape.groups,
+          shape.input[1].number() / shape.groups,
+          shape.output[1].number() / shape.groups};
+}
+
+double cycles_by_regions(const Machine& machine, WinogradSize size,
+                         const std::vector<Region>& regions) {
+  constexpr double kBarrierCycles = 3000;
+  double cycles = 0;
+  for (const auto& [cells, taps] : regions) {
+    const bool is_line = cells.size() == 1;
+    size.down.extent = is_line ? 1 : cells[0].count.number();
+    size.across.extent = cells.back().count.number();
+    const int64_t live = ((is_line ? 1 : taps[0].count) * taps.back().count).number();
+    cycles += direct_cycles(machine, size, real(live)) + kBarrierCycles;
+  }
+  return cycles;
 }
 
 std::vector<ConvolutionCandidate> fixed_candidates(const Machine& machine,
                                                    const ConvolutionShape& shape) {
   const WinogradSize size = size_at(shape, 1);
+  const double taps = real(tap_count(shape).number());
   std::vector<ConvolutionCandidate> all{
-      {std::nullopt, size, std::llround(direct_cycles(machine, size, tap_count(shape).number()))}};
-  for (const auto& [height, width] : kWinogradPatches) {
-    const WinogradKnobs knobs = choose_winograd(machine, size, height, width);
-    all.push_back({knobs, size, std::llround(winograd_cycles(machine, size, knobs))});
+      {std::nullopt, size, std::llround(direct_cycles(machine, size, taps))}};
+  const std::vector<Region> regions = regions_of(shape.window, shape.input, shape.output);
+  if (shape.suits_regions && regions.size() > 1)
+    all.push_back({{}, size, std::llround(cycles_by_regions(machine, size, regions)), true});
+  for (const WinogradPatch& patch : shape.suits_winograd ? patches_for(size) : Patches()) {
+    for (const bool keeps_taps : {false, true}) {
+      if (keeps_taps && chunks_for(size).empty()) continue;
+      const WinogradKnobs knobs = choose_winograd(machine, size, patch, keeps_taps);
+      all.push_back({knobs, size, std::llround(winograd_cycles(machine, size, knobs))});
+    }
   }
   // A tie goes to the smaller patch, which rounds less.
-  std::ranges::sort(all, {}, [](const ConvolutionCandidate& one) {
-    return std::tuple(one.cycles.number(),
-                      one.winograd ? one.winograd->patch_height * one.winograd->patch_width : 0,
-                      one.winograd ? one.winograd->patch_height : 0);
+  std::ranges::stable_sort(all, {}, [](const auto& one) { return one.cycles.number(); });
+  // No estimate has been seen to be further out than this. The plain way always gets its chance.
+  constexpr double kMostError = 1.5;
+  std::erase_if(all, [bar = kMostError * real(all[0].cycles.number())](const auto& one) {
+    return (one.winograd || one.has_regions) && real(one.cycles.number()) > bar;
   });
   return all;
 }
@@ -50,10 +86,15 @@ struct OpenCandidate {
 
   Size cycles(const ConvolutionShape& shape) const {
     const Sizes& output = shape.output;
+    const Size height = output.size() == 4 ? output[2] : 1;
     if (!candidate.winograd)
-      return rate.cycles(output[0] * output[2] * output[3]) * tap_count(shape);
-    return rate.cycles(output[0] * ceil_div(output[2], candidate.winograd->patch_height) *
-                       ceil_div(output[3], candidate.winograd->patch_width));
+      return rate.cycles(output[0] * height * output.back()) * tap_count(shape);
+    const auto patches = [](const Size& extent, const WinogradForm& form, int64_t dilation) {
+      return ceil_div(extent, form.outputs * dilation) * dilation;
+    };
+    const WinogradPatch& patch = candidate.winograd->patch;
+    return rate.cycles(output[0] * patches(height, patch.down, candidate.size.down.dilation) *
+                       patches(output.back(), patch.across, candidate.size.across.dilation));
   }
 };
 
@@ -72,13 +113,12 @@ std::vector<ConvolutionShape> samples_of(const ConvolutionShape& shape) {
 }
 
 // Its knobs are for enough patches that any tile can do its best.
-OpenCandidate open_winograd(const Machine& machine, const ConvolutionShape& shape, int64_t height,
-                            int64_t width) {
+OpenCandidate open_winograd(const Machine& machine, WinogradSize size, const WinogradPatch& patch,
+                            bool keeps_taps) {
   constexpr int64_t kAmplePatches = 48;
-  WinogradSize size = size_at(shape, kUsualScale);
   size.images = 1;
-  size.images = ceil_div(kAmplePatches, size.patches(height, width));
-  const WinogradKnobs knobs = choose_winograd(machine, size, height, width);
+  size.images = ceil_div(kAmplePatches, size.patches(patch));
+  const WinogradKnobs knobs = choose_winograd(machine, size, patch, keeps_taps);
   return {{knobs, size}, winograd_rate(machine, size, knobs)};
 }
 
@@ -89,9 +129,11 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
   const ConvolutionCandidate direct{std::nullopt, usual, 0};
   std::vector<OpenCandidate> chosen(1, {direct, direct_rate(machine, usual)});
   std::vector<OpenCandidate> others;
-  others.reserve(kWinogradPatches.size());
-  for (const auto& [height, width] : kWinogradPatches)
-    others.push_back(open_winograd(machine, shape, height, width));
+  // Each patch has weights of its own, which as planes are up to five times the model's.
+  const bool is_large =
+      usual.taps() * usual.groups * usual.channels * usual.filters > 9 * 256 * 256;
+  for (const WinogradPatch& patch : shape.suits_winograd ? patches_for(usual) : Patches())
+    others.push_back(open_winograd(machine, usual, patch, is_large && !chunks_for(usual).empty()));
 
   const std::vector<ConvolutionShape> samples = samples_of(shape);
   const auto mean_gain = [&](const OpenCandidate& other) {
@@ -105,9 +147,7 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
     return sum / real(std::ssize(samples));
   };
   constexpr double kLeastGain = 0.03;
-  // Each patch has weights of its own, which are up to four times the model's.
-  const bool is_large = usual.channels * usual.filters > 256 * 256;
-  while (chosen.size() < (is_large ? 2 : 3)) {
+  while (!others.empty() && chosen.size() < (is_large ? 2 : 3)) {
     const OpenCandidate& best = *std::ranges::max_element(others, {}, mean_gain);
     if (mean_gain(best) < kLeastGain) break;
     chosen.push_back(best);
@@ -120,6 +160,11 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
 }
 
 }  // namespace
+
+std::string ConvolutionCandidate::label() const {
+  if (!winograd) return has_regions ? "regions" : "direct";
+  return concat("winograd-", winograd->patch.name(), winograd->chunk ? "-from-taps" : "");
+}
 
 std::vector<ConvolutionCandidate> candidates(const Machine& machine,
                                              const ConvolutionShape& shape) {

@@ -6,6 +6,8 @@
 #include <ranges>
 
 #include "kernelgen/plan/copies.hpp"
+#include "kernelgen/plan/regions.hpp"
+#include "kernelgen/plan/tasks.hpp"
 
 namespace graft::kernelgen {
 namespace {
@@ -38,7 +40,8 @@ Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after, cons
   before.insert(before.begin(), 2, 0);
   after.insert(after.begin(), {0, round_up(x.dims[1], packing.depth_group) - x.dims[1]});
   const bool has_few_channels =
-      packing.depth_group == 1 && x.dims[1].number() < plan.machine().lanes(DType::f32);
+      packing.depth_group == 1 && x.dims[1].number() < plan.machine().lanes(DType::f32) &&
+      (x.is_contiguous_along(1) || decide(plan, "layout", {"as-it-is", "channels-last"}) == 0);
   Axes layout = has_few_channels ? x.layout() : channels_last(x.rank());
   if (x.rank() > 3) {
     // With rows outside of channels, each thread copies the rows that it is about to read.
@@ -51,7 +54,7 @@ Tensor padded_input(Plan& plan, const Tensor& x, Sizes before, Sizes after, cons
                                         : with_layout(plan, padded, layout, packing.stored);
 }
 
-// `window.pads_before` are not positive here: all that is read lies inside `x`. The weights are
+// All that is read has to lie inside `x`, whatever `window.pads_before` are. The weights are
 // [groups, channels of the group, taps..., filters of the group].
 Contraction product_of_windows(const Tensor& x, const Window& window, const Tensor& weights,
                                const std::optional<Tensor>& bias, const Epilogue& epilogue,
@@ -106,22 +109,42 @@ std::vector<Phase> phases_along(const Window& window, size_t axis, const Size& e
   return phases;
 }
 
-// Empty if all taps are to be taken. A padded one is zero only while its weight is finite.
-std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& convolution,
-                                       const Multiplier& multiplier) {
-  // With fewer, the loops over the taps are unrolled.
-  constexpr int64_t kLeastChannels = 32;
-  if (!plan.machine().family().has_own_caches || convolution.fill || multiplier.flips_left ||
-      convolution.weights.dims[1].number() < kLeastChannels)
-    return {};
+// Empty if all taps are to be taken.
+std::vector<Range> taps_worth_skipping(const Plan& plan, const Convolution& convolution) {
   const std::vector<Range> ranges =
       live_taps(convolution.window, convolution.input.dims, convolution.epilogue.output().dims);
   const bool are_all_live = std::ranges::equal(ranges, convolution.window.taps, {}, &Range::count,
                                                [](int64_t taps) { return Size(taps); });
-  const auto is_finite = [](double weight) { return std::isfinite(weight); };
-  return are_all_live || !plan.buffers.all_elements(convolution.weights, is_finite)
+  return are_all_live || !may_skip_taps(plan, convolution.weights, convolution.fill)
              ? std::vector<Range>()
              : ranges;
+}
+
+// The cost model's, unless the tuner has found a faster one.
+Multiplier decide_multiplier(Plan& plan, const Factors& factors) {
+  const std::vector<Multiplier> all = multipliers_for(plan.machine(), factors);
+  std::vector<std::string> labels;
+  for (const Multiplier& multiplier : all) {
+    std::string& label = labels.emplace_back(to_string(multiplier));
+    std::ranges::replace_if(label, [](char c) { return c == ' ' || c == '*'; }, '-');
+  }
+  return all[decide(plan, "multiplier", labels)];
+}
+
+Multiplier multiplier_of(Plan& plan, const Convolution& convolution) {
+  const Sizes& shape = convolution.weights.dims;
+  Factors factors =
+      factors_of(plan, convolution.input, convolution.weights, shape[0] / convolution.groups);
+  if (convolution.groups > 1) factors.fixed_run = shape[1].number();
+  return decide_multiplier(plan, factors);
+}
+
+// [groups, channels of the group, taps..., filters of the group]
+Tensor filters_by_group(Plan& plan, const Convolution& convolution, const Packing& packing) {
+  const Tensor whole =
+      in_whole_groups(plan, convolution.weights, 1, packing.depth_group, packing.stored);
+  return split_groups(whole, 0, convolution.groups)
+      .transposed(with_innermost(axis_range(0, whole.rank() + 1), 1));
 }
 
 // Weights that nearly fill the cache are all gone by their next use, if each use goes through them
@@ -147,8 +170,7 @@ int64_t panels_to_reverse(const Plan& plan, const Product& product) {
 
 void plan_matmul(Plan& plan, const Tensor& a, const Tensor& b, const std::optional<Tensor>& bias,
                  const Epilogue& epilogue) {
-  const Multiplier multiplier =
-      choose_multiplier(plan.machine(), factors_of(plan, a, b, b.dims.back()));
+  const Multiplier multiplier = decide_multiplier(plan, factors_of(plan, a, b, b.dims.back()));
   const auto [stored, group] = multiplier.left;
   Tensor left = in_whole_groups(plan, a, a.rank() - 1, group, stored);
   if (stored != left.dtype || group > 1) left = contiguous_along(plan, left, a.rank() - 1, stored);
@@ -212,23 +234,16 @@ Contraction direct_convolution(Plan& plan, const Convolution& convolution,
     after.emplace_back(beyond.is_fixed() ? std::max<int64_t>(0, beyond.number())
                                          : window.pads_after[i]);
   }
-  const Sizes& shape = convolution.weights.dims;
-  Factors factors =
-      factors_of(plan, convolution.input, convolution.weights, shape[0] / convolution.groups);
-  if (convolution.groups > 1) factors.fixed_run = shape[1].number();
   // Scaled weights are no longer narrow.
-  const Multiplier multiplier = input_scale ? widening_multiplier(DType::f32, DType::f32)
-                                            : choose_multiplier(plan.machine(), factors);
+  const Multiplier multiplier =
+      input_scale ? widening_multiplier(DType::f32, DType::f32) : multiplier_of(plan, convolution);
   const Tensor x = padded_input(plan, convolution.input, sizes_of(window.pads_before), after,
                                 multiplier.left, convolution.fill);
   window.pads_before.assign(window.taps.size(), 0);
-  const Tensor whole = in_whole_groups(plan, convolution.weights, 1, multiplier.right.depth_group,
-                                       multiplier.right.stored);
-  const Tensor weights = split_groups(whole, 0, convolution.groups)
-                             .transposed(with_innermost(axis_range(0, x.rank() + 1), 1));
+  const Tensor weights = filters_by_group(plan, convolution, multiplier.right);
   Contraction product =
       product_of_windows(x, window, weights, convolution.bias, convolution.epilogue, multiplier);
-  product.live_taps = taps_worth_skipping(plan, convolution, multiplier);
+  product.live_taps = taps_worth_skipping(plan, convolution);
   if (input_scale) {
     // Each image has weights of its own now, so images become part of the batch.
     product = product.with_longer_batch();
@@ -238,6 +253,42 @@ Contraction direct_convolution(Plan& plan, const Convolution& convolution,
         split_groups(*input_scale, 1, convolution.groups).transposed(groups_first);
   }
   return product;
+}
+
+// A padded tap is zero only while its weight is finite. With few channels, the loops over the taps
+// are unrolled. A multiplier that flips its bytes has all taps in its bias.
+bool may_skip_taps(const Plan& plan, const Tensor& weights, const std::optional<Tensor>& fill) {
+  constexpr int64_t kLeastChannels = 32;
+  const Machine& machine = plan.machine();
+  return machine.family().has_own_caches && !fill && weights.dims[1].number() >= kLeastChannels &&
+         (is_float(weights.dtype) || machine.byte_dot != ByteDot::signed_only) &&
+         plan.buffers.all_elements(weights, [](double weight) { return std::isfinite(weight); });
+}
+
+void plan_by_regions(Plan& plan, const Convolution& convolution) {
+  const Multiplier multiplier = multiplier_of(plan, convolution);
+  const Sizes none(convolution.window.taps.size(), 0);
+  const Tensor x = padded_input(plan, convolution.input, none, none, multiplier.left);
+  const Tensor weights = filters_by_group(plan, convolution, multiplier.right);
+  std::optional<TileShape> shared_panels;
+  for (const Region& region :
+       regions_of(convolution.window, x.dims, convolution.epilogue.output().dims)) {
+    Window window = convolution.window;
+    Epilogue epilogue = convolution.epilogue;
+    for (int64_t i = 0; i < std::ssize(region.cells); ++i) {
+      const Range& cells = region.cells[i];
+      window.pads_before[i] -= cells.first.number() * window.strides[i];
+      epilogue = epilogue.viewed(
+          [&](const Tensor& tensor) { return tensor.sliced(2 + i, cells.first, cells.count); });
+    }
+    Contraction part =
+        product_of_windows(x, window, weights, convolution.bias, epilogue, multiplier);
+    part.live_taps = region.taps;
+    part.shared_panels = shared_panels;
+    Product product = plan_product(plan, part);
+    shared_panels = product.tile;
+    plan.add(std::move(product));
+  }
 }
 
 void plan_transposed_convolution(Plan& plan, const Convolution& convolution) {
@@ -261,7 +312,7 @@ void plan_transposed_convolution(Plan& plan, const Convolution& convolution) {
   Factors factors =
       factors_of(plan, convolution.input, convolution.weights, convolution.weights.dims[1]);
   factors.fixed_run = convolution.weights.dims[0].number() / convolution.groups;
-  const Multiplier multiplier = choose_multiplier(plan.machine(), factors);
+  const Multiplier multiplier = decide_multiplier(plan, factors);
   const Tensor x = padded_input(plan, convolution.input, sizes_of(before), after, multiplier.left);
   const Tensor all_weights = split_groups(convolution.weights, 0, convolution.groups)
                                  .transposed(with_innermost(axis_range(0, x.rank() + 1), 2));

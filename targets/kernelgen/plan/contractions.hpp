@@ -26,6 +26,11 @@ std::vector<Range> live_taps(const Window& window, const Sizes& input, const Siz
 Contraction direct_convolution(Plan& plan, const Convolution& convolution,
                                const std::optional<Tensor>& input_scale = {});
 
+// Whether taps that meet only padding may be left out.
+bool may_skip_taps(const Plan& plan, const Tensor& weights, const std::optional<Tensor>& fill);
+// A direct convolution as one product for each of its regions, which needs no padded copy.
+void plan_by_regions(Plan& plan, const Convolution& convolution);
+
 // The weights are [channels, filters / groups, taps...].
 void plan_transposed_convolution(Plan& plan, const Convolution& convolution);
 

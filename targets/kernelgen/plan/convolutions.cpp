@@ -40,10 +40,35 @@ Convolution describe(Plan& plan, Storage& storage, const Group& group, const Ten
 
 std::vector<ConvolutionCandidate> candidates_for(const Plan& plan, Storage& storage, Node conv) {
   const Window window = window_of(conv);
-  if (is_exact(conv) || conv.output().dtype() != DType::f32 || count_of(conv.input(0)) == 0 ||
-      !suits_winograd(plan, window, conv.get_int("groups"), storage.of(conv.input(1))))
+  if (window.taps.size() > 2 || element_count(window.taps) <= 1 || count_of(conv.input(0)) == 0)
     return {{}};
-  return candidates(plan.machine(), {sizes_of(conv.input(0)), sizes_of(conv.output()), window});
+  const Tensor weights = storage.of(conv.input(1));
+  const ConvolutionShape shape{sizes_of(conv.input(0)),
+                               sizes_of(conv.output()),
+                               window,
+                               conv.get_int("groups"),
+                               !is_exact(conv) && conv.output().dtype() == DType::f32 &&
+                                   suits_winograd(plan, window, weights),
+                               may_skip_taps(plan, weights, fill_of(storage, conv))};
+  if (!shape.suits_winograd && !shape.suits_regions) return {{}};
+  return candidates(plan.machine(), shape);
+}
+
+// For each candidate, 1 where it runs and 0 where not.
+Sizes decide_algorithm(Plan& plan, const std::vector<ConvolutionCandidate>& all) {
+  Sizes runs;
+  std::vector<std::string> labels;
+  for (const ConvolutionCandidate& one : all) {
+    runs.push_back(is_cheapest(all, runs.size()));
+    labels.push_back(one.label());
+  }
+  const bool is_by_size = runs[0] != 1;
+  if (is_by_size) labels.insert(labels.begin(), "by-size");
+  const size_t choice = decide(plan, "algorithm", labels);
+  if (choice == 0) return runs;
+  runs.assign(all.size(), 0);
+  runs[choice - (is_by_size ? 1 : 0)] = 1;
+  return runs;
 }
 
 void plan_window(Plan& plan, Storage& storage, const Group& group,
@@ -84,11 +109,14 @@ bool is_global_pool(Node node) {
 }
 
 void plan_conv(Plan& plan, Storage& storage, const Group& group) {
-  if (is_depthwise(group.leader)) return plan_window(plan, storage, group, std::nullopt);
+  if (is_sliding(group.leader, plan.machine()))
+    return plan_window(plan, storage, group, std::nullopt);
   const Convolution work = describe(plan, storage, group, storage.of(group.leader.input(0)));
   const std::vector<ConvolutionCandidate> all = candidates_for(plan, storage, group.leader);
+  const Sizes runs = decide_algorithm(plan, all);
   for (size_t i = 0; i < all.size(); ++i) {
-    plan.when(is_cheapest(all, i), [&] {
+    plan.when(runs[i], [&] {
+      if (all[i].has_regions) return plan_by_regions(plan, work);
       if (all[i].winograd) return plan_winograd(plan, work, all[i].size, *all[i].winograd);
       plan.add(plan_product(plan, direct_convolution(plan, work)));
     });
@@ -109,7 +137,7 @@ bool has_better_first(const Plan& plan, Storage& storage, const Cluster& cluster
   if (!conv) return false;
   const std::vector<ConvolutionCandidate> all = candidates_for(plan, storage, conv);
   for (size_t i = 0; i < all.size(); ++i) {
-    if (all[i].winograd && is_cheapest(all, i) != 0) return true;
+    if ((all[i].winograd || all[i].has_regions) && is_cheapest(all, i) != 0) return true;
   }
   return false;
 }

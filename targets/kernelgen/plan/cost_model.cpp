@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <vector>
 
 #include "kernelgen/plan/gpu_knobs.hpp"
@@ -15,65 +14,13 @@ namespace {
 constexpr double kLoadsPerCycle = 2;
 constexpr double kMultiplyAddLatency = 4;
 constexpr double kL2BytesPerCycle = 24;
-constexpr double kL3BytesPerCycle = 12;
-constexpr double kMemoryBytesPerCycle = 4;
 
 // More rows than this, a power of two apart, evict each other from an 8-way cache.
 constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostVectors = 8;
 
-template <class Knobs>
-struct Cheapest {
-  std::optional<Knobs> knobs;
-  double cycles = std::numeric_limits<double>::infinity();
-
-  void consider(const Knobs& other, double other_cycles) {
-    if (other_cycles < cycles) *this = {other, other_cycles};
-  }
-};
-
-// All tiles of vectors of `widest` lanes that fit the registers. They are whole vectors wide, or
-// cover all columns.
-std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size,
-                                      int64_t widest) {
-  const int64_t lanes =
-      std::min(widest, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size.columns))));
-  std::vector<TileShape> tiles;
-  for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(size.columns, lanes));
-       ++vectors) {
-    for (int64_t rows = 1; rows <= std::min(size.rows, kMostRows); ++rows) {
-      if (size.registers.with_sums(rows, vectors) <= machine.vector_registers)
-        tiles.push_back({rows, std::min(vectors * lanes, size.columns), lanes});
-    }
-  }
-  return tiles;
-}
-
-std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size) {
-  return possible_tiles(machine, size, machine.lanes(size.dtype));
-}
-
-double tile_cycles(const Machine& machine, TileShape tile, int64_t depth, DType dtype) {
-  const double vectors = real(tile.vectors());
-  // Hardware that does one wide multiply-add in a cycle does two narrow ones.
-  const int64_t rate = tile.lanes < machine.lanes(dtype) ? 2 : machine.multiply_adds_per_cycle;
-  const double loads = real(tile.rows) + vectors;
-  const double step =
-      std::max({real(tile.rows) * vectors / real(rate), loads / kLoadsPerCycle, kMultiplyAddLatency,
-                real(tile.pitch() * byte_width(dtype)) / kL2BytesPerCycle});
-  // Overlap is never perfect, so among tiles at the peak the one with the fewest loads wins.
-  return real(depth) * (step + 0.12 * loads) + 2 * real(tile.rows) * vectors / real(rate) + 30;
-}
-
-Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& size) {
-  std::vector<TileShape> shapes = possible_tiles(machine, size);
-  // Half vectors waste fewer lanes on widths such as 24 and 40.
-  if (machine.multiply_adds_per_cycle == 1)
-    std::ranges::copy(possible_tiles(machine, size, machine.lanes(size.dtype) / 2),
-                      std::back_inserter(shapes));
-  Cheapest<TileShape> best;
-  for (const TileShape tile : shapes) best.consider(tile, product_cycles(machine, size, tile));
-  return best;
+std::vector<TileShape> usual_tiles(const Machine& machine, const ProductSize& size) {
+  return possible_tiles(machine, size, machine.lanes(size.dtype), kMostRows);
 }
 
 int64_t row_bytes(const ProductSize& size) {
@@ -101,15 +48,49 @@ std::optional<int64_t> tiles_to_even_out(const Machine& machine, int64_t panels)
   return kTilesEach * machine.threads;
 }
 
-// Winograd's algorithm is less accurate, so it has to win clearly.
-constexpr double kDirectsAdvantage = 0.9;
+}  // namespace
 
-double fetch_cycles(const Machine& machine, const WinogradSize& size, int64_t planes) {
-  return real(planes * size.channels * size.filters * 4) / kMemoryBytesPerCycle /
-         real(machine.threads);
+std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size,
+                                      int64_t widest, int64_t most_rows) {
+  const int64_t lanes =
+      std::min(widest, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size.columns))));
+  std::vector<TileShape> tiles;
+  for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(size.columns, lanes));
+       ++vectors) {
+    for (int64_t rows = 1; rows <= std::min(size.rows, most_rows); ++rows) {
+      if (size.registers.with_sums(rows, vectors) <= machine.vector_registers)
+        tiles.push_back({rows, std::min(vectors * lanes, size.columns), lanes});
+    }
+  }
+  return tiles;
 }
 
-}  // namespace
+double tile_cycles(const Machine& machine, TileShape tile, int64_t depth, DType dtype) {
+  const double vectors = real(tile.vectors());
+  // Hardware that does one wide multiply-add in a cycle does two narrow ones.
+  const int64_t rate = tile.lanes < machine.lanes(dtype) ? 2 : machine.multiply_adds_per_cycle;
+  const double loads = real(tile.rows) + vectors;
+  const double step =
+      std::max({real(tile.rows) * vectors / real(rate), loads / kLoadsPerCycle, kMultiplyAddLatency,
+                real(tile.pitch() * byte_width(dtype)) / kL2BytesPerCycle});
+  // Overlap is never perfect, so among tiles at the peak the one with the fewest loads wins.
+  return real(depth) * (step + 0.12 * loads) + 2 * real(tile.rows) * vectors / real(rate) + 30;
+}
+
+Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& size) {
+  std::vector<TileShape> shapes = usual_tiles(machine, size);
+  if (size.shared_panels) {
+    shapes = possible_tiles(machine, size, size.shared_panels->lanes, kMostRows);
+    std::erase_if(shapes, [&](TileShape tile) { return !size.suits(tile); });
+  }
+  // Half vectors waste fewer lanes on widths such as 24 and 40.
+  if (machine.multiply_adds_per_cycle == 1 && !size.shared_panels)
+    std::ranges::copy(possible_tiles(machine, size, machine.lanes(size.dtype) / 2, kMostRows),
+                      std::back_inserter(shapes));
+  Cheapest<TileShape> best;
+  for (const TileShape tile : shapes) best.consider(tile, product_cycles(machine, size, tile));
+  return best;
+}
 
 double product_cycles(const Machine& machine, const ProductSize& size, TileShape tile) {
   const int64_t tiles =
@@ -121,45 +102,6 @@ double product_cycles(const Machine& machine, const ProductSize& size, TileShape
       panel_bytes * 3 > machine.l2_bytes * 2 ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
   return real(ceil_div(tiles, machine.threads)) *
          (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill);
-}
-
-double winograd_cycles(const Machine& machine, const WinogradSize& size,
-                       const WinogradKnobs& knobs) {
-  const int64_t planes = (knobs.patch_height + 2) * (knobs.patch_width + 2);
-  const int64_t patches = size.patches(knobs.patch_height, knobs.patch_width);
-  const int64_t block_tiles = ceil_div(ceil_div(patches, knobs.tile.rows), knobs.blocks);
-  const int64_t block_patches = block_tiles * knobs.tile.rows;
-  const int64_t panels = ceil_div(size.filters, knobs.tile.columns);
-
-  const double input_bytes = real(planes * block_patches * size.channels * 4);
-  const double product_bytes = real(planes * block_patches * knobs.tile.columns * 4);
-  const double panel_bytes = real(planes * size.channels * knobs.tile.pitch() * 4);
-  const double cache = 0.8 * real(machine.l2_bytes);
-  const bool weights_stay = input_bytes + product_bytes + panel_bytes * real(panels) <= cache;
-  // Weights that stream through the cache push out some of what else is there.
-  const double missed =
-      weights_stay ? 0 : std::clamp((input_bytes + product_bytes) / cache - 0.5, 0.0, 1.0);
-
-  const double products =
-      real(planes * block_tiles) * tile_cycles(machine, knobs.tile, size.channels, DType::f32);
-  const double rereads =
-      (weights_stay ? 0 : panel_bytes) + missed * (input_bytes + 2 * product_bytes);
-  const double transform_cycles_per_byte = 5.0 / real(machine.vector_bytes);
-  const double panel =
-      products + 0.3 * rereads / kL3BytesPerCycle + product_bytes * transform_cycles_per_byte;
-  const double input = input_bytes * transform_cycles_per_byte;
-
-  const int64_t turns = ceil_div(knobs.blocks * knobs.filter_parts, machine.threads);
-  const int64_t own_panels = ceil_div(panels, knobs.filter_parts);
-  // The first time round, weights come from memory. Threads that need the same panel at the same
-  // time find in the third level what the others have fetched.
-  const double own_share =
-      1 / real(std::clamp<int64_t>(machine.threads / knobs.filter_parts, 1, knobs.blocks));
-  const double fetch =
-      panel_bytes * (own_share / kMemoryBytesPerCycle + (1 - own_share) / kL3BytesPerCycle);
-  const double cold = real(own_panels * std::min(turns, knobs.filter_parts)) *
-                      std::max(0.0, fetch - 0.8 * products);
-  return real(turns) * (input + real(own_panels) * panel) + cold;
 }
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size) {
@@ -193,63 +135,18 @@ Size choose_open_blocks(const Machine& machine, const ProductSize& typical, Tile
   return larger(smaller(round_up(blocks, machine.threads), (blocks - 1) * machine.threads), 1);
 }
 
-WinogradKnobs choose_winograd(const Machine& machine, const WinogradSize& size,
-                              int64_t patch_height, int64_t patch_width) {
-  Cheapest<WinogradKnobs> best;
-  const int64_t patches = size.patches(patch_height, patch_width);
-  for (const TileShape tile : possible_tiles(machine, {1, patches, size.filters, size.channels})) {
-    const int64_t tiles = ceil_div(patches, tile.rows);
-    for (int64_t per_block = std::min<int64_t>(tiles, 16); per_block > 0; --per_block) {
-      const int64_t blocks = ceil_div(tiles, per_block);
-      const int64_t most_parts = std::min(ceil_div(size.filters, tile.columns), machine.threads);
-      for (const int64_t parts : {int64_t{1}, ceil_div(most_parts, blocks), most_parts}) {
-        const WinogradKnobs knobs{patch_height, patch_width, tile, blocks, parts};
-        best.consider(knobs, winograd_cycles(machine, size, knobs));
-      }
-    }
-  }
-  return best.knobs.value();
-}
-
-double direct_cycles(const Machine& machine, const WinogradSize& size, int64_t taps) {
-  const ProductSize product{1, size.patches(1, 1), size.filters, taps * size.channels};
-  return kDirectsAdvantage *
-         std::max(fetch_cycles(machine, size, taps), cheapest_tile(machine, product).cycles);
-}
-
-Rate winograd_rate(const Machine& machine, const WinogradSize& size, const WinogradKnobs& knobs) {
-  // Over many blocks, the first fetch of the weights no longer counts.
-  constexpr int64_t kRepeats = 16;
-  WinogradSize many = size;
-  many.images *= kRepeats;
-  WinogradKnobs same = knobs;
-  same.blocks *= kRepeats;
-  const int64_t planes = (knobs.patch_height + 2) * (knobs.patch_width + 2);
-  return {std::llround(winograd_cycles(machine, many, same) /
-                       real(many.patches(knobs.patch_height, knobs.patch_width))) +
-              1,
-          std::llround(fetch_cycles(machine, size, planes))};
-}
-
-Rate direct_rate(const Machine& machine, const WinogradSize& size) {
-  constexpr int64_t kTaps = 9;
-  const WinogradSize ample{840 * machine.threads, 1, 1, size.channels, size.filters};
-  return {std::llround(direct_cycles(machine, ample, kTaps) / real(kTaps * ample.images)) + 1,
-          std::llround(kDirectsAdvantage * fetch_cycles(machine, size, 1))};
-}
-
 AttentionKnobs choose_attention(const Machine& machine, const AttentionSize& size) {
   const auto cycles = [&](TileShape tile, int64_t depth) {
     return tile_cycles(machine, tile, depth, DType::f32);
   };
   Cheapest<AttentionKnobs> best;
-  for (const TileShape scores : possible_tiles(machine, {1, size.queries, size.keys, size.depth})) {
+  for (const TileShape scores : usual_tiles(machine, {1, size.queries, size.keys, size.depth})) {
     const int64_t rest = size.keys % scores.columns;
     const double score_cycles =
         real(size.keys / scores.columns) * cycles(scores, size.depth) +
         (rest > 0 ? cycles({scores.rows, rest, scores.lanes}, size.depth) : 0);
     for (const TileShape values :
-         possible_tiles(machine, {1, size.queries, size.value_width, size.keys})) {
+         usual_tiles(machine, {1, size.queries, size.value_width, size.keys})) {
       if (values.rows != scores.rows) continue;
       const double value_cycles =
           real(ceil_div(size.value_width, values.columns)) * cycles(values, size.keys);

@@ -1,7 +1,7 @@
 // Sets the schedules' knobs from the shapes and the machine. Estimates are in cycles.
 #pragma once
 
-#include <array>
+#include <limits>
 #include <optional>
 
 #include "kernelgen/plan/kernel_plan.hpp"
@@ -9,6 +9,20 @@
 namespace graft::kernelgen {
 
 inline double real(int64_t n) { return static_cast<double>(n); }
+
+// Per core, and typical of current processors.
+inline constexpr double kL3BytesPerCycle = 12;
+inline constexpr double kMemoryBytesPerCycle = 4;
+
+template <class Knobs>
+struct Cheapest {
+  std::optional<Knobs> knobs;
+  double cycles = std::numeric_limits<double>::infinity();
+
+  void consider(const Knobs& other, double other_cycles) {
+    if (other_cycles < cycles) *this = {other, other_cycles};
+  }
+};
 
 struct ProductSize {
   int64_t batch;
@@ -21,6 +35,13 @@ struct ProductSize {
   int64_t row_run = 0;
   bool has_open_columns = false;
   SpareRegisters registers;
+  bool has_open_rows = false;
+  std::optional<TileShape> shared_panels;  // As in `Contraction`.
+
+  bool suits(TileShape tile) const {
+    return !shared_panels ||
+           (tile.columns == shared_panels->columns && tile.lanes == shared_panels->lanes);
+  }
 };
 
 struct ContractionKnobs {
@@ -28,59 +49,20 @@ struct ContractionKnobs {
   int64_t tiles_per_block;  // Of rows, that go through one panel before the next.
   bool streams_weights;     // The next panel is prefetched while one is used.
   std::optional<Staging> staging;
+  bool splits_columns = false;
 };
 
+// All tiles of vectors of `widest` lanes that fit the registers. They are whole vectors wide, or
+// cover all columns.
+std::vector<TileShape> possible_tiles(const Machine& machine, const ProductSize& size,
+                                      int64_t widest, int64_t most_rows);
+double tile_cycles(const Machine& machine, TileShape tile, int64_t depth, DType dtype);
+Cheapest<TileShape> cheapest_tile(const Machine& machine, const ProductSize& size);
 double product_cycles(const Machine& machine, const ProductSize& size, TileShape tile);
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size);
 // The blocks of rows, by the same rules, for the sizes of each run.
 Size choose_open_blocks(const Machine& machine, const ProductSize& typical, TileShape tile,
                         const Size& batch, const Size& rows, const Size& columns);
-
-struct WinogradSize {
-  int64_t images;
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t filters;
-
-  int64_t patches(int64_t patch_height, int64_t patch_width) const {
-    return images * ceil_div(height, patch_height) * ceil_div(width, patch_width);
-  }
-};
-
-// Heights and widths.
-inline constexpr std::array<std::pair<int64_t, int64_t>, 3> kWinogradPatches{
-    {{2, 2}, {2, 4}, {4, 4}}};
-
-struct WinogradKnobs {
-  int64_t patch_height;  // Of outputs: 2 or 4.
-  int64_t patch_width;
-  TileShape tile;  // Its rows are patches.
-  int64_t blocks;  // That the patches are split into.
-  // That the filters are split into, for threads. Each part transforms its block's input anew,
-  // which is cheaper than fetching it from another core's cache.
-  int64_t filter_parts;
-};
-
-double winograd_cycles(const Machine& machine, const WinogradSize& size,
-                       const WinogradKnobs& knobs);
-WinogradKnobs choose_winograd(const Machine& machine, const WinogradSize& size,
-                              int64_t patch_height, int64_t patch_width);
-// Of the direct convolution with that many taps, less the margin by which Winograd's has to win.
-double direct_cycles(const Machine& machine, const WinogradSize& size, int64_t taps);
-
-// The same estimates for any number of rows, as a formula that a run can compute.
-struct Rate {
-  int64_t row_cycles;
-  int64_t weight_cycles;  // To fetch them from memory, which hides much of the arithmetic.
-
-  Size cycles(const Size& rows) const {
-    return larger(rows * row_cycles, weight_cycles + rows * (row_cycles / 4));
-  }
-};
-
-Rate winograd_rate(const Machine& machine, const WinogradSize& size, const WinogradKnobs& knobs);
-Rate direct_rate(const Machine& machine, const WinogradSize& size);  // Of one tap.
 
 struct AttentionSize {
   int64_t queries;

@@ -26,9 +26,21 @@ std::string Product::title() const {
                 staging ? " staged" : "");
 }
 
+std::string Winograd::title() const {
+  const bool is_usual = down.taps == 3 && across.taps == 3;
+  return concat("winograd ", shape_name({down.outputs, across.outputs}),
+                is_usual ? "" : concat(" of ", shape_name({down.taps, across.taps}), " taps"),
+                down.stride * across.stride > 1 ? " strided " : " ",
+                groups > 1 ? concat(groups, " of ") : "",
+                shape_name({patches(), epilogue.output().dims[1] / groups, input.dims[1] / groups}),
+                " tile ", shape_name({tile.rows, tile.columns}), " blocks ", blocks,
+                chunk ? concat(" chunk ", *chunk) : "");
+}
+
 std::string Sliding::title() const {
   const Sizes& output = epilogue.output().dims;
-  return concat(kind, " ", shape_name({window.taps[1], window.taps[2]}), " to ",
+  return concat(group_width() > 1 ? concat("groups of ", group_width(), ",") : kind, " ",
+                shape_name({window.taps[1], window.taps[2]}), " to ",
                 shape_name({output[2] * output[3], output[kWidthAxis], output[1]}),
                 rows_together > 1 ? concat(' ', rows_together, " u8*i8") : "");
 }

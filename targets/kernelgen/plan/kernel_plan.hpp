@@ -9,6 +9,7 @@
 #include "kernelgen/fusion/epilogue.hpp"
 #include "kernelgen/ir/tiling.hpp"
 #include "kernelgen/plan/decoder_plan.hpp"
+#include "kernelgen/plan/winograd_transform.hpp"
 
 namespace graft::kernelgen {
 
@@ -47,6 +48,7 @@ struct Product {
   std::optional<Staging> staging;
   bool widens_panels = false;   // Once for a block, and not in each of its tiles.
   int64_t reversed_panels = 1;  // Panels are taken backwards within runs of this many.
+  bool splits_columns = false;  // Threads get shares of the panels, and not of the blocks.
 
   int64_t column_axis() const { return epilogue.output().rank() - 1; }
   Axes batch_axes() const { return axis_range(0, batch_rank); }
@@ -72,29 +74,38 @@ struct Window {
   Dims pads_after;
 };
 
-// A 3x3 convolution of stride 1, as products of transformed patches.
+// A convolution, as products of transformed patches. The pairs are of the height and the width.
 struct Winograd {
-  static constexpr int64_t kTaps = 3;
-
-  Tensor input;    // [images, channels, height, width], contiguous along the channels.
-  Tensor weights;  // [panel, plane, channel, filter in the panel]
+  Tensor input;  // [images, channels, height, width], contiguous along the channels.
+  Tensor taps;   // [group and panel, channel, tap, filter in the panel]
+  // [group and panel, plane, channel, filter in the panel], unless there is a chunk.
+  std::optional<Tensor> planes;
   std::optional<Tensor> bias;
-  Dims pads_before;
+  std::array<int64_t, 2> pads_before;
+  std::array<int64_t, 2> dilations;  // A patch's outputs lie as far apart.
+  int64_t groups;
   Epilogue epilogue;
-  int64_t patch_height;  // Of outputs.
-  int64_t patch_width;
+  WinogradForm down;
+  WinogradForm across;
   TileShape tile;       // Its rows are patches.
   Size blocks;          // That the patches are split into.
   int64_t block_tiles;  // The most in a block.
   Size filter_parts;
+  // The taps of so many channels at a time are transformed as the kernel runs. That takes less
+  // than fetching the planes from memory, which are up to five times as large.
+  std::optional<int64_t> chunk;
 
-  Size patches_down() const { return ceil_div(epilogue.output().dims[2], patch_height); }
-  Size patches_across() const { return ceil_div(epilogue.output().dims[3], patch_width); }
-  Size patches() const { return input.dims[0] * patches_down() * patches_across(); }
+  // The outputs along an axis that interleaved patches cover.
+  int64_t reach(size_t axis) const { return (axis == 0 ? down : across).outputs * dilations[axis]; }
+  Size patches_along(size_t axis) const {
+    return ceil_div(epilogue.output().dims[2 + axis], reach(axis)) * dilations[axis];
+  }
+  Size patches() const { return input.dims[0] * patches_along(0) * patches_along(1); }
+  std::string title() const;
 };
 
-// A window that slides over each channel on its own. Tensors are [images, channels, depth, height,
-// width], contiguous along the channels.
+// A window that slides over each channel on its own, or over groups of so few that a vector holds
+// several. Tensors are [images, channels, depth, height, width], contiguous along the channels.
 struct Sliding {
   static constexpr int64_t kWidthAxis = 4;
 
@@ -118,6 +129,7 @@ struct Sliding {
   // [images, channels, rows * runs]: the sum of each run, for a global pool that follows.
   std::optional<Tensor> sums;
 
+  int64_t group_width() const { return weights ? weights->dims[1].number() : 1; }
   Tiling runs() const { return {epilogue.output().dims[kWidthAxis], run, edge}; }
   std::string title() const;
 };

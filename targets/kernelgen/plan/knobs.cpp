@@ -64,7 +64,8 @@ std::optional<TileShape> make_tile(const Machine& machine, const ProductSize& si
   if (rows > size.rows || vectors > ceil_div(size.columns, lanes) ||
       size.registers.with_sums(rows, vectors) > machine.vector_registers)
     return std::nullopt;
-  return TileShape{rows, std::min(vectors * lanes, size.columns), lanes};
+  const TileShape tile{rows, std::min(vectors * lanes, size.columns), lanes};
+  return size.suits(tile) ? std::optional(tile) : std::nullopt;
 }
 
 Features tile_features(const ProductSize& size, TileShape tile, Features others) {
@@ -131,15 +132,18 @@ ContractionKnobs tuned(Plan& plan, const std::string& name, const ProductSize& s
     return ceil_div(ceil_div(size.rows, knobs.tile.rows), knobs.tiles_per_block);
   };
   std::vector<Knob> knobs = tile_knobs(size, modelled.tile, whole_or_half_lanes(machine, size));
-  knobs.push_back(Knob::number("blocks", blocks_of(modelled), ladder_to(size.rows / 4)));
+  knobs.push_back(Knob::number("blocks", blocks_of(modelled),
+                               size.has_open_rows ? Dims() : ladder_to(size.rows / 4)));
   knobs.push_back(Knob::flag("prefetch", modelled.streams_weights));
+  knobs.push_back(Knob::flag("by_columns", modelled.splits_columns));
   return choose(
       plan, name, modelled, std::move(knobs),
       [=](const Dims& values) -> std::optional<ContractionKnobs> {
         const auto tile = make_tile(machine, size, values[0], values[1], values[2]);
-        if (!tile) return std::nullopt;
+        // With one block, threads have shares of the columns anyway.
+        if (!tile || (values[5] != 0 && values[3] == 1)) return std::nullopt;
         return ContractionKnobs{*tile, ceil_div(ceil_div(size.rows, tile->rows), values[3]),
-                                values[4] != 0};
+                                values[4] != 0, std::nullopt, values[5] != 0};
       },
       [=](const ContractionKnobs& tried) {
         const int64_t items =
@@ -154,43 +158,34 @@ ContractionKnobs tuned(Plan& plan, const std::string& name, const ProductSize& s
 WinogradKnobs tuned(Plan& plan, const WinogradSize& size, const WinogradKnobs& modelled) {
   if (!plan.tasks) return modelled;
   const Machine machine = plan.machine();
-  const auto product_of = [size](int64_t height, int64_t width) {
-    return ProductSize{1, size.patches(height, width), size.filters, size.channels};
-  };
+  const WinogradPatch patch = modelled.patch;
+  const ProductSize product{size.groups, size.patches(patch), size.filters, size.channels};
   const auto block_tiles_of = [=](const WinogradKnobs& knobs) {
-    const int64_t patches = product_of(knobs.patch_height, knobs.patch_width).rows;
-    return ceil_div(ceil_div(patches, knobs.tile.rows), knobs.blocks);
+    return ceil_div(ceil_div(product.rows, knobs.tile.rows), knobs.blocks);
   };
-  const auto patch =
-      std::ranges::find(kWinogradPatches, std::pair(modelled.patch_height, modelled.patch_width));
-  const ProductSize largest = product_of(2, 2);
-  std::vector<Knob> knobs = tile_knobs(largest, modelled.tile, {});
-  knobs.push_back(Knob::label("patch", patch - kWinogradPatches.begin(), {"2x2", "2x4", "4x4"}));
+  std::vector<Knob> knobs = tile_knobs(product, modelled.tile, {});
   knobs.push_back(Knob::number("block_tiles", block_tiles_of(modelled),
-                               ladder_to(std::min(largest.rows / 2, kMostBlockTiles))));
+                               ladder_to(std::min(product.rows / 2, kMostBlockTiles))));
   knobs.push_back(Knob::number("filter_parts", modelled.filter_parts, ladder_to(machine.threads)));
+  if (modelled.chunk) knobs.push_back(Knob::number("chunk", *modelled.chunk, chunks_for(size)));
   return choose(
       plan,
-      concat("winograd ",
-             shape_name({size.images * size.height * size.width, size.filters, size.channels})),
+      concat("winograd ", patch.name(), ' ',
+             shape_name({size.pixels(), size.filters, size.channels})),
       modelled, std::move(knobs),
       [=](const Dims& values) -> std::optional<WinogradKnobs> {
-        const auto [height, width] = kWinogradPatches[values[3]];
-        const ProductSize product = product_of(height, width);
         const auto tile = make_tile(machine, product, values[0], values[1], values[2]);
-        if (!tile || values[5] > ceil_div(size.filters, tile->columns)) return std::nullopt;
-        return WinogradKnobs{height, width, *tile,
-                             ceil_div(ceil_div(product.rows, tile->rows), values[4]), values[5]};
+        if (!tile || values[4] > ceil_div(size.filters, tile->columns)) return std::nullopt;
+        return WinogradKnobs{patch, *tile, ceil_div(ceil_div(product.rows, tile->rows), values[3]),
+                             values[4], modelled.chunk ? std::optional(values[5]) : std::nullopt};
       },
       [=](const WinogradKnobs& tried) {
-        const int64_t planes = (tried.patch_height + 2) * (tried.patch_width + 2);
-        const ProductSize product = product_of(tried.patch_height, tried.patch_width);
-        const int64_t items = tried.blocks * tried.filter_parts;
-        return tile_features(product, tried.tile,
-                             {winograd_cycles(machine, size, tried),
-                              real(planes * round_up(product.rows, tried.tile.rows)),
-                              real(planes * block_tiles_of(tried) * tried.tile.rows), real(items),
-                              usage(items, machine.threads)});
+        const int64_t items = size.groups * tried.blocks * tried.filter_parts;
+        return tile_features(
+            product, tried.tile,
+            {winograd_cycles(machine, size, tried), real(round_up(product.rows, tried.tile.rows)),
+             real(block_tiles_of(tried) * tried.tile.rows), real(items),
+             usage(items, machine.threads)});
       });
 }
 
@@ -223,8 +218,9 @@ WindowKnobs tuned(Plan& plan, const std::string& name, const WindowSize& size,
   std::vector<Knob> knobs;
   if (size.producer) {
     knobs = tile_knobs(*size.producer, modelled.tile, whole_or_half_lanes(machine, *size.producer));
-    knobs.push_back(Knob::number("strips", modelled.strips,
-                                 ladder_to(std::min(size.height, 4 * machine.threads))));
+    knobs.push_back(Knob::number(
+        "strips", modelled.strips,
+        size.has_fixed_strips ? ladder_to(std::min(size.height, 4 * machine.threads)) : Dims()));
   }
   // Those that split a row as evenly as their number allows.
   Dims runs = up_to(std::min(size.width, kMostRun));

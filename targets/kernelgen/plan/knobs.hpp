@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "kernelgen/plan/cost_model.hpp"
 #include "kernelgen/plan/plan.hpp"
+#include "kernelgen/plan/winograd_cost.hpp"
 
 namespace graft::kernelgen {
 
@@ -21,6 +21,7 @@ struct WindowSize {
   int64_t width;
   int64_t taps;  // That are unrolled.
   std::optional<ProductSize> producer;
+  bool has_fixed_strips;
 };
 
 struct WindowKnobs {

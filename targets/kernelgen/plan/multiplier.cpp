@@ -113,14 +113,18 @@ Multiplier widening_multiplier(DType left, DType right) {
   return {{left}, {right}, sum_of(left), outer_product<repeat_element, widened, multiply_add>};
 }
 
-Multiplier choose_multiplier(const Machine& machine, const Factors& factors) {
-  for (const Multiplier& multiplier : grouped_multipliers(machine, factors)) {
-    if (factors.fixed_run.value_or(0) % multiplier.left.depth_group == 0) return multiplier;
-  }
+std::vector<Multiplier> multipliers_for(const Machine& machine, const Factors& factors) {
+  std::vector<Multiplier> all = grouped_multipliers(machine, factors);
+  std::erase_if(all, [&](const Multiplier& multiplier) {
+    return factors.fixed_run.value_or(0) % multiplier.left.depth_group != 0;
+  });
   // A left element is used for every panel, so it is widened once beforehand if that takes no
   // launch.
-  return widening_multiplier(machine.has_dear_launches ? factors.left : sum_of(factors.left),
-                             factors.right);
+  const DType left = machine.has_dear_launches ? factors.left : sum_of(factors.left);
+  all.push_back(widening_multiplier(left, factors.right));
+  if (factors.is_right_constant && computed_as(factors.right) != factors.right)
+    all.push_back(widening_multiplier(left, computed_as(factors.right)));
+  return all;
 }
 
 }  // namespace graft::kernelgen

@@ -75,6 +75,7 @@ struct Factors {
   std::optional<int64_t> fixed_run;
 };
 
-Multiplier choose_multiplier(const Machine& machine, const Factors& factors);
+// Those that give the same results, but for rounding, the likely fastest first.
+std::vector<Multiplier> multipliers_for(const Machine& machine, const Factors& factors);
 
 }  // namespace graft::kernelgen

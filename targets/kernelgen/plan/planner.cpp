@@ -94,8 +94,7 @@ class Planner {
   Planner(const Graph& partition, Plan& plan, Tuning tuning, bool has_poor_knobs)
       : plan_(plan), storage_(partition, plan), tasks_(tuning, has_poor_knobs, plan, storage_) {
     tasks_.restore_setting(partition);
-    // A task is timed at one shape, so what has open dimensions keeps the cost model's knobs.
-    if ((tuning.is_active() || has_poor_knobs) && partition.symbols().empty()) plan.tasks = &tasks_;
+    if (tuning.is_active() || has_poor_knobs) plan.tasks = &tasks_;
   }
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
@@ -107,8 +106,7 @@ class Planner {
     for (const Cluster& cluster :
          form_clusters(group_nodes(partition, machine.most_fused_nodes, takes_epilogue), machine,
                        plan_.may_approximate())) {
-      const Size is_fused =
-          cluster.first && !has_better_first(plan_, storage_, cluster) ? cluster.pays : 0;
+      const Size is_fused = cluster.first ? decide_fusion(cluster) : 0;
       plan_.when(1 - is_fused, [&] {
         if (cluster.first) plan_alone(*cluster.first);
         plan_alone(cluster.last);
@@ -122,6 +120,20 @@ class Planner {
   }
 
  private:
+  // 1 where the groups are one kernel, and 0 where they are apart.
+  Size decide_fusion(const Cluster& cluster) {
+    const Size pays =
+        cluster.pays == 0 || has_better_first(plan_, storage_, cluster) ? 0 : cluster.pays;
+    if (!plan_.tasks) return pays;
+    tasks_.begin({&*cluster.first, &cluster.last});
+    storage_.allocate(cluster.last.result(), channels_last(cluster.last.result().rank()));
+    const Sizes all = pays.is_fixed() ? Sizes{pays, 1 - pays} : Sizes{pays, 0, 1};
+    std::vector<std::string> labels;
+    for (const Size& one : all)
+      labels.emplace_back(!one.is_fixed() ? "by-size" : one == 1 ? "fused" : "apart");
+    return all[tasks_.decide("fusion", labels)];
+  }
+
   // The kernels that `body` adds stand for these groups, and run if there is anything to compute.
   void compute(const std::vector<const Group*>& groups, const std::function<void()>& body) {
     plan_.sources.clear();

@@ -15,7 +15,7 @@ std::string knobs_of(const Product& product) {
   return concat(product.name, ", multiplier ", product.multiplier, ", tile ",
                 shape_name({product.tile.rows, product.tile.columns}), ", ", product.blocks,
                 " blocks", product.streams_weights ? ", prefetched" : "",
-                product.staging ? ", staged" : "");
+                product.splits_columns ? ", by columns" : "", product.staging ? ", staged" : "");
 }
 
 std::string describe(const Product& product) {
@@ -23,10 +23,7 @@ std::string describe(const Product& product) {
 }
 
 std::string describe(const Winograd& work) {
-  return with_result(concat("winograd ", shape_name({work.patch_height, work.patch_width}),
-                            ", tile ", shape_name({work.tile.rows, work.tile.columns}), ", ",
-                            work.blocks, " blocks, ", work.filter_parts, " parts"),
-                     work.epilogue);
+  return with_result(concat(work.title(), ", ", work.filter_parts, " parts"), work.epilogue);
 }
 
 std::string describe(const Sliding& work) {

@@ -49,23 +49,32 @@ class ProductPlanner {
                     .bias = work_.multiplier.flips_left ? bias_for_flipped() : work_.bias,
                     .epilogue = work_.epilogue,
                     .multiplier = work_.multiplier};
+    const Tensor whole = product.left;
+    product.left = live_part(whole, column_axis_, true);
     const Size batch = product.batch();
     const Size columns = work_.right.dims.back();
     product.name = concat(work_.name, " ", batch.highest() > 1 ? concat(batch, " of ") : "",
                           shape_name({product.rows(), columns, product.steps() * group()}));
     choose_knobs(product, tune_tile);
     product.panels = work_.depth_scale ? scaled(pack(product)) : pack(product);
-    for (int64_t tap = 0; tap < std::ssize(work_.live_taps); ++tap) {
-      const auto& [first, count] = work_.live_taps[tap];
-      const int64_t place = std::ranges::find(depth_order_, tap + 1) - depth_order_.begin();
-      product.left = product.left.sliced(column_axis_ + place, first, count);
-      product.panels = product.panels.sliced(work_.batch_rank + 1 + place, first, count);
-    }
+    product.left = live_part(whole, column_axis_, false);
+    product.panels = live_part(product.panels, work_.batch_rank + 1, false);
     return product;
   }
 
  private:
   int64_t group() const { return work_.multiplier.right.depth_group; }
+
+  // Cuts the axes of the depth, which start at `first_axis`, to the taps that count. Knobs are for
+  // large sizes, at which all of an open range do.
+  Tensor live_part(Tensor tensor, int64_t first_axis, bool only_fixed) const {
+    for (int64_t tap = 0; tap < std::ssize(work_.live_taps); ++tap) {
+      const auto& [first, count] = work_.live_taps[tap];
+      const int64_t place = std::ranges::find(depth_order_, tap + 1) - depth_order_.begin();
+      if (!only_fixed || count.is_fixed()) tensor = tensor.sliced(first_axis + place, first, count);
+    }
+    return tensor;
+  }
 
   // The weights can be packed in any order, so the sum follows the left operand's memory.
   Axes order_of_depth() const {
@@ -126,12 +135,14 @@ class ProductPlanner {
             product.multiplier.sum,
             rows.size() > 1 && rows.back().extent.is_fixed() ? rows.back().extent.number() : 0,
             !columns.is_fixed(),
-            product.multiplier.registers};
+            product.multiplier.registers,
+            !product.epilogue.output().count().is_fixed()};
   }
 
   void choose_knobs(Product& product, const TileTuner& tune_tile) const {
     const Machine& machine = plan_.machine();
-    const ProductSize size = size_of(product);
+    ProductSize size = size_of(product);
+    size.shared_panels = work_.shared_panels;
     ContractionKnobs knobs = choose_contraction(machine, size);
     if (tune_tile) {
       knobs.tile = tune_tile(size, knobs.tile);
@@ -141,6 +152,7 @@ class ProductPlanner {
     product.tile = knobs.tile;
     product.streams_weights = knobs.streams_weights;
     product.staging = knobs.staging;
+    product.splits_columns = knobs.splits_columns;
     if (!machine.family().has_own_caches) return;
     product.blocks =
         product.epilogue.output().count().is_fixed()

@@ -24,6 +24,8 @@ struct Contraction {
   Multiplier multiplier;  // Its groups lie along the first axis of the depth.
   // For the depth's other axes, if not empty: outside these all terms are zero.
   std::vector<Range> live_taps;
+  // The tile of another product with these weights, whose packed panels this one is to share.
+  std::optional<TileShape> shared_panels;
 
   // The same product, with the first axis of rows counted as part of the batch.
   Contraction with_longer_batch() const;

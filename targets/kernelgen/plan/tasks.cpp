@@ -1,4 +1,5 @@
-// A setting has a line about the machine, and then the strides of each input and of the result.
+// A setting has a line about the machine and the plans that were decided on. Then come the strides
+// of each input and of the result; or, where they are open, the order of its axes.
 #include "kernelgen/plan/tasks.hpp"
 
 #include <sstream>
@@ -8,12 +9,25 @@
 namespace graft::kernelgen {
 namespace {
 
+constexpr char kOpen = 'o';
+
+int64_t next_number(std::istream& setting) {
+  int64_t number = 0;
+  if (!(setting >> number)) throw internal_error("a task's setting is malformed");
+  return number;
+}
+
 Tensor add_strided(Plan& plan, Value value, std::istream& setting) {
+  if ((setting >> std::ws).peek() == kOpen) {
+    setting.ignore();
+    Axes layout(value.rank());
+    for (int64_t& axis : layout) axis = next_number(setting);
+    return plan.buffers.add_temporary(value.dtype(), sizes_of(value), layout);
+  }
   Tensor tensor{.dtype = value.dtype(), .dims = sizes_of(value)};
   int64_t span = 1;
   for (const int64_t extent : value.dims()) {
-    int64_t stride = 0;
-    if (!(setting >> stride)) throw internal_error("a task's setting is malformed");
+    const int64_t stride = next_number(setting);
     tensor.strides.emplace_back(stride);
     const int64_t reach = (extent - 1) * stride;
     span += std::abs(reach);
@@ -40,12 +54,39 @@ void Tasks::restore_setting(const Graph& partition) {
 }
 
 void Tasks::begin(const std::vector<const Group*>& groups) {
-  current_.clear();
+  const std::unordered_set<Node> before = std::exchange(current_, {});
+  title_.clear();
   for (const Group* group : groups) {
     if (group->leader) current_.insert(group->leader);
     current_.insert(group->elementwise.begin(), group->elementwise.end());
+    title_ += concat(title_.empty() ? "" : " + ",
+                     (group->leader ? group->leader : group->elementwise.back()).op());
   }
   outputs_ = {groups.back()->result()};
+  title_ += concat(" to ", shape_name(sizes_of(outputs_[0])));
+  if (current_ != before) decisions_.clear();
+}
+
+size_t Tasks::decide(const std::string& subject, const std::vector<std::string>& labels) {
+  if (!tuning_.is_active()) return 0;
+  const auto entry = [&](const std::string& label) {
+    return concat(' ', subject, '=', label, ';');
+  };
+  const std::string_view restored = tuning_.candidate_setting().value_or("");
+  size_t index = 0;
+  while (index < labels.size() && restored.find(entry(labels[index])) == std::string_view::npos)
+    ++index;
+  if (index == labels.size()) {
+    std::vector<Value> inputs = find_inputs();
+    std::string setting = describe_setting(inputs);
+    index = tuning_.choose({concat(subject, " of ", title_),
+                            std::move(inputs),
+                            outputs_,
+                            std::move(setting),
+                            {Knob::label(subject, 0, labels)}})[0];
+  }
+  decisions_ += entry(labels[index]);
+  return index;
 }
 
 std::optional<Dims> Tasks::choose(std::string name, std::vector<Knob> knobs, Assessor assess) {
@@ -100,10 +141,13 @@ std::string Tasks::describe_setting(std::vector<Value> values) {
     text += concat(machine.style == Style::mobile_gpu ? ", mobile, " : ", desktop, ",
                    machine.most_workers, " workers, ", machine.most_image_pixels, " pixels");
   }
+  text += decisions_;
   values.push_back(outputs_.front());
   for (const Value value : values) {
-    text += '\n';
-    for (const Size& stride : storage_.of(value).strides) text += concat(stride, ' ');
+    const Tensor tensor = storage_.of(value);
+    text += tensor.is_fixed() ? "\n" : concat('\n', kOpen);
+    for (const Size& number : tensor.is_fixed() ? tensor.strides : sizes_of(tensor.layout()))
+      text += concat(number, ' ');
   }
   return text;
 }

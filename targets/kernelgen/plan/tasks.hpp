@@ -27,6 +27,9 @@ class Tasks {
   // A value for each knob, or nothing if the cost model's choice stands. Call it once the group's
   // result is allocated. `name` has to tell apart the choices made for one group.
   std::optional<Dims> choose(std::string name, std::vector<Knob> knobs, Assessor assess);
+  // One of some plans for the same work, of which the first is the cost model's. It becomes part of
+  // the setting of the tasks that follow.
+  size_t decide(const std::string& subject, const std::vector<std::string>& labels);
 
  private:
   bool is_inside(Value value);
@@ -39,6 +42,13 @@ class Tasks {
   Storage& storage_;
   std::unordered_set<Node> current_;
   std::vector<Value> outputs_;
+  std::string title_;
+  std::string decisions_;
 };
+
+inline size_t decide(Plan& plan, const std::string& subject,
+                     const std::vector<std::string>& labels) {
+  return plan.tasks && labels.size() > 1 ? plan.tasks->decide(subject, labels) : 0;
+}
 
 }  // namespace graft::kernelgen

@@ -91,8 +91,8 @@ bool suits_planes(const Plan& plan, const Sliding& work) {
   const bool is_padded =
       std::ranges::max(work.window.pads_before) > 0 || std::ranges::max(work.window.pads_after) > 0;
   // More channels fill vectors of their own, and an average has to leave the padding out.
-  const bool is_plain =
-      work.weights ? x.dims[1].highest() <= lanes / 2 : work.kind != "average" || !is_padded;
+  const bool is_plain = work.weights ? x.dims[1].highest() <= lanes / 2 && work.group_width() == 1
+                                     : work.kind != "average" || !is_padded;
   return plan.machine().family().has_own_caches && x.dtype == DType::f32 && x.strides.back() == 1 &&
          x.dims.back().highest() >= lanes * work.window.strides.back() && is_plain;
 }
@@ -155,11 +155,12 @@ Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>&
   const auto tune = [&](const std::string& prefix, const std::optional<ProductSize>& size,
                         TileShape tile) {
     if (!plan.tasks) return tile;
-    const WindowKnobs knobs = tuned(plan, prefix + work.title(),
-                                    {output[3].number(), width.number(), work.unrolled_taps, size},
-                                    {work.run, work.strips.number(), tile});
+    const WindowKnobs knobs = tuned(
+        plan, prefix + work.title(),
+        {output[3].typical(), width.typical(), work.unrolled_taps, size, work.strips.is_fixed()},
+        {work.run, work.strips.typical(), tile});
     work.run = knobs.run;
-    work.strips = knobs.strips;
+    if (work.strips.is_fixed()) work.strips = knobs.strips;
     return knobs.tile;
   };
   if (producer) {

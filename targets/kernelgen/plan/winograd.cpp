@@ -4,76 +4,152 @@
 
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/knobs.hpp"
-#include "kernelgen/plan/winograd_transform.hpp"
 
 namespace graft::kernelgen {
 namespace {
 
-constexpr int64_t kTaps = Winograd::kTaps;
-using Filter = std::array<float, kTaps * kTaps>;
+// The transforms are unrolled, and grow with the filter and its stride.
+constexpr int64_t kMostTapsOfLine = 11;
+constexpr int64_t kMostTapsOfSide = 7;
+constexpr int64_t kMostStride = 2;
 
-void transform_filter(const WinogradTransform& down, const WinogradTransform& across,
-                      const Filter& taps, float* out, int64_t plane_stride) {
-  for (int64_t y = 0; y < down.points(); ++y) {
-    std::array<double, kTaps> row{};
-    for (int64_t i = 0; i < kTaps; ++i) {
-      for (int64_t j = 0; j < kTaps; ++j) row[j] += down.filter_row(y)[i] * taps[i * kTaps + j];
+// Weights of [filters, channels, height, width], panel by panel and channel by channel.
+class FilterReader {
+ public:
+  FilterReader(const Plan& plan, const Tensor& weights, int64_t groups, TileShape tile)
+      : elements_(plan.buffers.constant_data(weights)),
+        dtype_(weights.dtype),
+        strides_(numbers_of(weights.strides)),
+        taps_(all_offsets(weights.walk({2, 3}))),
+        filters_(weights.dims[0].number() / groups),
+        channels_(weights.dims[1].number()),
+        groups_(groups),
+        tile_(tile) {}
+
+  int64_t panels() const { return groups_ * ceil_div(filters_, tile_.columns); }
+  int64_t channels() const { return channels_; }
+
+  // Calls `use(panel, channel, taps)`, with taps of [tap, filter in the panel].
+  template <class Use>
+  void for_each(const Use& use) const {
+    std::vector<float> taps(taps_.size() * tile_.pitch());
+    const int64_t in_group = panels() / groups_;
+    for (int64_t panel = 0; panel < panels(); ++panel) {
+      const int64_t first = (panel / in_group * filters_) +
+                            std::min(panel % in_group * tile_.columns, filters_ - tile_.columns);
+      for (int64_t channel = 0; channel < channels_; ++channel) {
+        for (int64_t filter = 0; filter < tile_.columns; ++filter) {
+          const int64_t start = ((first + filter) * strides_[0]) + (channel * strides_[1]);
+          for (size_t tap = 0; tap < taps_.size(); ++tap)
+            taps[(tap * tile_.pitch()) + filter] = at(start + taps_[tap]);
+        }
+        use(panel, channel, taps);
+      }
     }
-    for (int64_t x = 0; x < across.points(); ++x) {
-      const auto& g = across.filter_row(x);
-      out[(y * across.points() + x) * plane_stride] =
-          static_cast<float>(g[0] * row[0] + g[1] * row[1] + g[2] * row[2]);
-    }
+  }
+
+ private:
+  // Most weights are f32, and are spared the call.
+  float at(int64_t index) const {
+    return dtype_ == DType::f32 ? reinterpret_cast<const float*>(elements_)[index]
+                                : load_element<float>(dtype_, elements_, index);
+  }
+
+  const std::byte* elements_;
+  DType dtype_;
+  Dims strides_;
+  Dims taps_;
+  int64_t filters_;
+  int64_t channels_;
+  int64_t groups_;
+  TileShape tile_;
+};
+
+Tensor packed_taps(Plan& plan, const Tensor& weights, const Winograd& work) {
+  const FilterReader reader(plan, weights, work.groups, work.tile);
+  const DType dtype = narrowest_weights(plan, weights);
+  const auto fill = [=](std::byte* bytes) {
+    int64_t next = 0;
+    reader.for_each([&](int64_t, int64_t, const std::vector<float>& taps) {
+      if (dtype == DType::f32) {
+        std::ranges::copy(taps, reinterpret_cast<float*>(bytes) + next);
+        next += std::ssize(taps);
+      } else {
+        for (const float tap : taps) store_element(dtype, bytes, next++, tap);
+      }
+    });
+  };
+  const std::string identity = concat("taps ", Dims{work.groups, work.tile.columns}, " of ",
+                                      plan.buffers.identity_of(weights));
+  return plan.buffers.add_weights(
+      dtype,
+      {reader.panels(), reader.channels(), weights.dims[2] * weights.dims[3], work.tile.pitch()},
+      {identity, fill});
+}
+
+// `to` is the sum of each of some rows, which follow each other, times its factor.
+template <class Number>
+void combine_rows(const Number* rows, const std::vector<double>& factors, double scale,
+                  std::vector<double>& to) {
+  std::ranges::fill(to, 0);
+  for (const double factor : factors) {
+    for (size_t i = 0; factor != 0 && i < to.size(); ++i) to[i] += scale * factor * rows[i];
+    rows += to.size();
   }
 }
 
-// [panel, plane, channel, filter in the panel]
-Tensor transformed_weights(Plan& plan, const Tensor& weights, const WinogradKnobs& knobs) {
-  const WinogradTransform down(knobs.patch_height);
-  const WinogradTransform across(knobs.patch_width);
+Tensor transformed_weights(Plan& plan, const Tensor& weights, const Winograd& work) {
+  const FilterReader reader(plan, weights, work.groups, work.tile);
+  const WinogradTransform down(work.down);
+  const WinogradTransform across(work.across);
   const int64_t planes = down.points() * across.points();
-  const int64_t filters = weights.dims[0].number();
-  const int64_t channels = weights.dims[1].number();
-  const int64_t width = knobs.tile.columns;
-  const int64_t pitch = knobs.tile.pitch();
-  const int64_t panels = ceil_div(filters, width);
-  const std::byte* elements = plan.buffers.constant_data(weights);
-  const auto fill = [=, dtype = weights.dtype,
-                     strides = numbers_of(weights.strides)](std::byte* bytes) {
-    for (int64_t panel = 0; panel < panels; ++panel) {
-      const int64_t first = std::min(panel * width, filters - width) * strides[0];
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        float* out =
-            reinterpret_cast<float*>(bytes) + (panel * planes * channels + channel) * pitch;
-        for (int64_t filter = 0; filter < width; ++filter) {
-          Filter taps{};
-          for (int64_t tap = 0; tap < kTaps * kTaps; ++tap) {
-            const int64_t at = first + filter * strides[0] + channel * strides[1] +
-                               tap / kTaps * strides[2] + tap % kTaps * strides[3];
-            // Most weights are f32, and are spared the call.
-            taps[tap] = dtype == DType::f32 ? reinterpret_cast<const float*>(elements)[at]
-                                            : load_element<float>(dtype, elements, at);
-          }
-          transform_filter(down, across, taps, out + filter, channels * pitch);
+  const int64_t pitch = work.tile.pitch();
+  const auto fill = [=](std::byte* bytes) {
+    std::vector<double> row(across.taps() * pitch);
+    std::vector<double> point(pitch);
+    reader.for_each([&](int64_t panel, int64_t channel, const std::vector<float>& taps) {
+      int64_t plane = panel * planes;
+      for (int64_t y = 0; y < down.points(); ++y) {
+        combine_rows(taps.data(), down.filter_row(y), down.scale(y), row);
+        for (int64_t x = 0; x < across.points(); ++x, ++plane) {
+          combine_rows(row.data(), across.filter_row(x), across.scale(x), point);
+          std::ranges::transform(
+              point,
+              reinterpret_cast<float*>(bytes) + (plane * reader.channels() + channel) * pitch,
+              [](double value) { return static_cast<float>(value); });
         }
       }
-    }
+    });
   };
-  const std::string identity =
-      concat("winograd ", Dims{knobs.patch_height, knobs.patch_width, width}, " of ",
-             plan.buffers.identity_of(weights));
-  return plan.buffers.add_weights(DType::f32, {panels, planes, channels, pitch}, {identity, fill});
+  const std::string identity = concat("winograd ",
+                                      Dims{down.outputs(), across.outputs(), work.down.stride,
+                                           work.across.stride, work.groups, work.tile.columns},
+                                      " of ", plan.buffers.identity_of(weights));
+  return plan.buffers.add_weights(DType::f32, {reader.panels(), planes, reader.channels(), pitch},
+                                  {identity, fill});
 }
+
+// A line is an image of one row.
+Tensor as_image(const Tensor& tensor) { return tensor.rank() == 3 ? tensor.unsqueezed(2) : tensor; }
 
 }  // namespace
 
-bool suits_winograd(const Plan& plan, const Window& window, int64_t groups, const Tensor& weights) {
-  const Dims ones{1, 1};
+bool suits_winograd(const Plan& plan, const Window& window, const Tensor& weights) {
+  const int64_t longest = std::ranges::max(window.taps);
+  if (window.taps.size() > 2 ||
+      longest > (longest == element_count(window.taps) ? kMostTapsOfLine : kMostTapsOfSide))
+    return false;
+  bool has_overlap = false;
+  for (size_t i = 0; i < window.taps.size(); ++i) {
+    const int64_t stride = window.strides[i];
+    if (window.taps[i] > 1 && (stride > kMostStride || (stride > 1 && window.dilations[i] > 1)))
+      return false;
+    has_overlap |= window.taps[i] > stride;
+  }
   // Its blocks need a large cache for each thread, and f16 would lose too much of its weights.
-  return plan.machine().family().has_own_caches && !plan.machine().stores_halves &&
-         plan.may_approximate() && computed_as(weights.dtype) == DType::f32 && groups == 1 &&
-         weights.count() != 0 && window.taps == Dims{kTaps, kTaps} && window.strides == ones &&
-         window.dilations == ones &&
+  return has_overlap && plan.machine().family().has_own_caches && !plan.machine().stores_halves &&
+         plan.may_approximate() && computed_as(weights.dtype) == DType::f32 &&
+         weights.count() != 0 &&
          // Larger ones would overflow in the transform.
          plan.buffers.all_elements(weights, [](double weight) { return std::abs(weight) < 1e30; });
 }
@@ -81,25 +157,30 @@ bool suits_winograd(const Plan& plan, const Window& window, int64_t groups, cons
 void plan_winograd(Plan& plan, const Convolution& convolution, const WinogradSize& size,
                    const WinogradKnobs& modelled) {
   const WinogradKnobs knobs = tuned(plan, size, modelled);
-  const int64_t modelled_tiles =
-      ceil_div(size.patches(knobs.patch_height, knobs.patch_width), knobs.tile.rows);
-  Winograd work{.input = contiguous_along(plan, convolution.input, 1),
-                .weights = transformed_weights(plan, convolution.weights, knobs),
+  const int64_t modelled_tiles = ceil_div(size.patches(knobs.patch), knobs.tile.rows);
+  const Dims& pads = convolution.window.pads_before;
+  Winograd work{.input = as_image(contiguous_along(plan, convolution.input, 1)),
                 .bias = convolution.bias,
-                .pads_before = convolution.window.pads_before,
-                .epilogue = convolution.epilogue,
-                .patch_height = knobs.patch_height,
-                .patch_width = knobs.patch_width,
+                .pads_before = {pads.size() == 2 ? pads[0] : 0, pads.back()},
+                .dilations = {size.down.dilation, size.across.dilation},
+                .groups = size.groups,
+                .epilogue = convolution.epilogue.viewed(as_image),
+                .down = knobs.patch.down,
+                .across = knobs.patch.across,
                 .tile = knobs.tile,
                 .blocks = knobs.blocks,
                 .block_tiles = ceil_div(modelled_tiles, knobs.blocks),
-                .filter_parts = knobs.filter_parts};
+                .filter_parts = knobs.filter_parts,
+                .chunk = knobs.chunk};
+  const Tensor weights = as_image(convolution.weights);
+  work.taps = packed_taps(plan, weights, work);
+  if (!knobs.chunk) work.planes = transformed_weights(plan, weights, work);
   if (!work.patches().is_fixed()) {
     // Threads share the blocks evenly, or else the filters of the only one.
-    const int64_t threads = plan.machine().threads;
+    const int64_t threads = ceil_div(plan.machine().threads, size.groups);
     const Size needed = ceil_div(work.patches(), work.block_tiles * knobs.tile.rows);
     work.blocks = smaller(round_up(needed, threads), larger(2 * needed - 1, 1));
-    work.filter_parts = smaller(ceil_div(threads, work.blocks), work.weights.dims[0]);
+    work.filter_parts = smaller(ceil_div(threads, work.blocks), work.taps.dims[0] / size.groups);
   }
   plan.add(std::move(work));
 }

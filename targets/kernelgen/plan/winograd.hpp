@@ -1,11 +1,12 @@
-// Winograd's algorithm for 3x3 convolutions: where it applies, and its transformed weights.
+// Winograd's algorithm for convolutions: where it applies, and its weights.
 #pragma once
 
 #include "kernelgen/plan/contractions.hpp"
+#include "kernelgen/plan/winograd_cost.hpp"
 
 namespace graft::kernelgen {
 
-bool suits_winograd(const Plan& plan, const Window& window, int64_t groups, const Tensor& weights);
+bool suits_winograd(const Plan& plan, const Window& window, const Tensor& weights);
 
 // `size` is the one that the knobs were chosen for.
 void plan_winograd(Plan& plan, const Convolution& convolution, const WinogradSize& size,

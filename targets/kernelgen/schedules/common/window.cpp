@@ -18,6 +18,15 @@ Expr words_of(const std::vector<Expr>& rows) {
                  {DType::u32, lanes});
 }
 
+// Each group of lanes is filled with one of its members.
+Expr spread_in_groups(const Expr& vector, int64_t width, int64_t member) {
+  if (width == 1) return vector;
+  std::vector<int32_t> picked(vector.lanes());
+  for (int64_t lane = 0; lane < vector.lanes(); ++lane)
+    picked[lane] = static_cast<int32_t>((lane / width * width) + member);
+  return shuffle(vector, vector, picked);
+}
+
 }  // namespace
 
 WindowWriter::WindowWriter(KernelWriter& k, const Sliding& work)
@@ -72,10 +81,11 @@ Pointer WindowWriter::line_of(const WindowRun& run, const Expr& z, const Expr& y
 
 // Of four rows together, the bytes of each lane are one word.
 std::vector<Expr> WindowWriter::load_weights(const WindowRun& run, const Expr& tap_row,
-                                             const Expr& first_tap) const {
+                                             const Expr& first_tap, int64_t member) const {
   std::vector<Expr> weights;
   for (int64_t tap = 0; work_.weights && tap < work_.unrolled_taps; ++tap) {
-    const Place place{{{{0}, run.channel}, {{2, 3}, tap_row}, {{kWidthAxis}, first_tap + tap}}};
+    const Place place{
+        {{{0}, run.channel}, {{1}, member}, {{2, 3}, tap_row}, {{kWidthAxis}, first_tap + tap}}};
     const Expr loaded = place.in(k_, *work_.weights).load(run.lanes * work_.rows_together);
     weights.push_back(work_.rows_together > 1 ? bitcast(loaded, {DType::u32, run.lanes})
                                               : cast(loaded, reduction_.dtype));
@@ -106,11 +116,14 @@ void WindowWriter::add_row(const WindowRun& run, const Expr& tap_row, const Expr
   const Expr is_real = is_inside(z, work_.input.dims[2]) & is_inside(y, work_.input.dims[3]);
   k_.when(is_real, [&] {
     const Pointer line = line_of(run, z, y);
-    const auto load = [&](const Expr& offset, const Expr& inside) {
-      return cast((line + offset).load_if(inside, run.lanes), reduction_.dtype);
-    };
     each_first_tap([&](const Expr& first_tap) {
-      add_taps(run, load, load_weights(run, tap_row, first_tap), first_tap, results);
+      for (int64_t member = 0; member < work_.group_width(); ++member) {
+        const auto load = [&](const Expr& offset, const Expr& inside) {
+          const Expr cells = cast((line + offset).load_if(inside, run.lanes), reduction_.dtype);
+          return spread_in_groups(cells, work_.group_width(), member);
+        };
+        add_taps(run, load, load_weights(run, tap_row, first_tap, member), first_tap, results);
+      }
     });
   });
   if (work_.fill) k_.when(!is_real, [&] { add_padding(run, tap_row, load_padding(), results); });

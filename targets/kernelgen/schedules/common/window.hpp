@@ -32,7 +32,9 @@ class WindowWriter {
   Size rows() const { return output()[2] * output()[3]; }
   int64_t lanes() const { return k_.machine().lanes(reduction_.dtype); }
   Size flops() const {
-    return work_.weights ? 2 * product(output()) * element_count(work_.window.taps) : 0;
+    return work_.weights
+               ? 2 * product(output()) * element_count(work_.window.taps) * work_.group_width()
+               : 0;
   }
 
   WindowSource input_of(const Expr& image) const;
@@ -47,8 +49,8 @@ class WindowWriter {
   using CellLoader = std::function<Expr(const Expr& offset, const Expr& inside)>;
 
   static Pointer line_of(const WindowRun& run, const Expr& z, const Expr& y);
-  std::vector<Expr> load_weights(const WindowRun& run, const Expr& tap_row,
-                                 const Expr& first_tap) const;
+  std::vector<Expr> load_weights(const WindowRun& run, const Expr& tap_row, const Expr& first_tap,
+                                 int64_t member = 0) const;
   Expr load_padding() const;
   Expr accumulate(const Expr& cells, const Expr& weights, const Expr& sums) const;
   void each_first_tap(const Builder::LoopBody& body) const;

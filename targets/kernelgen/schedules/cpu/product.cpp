@@ -47,10 +47,13 @@ void emit_for_cpu(const Product& product, Program& program) {
     const auto panel_of = [run = product.reversed_panels](const Expr& turn) {
       return run == 1 ? turn : turn + (run - 1) - turn % run * 2;
     };
-    const Expr turn = item % panels;
+    // Each thread has a run of the items.
+    const Expr turn = product.splits_columns ? item / blocks % panels : item % panels;
+    const Expr rest =
+        product.splits_columns ? item / blocks / panels * blocks + item % blocks : item / panels;
     const Expr panel = panel_of(turn);
-    const Expr batch = has_inner_batch(product) ? item / panels % batches : item / panels / blocks;
-    const Expr block = has_inner_batch(product) ? item / panels / batches : item / panels % blocks;
+    const Expr batch = has_inner_batch(product) ? rest % batches : rest / blocks;
+    const Expr block = has_inner_batch(product) ? rest / batches : rest % blocks;
     const Pointer next_panel = panel_at(k, product, batch, panel_of((turn + 1) % panels));
     std::optional<Pointer> wide;
     if (product.widens_panels) {

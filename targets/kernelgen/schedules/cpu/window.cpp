@@ -64,8 +64,9 @@ void emit_for_cpu(const Sliding& work, Program& program) {
   KernelWriter k(program);
   const WindowWriter writer(k, work);
   const Sizes& output = writer.output();
-  const Size row_cost = output[Sliding::kWidthAxis] * ceil_div(output[1], writer.lanes()) *
-                        (element_count(work.window.taps) + work.epilogue.cost());
+  const Size row_cost =
+      output[Sliding::kWidthAxis] * ceil_div(output[1], writer.lanes()) *
+      (element_count(work.window.taps) * work.group_width() + work.epilogue.cost());
   if (work.producer) {
     compute_with_producer(k, writer, work, row_cost);
     return k.launch(concat(work.producer->title(), " + ", work.title()),

@@ -1,7 +1,6 @@
-// The output is cut into patches. Each patch of input is transformed into one value on each of 16
-// to 36 planes; each plane is a product of patches by channels with channels by filters; and the
+// The output is cut into patches. Each patch of input is transformed into one value on each of some
+// planes; each plane is a product of patches by channels with channels by filters; and the
 // planes are transformed back into a patch of output.
-#include "kernelgen/plan/winograd_transform.hpp"
 #include "kernelgen/schedules/common/tile.hpp"
 #include "kernelgen/schedules/schedules.hpp"
 
@@ -10,6 +9,7 @@ namespace {
 
 // Planes are read side by side. One spare cache line keeps them out of each other's cache sets.
 constexpr int64_t kPlanePadding = kCacheLine / sizeof(float);
+constexpr int64_t kAliasedRow = 256;  // Likewise for rows of a multiple of this.
 
 using Cells = std::vector<Expr>;
 
@@ -33,22 +33,23 @@ void transform_grid(int64_t height, int64_t width, const Read& read, const Down&
 
 class WinogradSchedule {
  public:
-  static constexpr int64_t kTaps = Winograd::kTaps;
-
   WinogradSchedule(const Winograd& work, int64_t lanes)
       : work_(work),
-        down_(work.patch_height),
-        across_(work.patch_width),
+        down_(work.down),
+        across_(work.across),
         planes_(down_.points() * across_.points()),
-        channels_(work.input.dims[1].number()),
+        taps_(down_.taps() * across_.taps()),
+        channels_(work.input.dims[1].number() / work.groups),
         patches_(work.patches(), work.tile.rows, Tiling::Edge::tails, work.blocks),
-        filters_(work.epilogue.output().dims[1], work.tile.columns),
+        filters_(work.epilogue.output().dims[1] / work.groups, work.tile.columns),
         lanes_(lanes),
         pitch_(work.tile.pitch()),
         block_rows_(patches_.block_cells().is_fixed() ? patches_.block_cells().number()
                                                       : (work.block_tiles + 1) * work.tile.rows),
-        input_plane_(block_rows_ * channels_ + kPlanePadding),
-        product_plane_(block_rows_ * pitch_ + kPlanePadding) {}
+        input_row_(channels_ + (channels_ % kAliasedRow == 0 ? kPlanePadding : 0)),
+        input_plane_(block_rows_ * input_row_ + kPlanePadding),
+        product_plane_(block_rows_ * pitch_ + kPlanePadding),
+        chunk_plane_(work.chunk.value_or(0) * pitch_ + kPlanePadding) {}
 
   void emit(Program& program) const {
     const Size panels = filters_.tiles();
@@ -58,110 +59,204 @@ class WinogradSchedule {
     KernelWriter k(program);
     const Pointer products = k.scratch(DType::f32, planes_ * product_plane_);
     const Pointer inputs = k.scratch(DType::f32, planes_ * input_plane_);
-    k.parallel(patches_.blocks() * parts, panels * panel_cost / parts, [&](const Expr& item) {
-      const Expr number = item / parts;
-      const Block block{number, patches_.begin(number), patches_.end(number), inputs, products};
-      k.loop(block.begin, block.end, [&](const Expr& patch) {
-        transform_input(k, patch, inputs + (patch - block.begin) * channels_);
-      });
+    const Size items = patches_.blocks() * work_.groups * parts;
+    k.parallel(items, panels * panel_cost / parts, [&](const Expr& item) {
+      const Expr number = item / parts / work_.groups;
+      const Block block{item / parts % work_.groups, number, patches_.begin(number),
+                        patches_.end(number),        inputs, products};
+      k.loop(block.begin, block.end, [&](const Expr& patch) { transform_input(k, block, patch); });
       k.loop(item % parts * panels / parts, (item % parts + 1) * panels / parts,
              [&](const Expr& panel) { compute_panel(k, block, filters_[panel]); });
     });
-    k.launch(
-        concat("winograd ", shape_name({work_.patch_height, work_.patch_width}), " ",
-               shape_name({patches_.extent(), filters_.extent(), channels_}), " tile ",
-               shape_name({work_.tile.rows, work_.tile.columns}), " blocks ", patches_.blocks()),
-        2 * work_.epilogue.output().count() * channels_ * kTaps * kTaps);
+    k.launch(work_.title(), 2 * work_.epilogue.output().count() * channels_ * taps_);
   }
 
  private:
+  // Of a patch: the first output of those that dilation interleaves, and its own place among them.
   struct Corner {
-    Expr image, y, x;
+    Expr image;
+    std::array<Expr, 2> start;
+    std::array<Expr, 2> phase;
   };
 
-  // Some patches, and where their planes are kept.
+  // Some patches of one group, and where their planes are kept.
   struct Block {
-    Expr number, begin, end;
+    Expr group, number, begin, end;
     Pointer inputs, products;
   };
 
+  const WinogradForm& form(size_t axis) const { return axis == 0 ? work_.down : work_.across; }
+
   Corner corner_of(const Expr& patch) const {
-    const Expr row = patch / work_.patches_across();
-    return {row / work_.patches_down(), row % work_.patches_down() * work_.patch_height,
-            patch % work_.patches_across() * work_.patch_width};
+    const Expr row = patch / work_.patches_along(1);
+    const std::array<Expr, 2> places{row % work_.patches_along(0), patch % work_.patches_along(1)};
+    Corner corner{row / work_.patches_along(0)};
+    for (const size_t axis : {0, 1}) {
+      corner.start[axis] = places[axis] / work_.dilations[axis] * work_.reach(axis);
+      corner.phase[axis] = places[axis] % work_.dilations[axis];
+    }
+    return corner;
   }
 
-  // The input under the first tap for the output at `corner`, moved by (y, x). Zeros outside.
+  // One of the patch's cells of input. Zeros outside the image.
   Expr load_input(KernelWriter& k, const Corner& corner, const Expr& y, const Expr& x,
                   const Expr& channel, int64_t lanes) const {
-    const Expr row = corner.y + y - work_.pads_before[0];
-    const Expr column = corner.x + x - work_.pads_before[1];
+    const auto place = [&](size_t axis, const Expr& cell) {
+      return (corner.start[axis] + corner.phase[axis]) * form(axis).stride +
+             cell * work_.dilations[axis] - work_.pads_before[axis];
+    };
+    const Expr row = place(0, y);
+    const Expr column = place(1, x);
     const Pointer at = k.pointer(work_.input) + corner.image * work_.input.strides[0] +
                        row * work_.input.strides[2] + column * work_.input.strides[3] + channel;
     return at.load_if(is_inside(row, work_.input.dims[2]) & is_inside(column, work_.input.dims[3]),
                       lanes);
   }
 
-  void transform_input(KernelWriter& k, const Expr& patch, const Pointer& to) const {
+  void transform_input(KernelWriter& k, const Block& block, const Expr& patch) const {
     const Corner corner = corner_of(patch);
+    const Pointer to = block.inputs + (patch - block.begin) * input_row_;
     k.vector_loop(channels_, lanes_, [&](const Expr& channel, int64_t lanes) {
       transform_grid(
-          down_.points(), across_.points(),
-          [&](int64_t y, int64_t x) { return load_input(k, corner, y, x, channel, lanes); },
+          down_.cells(), across_.cells(),
+          [&](int64_t y, int64_t x) {
+            return load_input(k, corner, y, x, block.group * channels_ + channel, lanes);
+          },
           [&](const Cells& cells) { return down_.of_input(cells); },
           [&](const Cells& cells) { return across_.of_input(cells); },
           [&](int64_t y, int64_t x, const Expr& value) {
-            (to + (y * across_.points() + x) * input_plane_ + channel).store(value);
+            const double scale = work_.planes ? 1 : down_.scale(y) * across_.scale(x);
+            (to + (y * across_.points() + x) * input_plane_ + channel)
+                .store(scale == 1 ? value : value * scale);
           });
     });
   }
 
   void compute_panel(KernelWriter& k, const Block& block, const Span& filters) const {
-    const int64_t weight_plane = channels_ * pitch_;
-    const Pointer weights = k.pointer(work_.weights) + filters.number * (planes_ * weight_plane);
-    k.loop(planes_, [&](const Expr& plane) {
-      const Pointer panel = weights + plane * weight_plane;
-      patches_.each_tile(k, block.number, [&](const Span& patches) {
-        const Expr row = patches.first - block.begin;
-        Tile tile(k, widening_multiplier(DType::f32, DType::f32),
-                  {patches.count, filters.count, work_.tile.lanes});
-        tile.multiply(rows_from(block.inputs + plane * input_plane_ + row * channels_,
-                                patches.count, channels_),
-                      {panel}, {{channels_, 1, pitch_}},
-                      Lookahead::of(panel + weight_plane, patches_, block.number, patches));
-        const Pointer to = block.products + plane * product_plane_ + row * pitch_;
-        tile.for_each([&](int64_t i, int64_t column, const Expr& sums) {
-          (to + i * pitch_ + column).store(sums);
-        });
-      });
-    });
+    const Expr panel = block.group * filters_.tiles() + filters.number;
+    const Pointer taps = k.pointer(work_.taps) + panel * (channels_ * taps_ * pitch_);
+    if (work_.planes) {
+      multiply_stored(k, block, filters,
+                      k.pointer(*work_.planes) + panel * (planes_ * channels_ * pitch_));
+    } else {
+      multiply_in_chunks(k, block, filters, taps);
+    }
     k.loop(block.begin, block.end, [&](const Expr& patch) {
       const Corner corner = corner_of(patch);
       k.vector_loop(filters.count, lanes_, [&](const Expr& column, int64_t lanes) {
-        transform_output(k, corner, block.products + (patch - block.begin) * pitch_ + column,
-                         weights + column, filters.first + column, lanes);
+        const Pointer outputs = k.local(DType::f32, down_.outputs() * across_.outputs() * lanes);
+        const Expr filter = block.group * filters_.extent() + filters.first + column;
+        prefetch_next_outputs(k, corner, filter, lanes);
+        const Expr is_spoilt = transform_output(
+            k, block.products + (patch - block.begin) * pitch_ + column, outputs, lanes);
+        k.when(is_spoilt,
+               [&] { recompute_directly(k, block, corner, taps + column, outputs, lanes); });
+        store_outputs(k, corner, outputs, filter, lanes);
       });
     });
   }
 
-  static Place output_place(const Corner& corner, const Expr& y, const Expr& x, const Expr& filter,
-                            int64_t lanes) {
-    return {
-        {{{0}, corner.image}, {{1}, filter}, {{2}, corner.y + y}, {{3}, corner.x + x}}, 1, lanes};
+  // Hands each vector of a tile's sums to `use`, with its row and its place among the products.
+  template <class Use>
+  void multiply(KernelWriter& k, const Block& block, const Span& patches, const Span& filters,
+                const Expr& plane, const Expr& first_channel, const Pointer& weights,
+                const std::optional<Lookahead>& lookahead, const Use& use) const {
+    const Expr row = patches.first - block.begin;
+    Tile tile(k, widening_multiplier(DType::f32, DType::f32),
+              {patches.count, filters.count, work_.tile.lanes});
+    tile.multiply(rows_from(block.inputs + plane * input_plane_ + row * input_row_ + first_channel,
+                            patches.count, input_row_),
+                  {weights}, {{work_.chunk.value_or(channels_), 1, pitch_}}, lookahead);
+    const Pointer to = block.products + plane * product_plane_ + row * pitch_;
+    tile.for_each([&](int64_t i, int64_t column, const Expr& sums) {
+      use(i, to + i * pitch_ + column, sums);
+    });
   }
 
-  void transform_output(KernelWriter& k, const Corner& corner, const Pointer& products,
-                        const Pointer& weights, const Expr& filter, int64_t lanes) const {
-    const int64_t height = work_.patch_height;
-    const int64_t width = work_.patch_width;
-    // For the next patch along the row.
-    for (int64_t cell = 0; cell < height * width; ++cell) {
+  void multiply_stored(KernelWriter& k, const Block& block, const Span& filters,
+                       const Pointer& planes) const {
+    const int64_t plane_size = channels_ * pitch_;
+    k.loop(planes_, [&](const Expr& plane) {
+      const Pointer weights = planes + plane * plane_size;
+      patches_.each_tile(k, block.number, [&](const Span& patches) {
+        multiply(k, block, patches, filters, plane, 0, weights,
+                 Lookahead::of(weights + plane_size, patches_, block.number, patches),
+                 [](int64_t, const Pointer& to, const Expr& sums) { to.store(sums); });
+      });
+    });
+  }
+
+  void multiply_in_chunks(KernelWriter& k, const Block& block, const Span& filters,
+                          const Pointer& taps) const {
+    const int64_t chunk = *work_.chunk;
+    const int64_t chunk_size = chunk * taps_ * pitch_;
+    const Pointer planes = k.scratch(DType::f32, planes_ * chunk_plane_);
+    k.loop(channels_ / chunk, [&](const Expr& number) {
+      transform_filters(k, taps + number * chunk_size, planes);
+      k.loop(planes_, [&](const Expr& plane) {
+        patches_.each_tile(k, block.number, [&](const Span& patches) {
+          // The tiles of all planes share the fetching of the next chunk's taps.
+          auto lookahead =
+              Lookahead::of(taps + (number + 1) * chunk_size, patches_, block.number, patches);
+          if (lookahead) {
+            lookahead->sharer = lookahead->sharer + plane * lookahead->sharers;
+            lookahead->sharers *= planes_;
+            lookahead->panels = taps_;
+          }
+          multiply(k, block, patches, filters, plane, number * chunk, planes + plane * chunk_plane_,
+                   lookahead, [&](int64_t row, const Pointer& to, const Expr& sums) {
+                     const Expr before = to.load_if(number > 0, sums.lanes());
+                     // An earlier tile of the block may have added this row.
+                     k.when(patches.is_fresh(row) | equal(patches.first, block.begin),
+                            [&] { to.store(before + sums); });
+                   });
+        });
+      });
+    });
+  }
+
+  void transform_filters(KernelWriter& k, const Pointer& taps, const Pointer& planes) const {
+    const int64_t lanes = work_.tile.lanes;
+    k.loop(*work_.chunk, [&](const Expr& channel) {
+      k.loop(work_.tile.vectors(), [&](const Expr& vector) {
+        const Pointer from = taps + channel * (taps_ * pitch_) + vector * lanes;
+        const Pointer to = planes + channel * pitch_ + vector * lanes;
+        transform_grid(
+            down_.taps(), across_.taps(),
+            [&](int64_t y, int64_t x) {
+              return promote((from + (y * across_.taps() + x) * pitch_).load(lanes));
+            },
+            [&](const Cells& cells) { return down_.of_filter(cells); },
+            [&](const Cells& cells) { return across_.of_filter(cells); },
+            [&](int64_t y, int64_t x, const Expr& value) {
+              (to + (y * across_.points() + x) * chunk_plane_).store(value);
+            });
+      });
+    });
+  }
+
+  Place output_place(const Corner& corner, const Expr& y, const Expr& x, const Expr& filter,
+                     int64_t lanes) const {
+    const auto place = [&](size_t axis, const Expr& cell) {
+      return corner.start[axis] + corner.phase[axis] + cell * work_.dilations[axis];
+    };
+    return {{{{0}, corner.image}, {{1}, filter}, {{2}, place(0, y)}, {{3}, place(1, x)}}, 1, lanes};
+  }
+
+  // Those of the next patch along the row.
+  void prefetch_next_outputs(KernelWriter& k, const Corner& corner, const Expr& filter,
+                             int64_t lanes) const {
+    const int64_t width = across_.outputs();
+    for (int64_t cell = 0; cell < down_.outputs() * width; ++cell) {
       work_.epilogue.prefetch(
           k, output_place(corner, cell / width, width + cell % width, filter, lanes));
     }
-    const Pointer patch = k.local(DType::f32, height * width * lanes);
-    // Every product reaches a corner of the patch, so their sum is finite only if all are.
-    Expr corners = k.constant({DType::f32, lanes}, 0);
+  }
+
+  // Returns whether any product is not finite.
+  Expr transform_output(KernelWriter& k, const Pointer& products, const Pointer& outputs,
+                        int64_t lanes) const {
+    Expr witnesses = k.constant({DType::f32, lanes}, 0);
     transform_grid(
         down_.points(), across_.points(),
         [&](int64_t y, int64_t x) {
@@ -170,20 +265,27 @@ class WinogradSchedule {
         [&](const Cells& cells) { return down_.to_output(cells); },
         [&](const Cells& cells) { return across_.to_output(cells); },
         [&](int64_t y, int64_t x, const Expr& value) {
-          (patch + (y * width + x) * lanes).store(value);
-          if (y % (height - 1) == 0 && x % (width - 1) == 0) corners = corners + value;
+          (outputs + (y * across_.outputs() + x) * lanes).store(value);
+          if (down_.is_witness(y) && across_.is_witness(x)) witnesses = witnesses + value;
         });
-    k.when(fold_lanes(is_nan(corners * 0), operator|),
-           [&] { recompute_directly(k, corner, weights, patch, lanes); });
+    return fold_lanes(is_nan(witnesses * 0), operator|);
+  }
 
+  void store_outputs(KernelWriter& k, const Corner& corner, const Pointer& outputs,
+                     const Expr& filter, int64_t lanes) const {
     const Expr bias = work_.bias ? Place{{{{0}, filter}}, 0, lanes}.load(k, *work_.bias) : Expr();
-    const Sizes& output = work_.epilogue.output().dims;
-    const Span rows = Tiling(output[2], height, Tiling::Edge::overhang).at(corner.y);
-    const Span cells = Tiling(output[3], width, Tiling::Edge::overhang).at(corner.x);
-    k.loop(rows.held(), [&](const Expr& y) {
+    const auto span = [&](size_t axis) {
+      return Tiling(work_.epilogue.output().dims[2 + axis], work_.reach(axis),
+                    Tiling::Edge::overhang)
+          .at(corner.start[axis]);
+    };
+    const int64_t step = work_.dilations[0];
+    const int64_t width = across_.outputs();
+    const Span cells = span(1);
+    k.loop((span(0).held() - corner.phase[0] + (step - 1)) / step, [&](const Expr& y) {
       for (int64_t x = 0; x < width; ++x) {
-        k.when(cells.holds(x), [&] {
-          const Expr sums = (patch + (y * width + x) * lanes).load(lanes);
+        k.when(cells.holds(corner.phase[1] + x * work_.dilations[1]), [&] {
+          const Expr sums = (outputs + (y * width + x) * lanes).load(lanes);
           work_.epilogue.store(k, output_place(corner, y, x, filter, lanes),
                                work_.bias ? sums + bias : sums);
         });
@@ -192,53 +294,39 @@ class WinogradSchedule {
   }
 
   // The transforms turn one infinite input into NaN all over its patch, also where the convolution
-  // is finite. Such a patch is done again the plain way, with taps recovered from the planes.
-  void recompute_directly(KernelWriter& k, const Corner& corner, const Pointer& weights,
-                          const Pointer& patch, int64_t lanes) const {
-    k.loop(work_.patch_height * work_.patch_width, [&](const Expr& cell) {
+  // is finite. Such a patch is done again the plain way.
+  void recompute_directly(KernelWriter& k, const Block& block, const Corner& corner,
+                          const Pointer& taps, const Pointer& outputs, int64_t lanes) const {
+    k.loop(down_.outputs() * across_.outputs(), [&](const Expr& cell) {
       const Variable sum = k.variable({DType::f32, lanes}, 0);
-      k.loop(kTaps * kTaps, [&](const Expr& tap) {
-        const Expr y = cell / work_.patch_width + tap / kTaps;
-        const Expr x = cell % work_.patch_width + tap % kTaps;
+      k.loop(taps_, [&](const Expr& tap) {
+        const Expr y = cell / across_.outputs() * work_.down.stride + tap / across_.taps();
+        const Expr x = cell % across_.outputs() * work_.across.stride + tap % across_.taps();
         k.loop(channels_, [&](const Expr& channel) {
-          const Expr weight = recover(k, down_, tap / kTaps, [&](const Expr& row) {
-            return recover(k, across_, tap % kTaps, [&](const Expr& column) {
-              return (weights + ((row * across_.points() + column) * channels_ + channel) * pitch_)
-                  .load(lanes);
-            });
-          });
-          sum.set(multiply_add(load_input(k, corner, y, x, channel, 1), weight, sum.get()));
+          const Expr input = load_input(k, corner, y, x, block.group * channels_ + channel, 1);
+          const Expr weight = promote((taps + (channel * taps_ + tap) * pitch_).load(lanes));
+          sum.set(multiply_add(input, weight, sum.get()));
         });
       });
-      (patch + cell * lanes).store(sum.get());
+      (outputs + cell * lanes).store(sum.get());
     });
-  }
-
-  static Expr recover(KernelWriter& k, const WinogradTransform& transform, const Expr& tap,
-                      const std::function<Expr(const Expr&)>& at_point) {
-    Expr point = 0;
-    Expr factor = k.constant({DType::f32, 1}, 0);
-    for (int64_t i = 0; i < kTaps; ++i) {
-      point = select(equal(tap, i), transform.tap_point(i), point);
-      factor = select(equal(tap, i), transform.tap_factor(i), factor);
-    }
-    const Expr is_middle = equal(tap, 1);
-    return (at_point(point) - select(is_middle, at_point(select(is_middle, point + 1, point)), 0)) *
-           factor;
   }
 
   const Winograd& work_;
   WinogradTransform down_;
   WinogradTransform across_;
   int64_t planes_;
-  int64_t channels_;
+  int64_t taps_;
+  int64_t channels_;  // Of a group.
   Tiling patches_;
-  Tiling filters_;
+  Tiling filters_;  // Of a group.
   int64_t lanes_;
   int64_t pitch_;
   int64_t block_rows_;
+  int64_t input_row_;
   int64_t input_plane_;
   int64_t product_plane_;
+  int64_t chunk_plane_;
 };
 
 }  // namespace
