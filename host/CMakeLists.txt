@@ -67,7 +67,6 @@ add_library(graft_host STATIC
   support/json.cpp
   support/machine.cpp
   tuning/builders.cpp
-  tuning/cache_sweep.cpp
   tuning/confirmation.cpp
   tuning/job.cpp
   tuning/runner.cpp

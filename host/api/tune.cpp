@@ -58,8 +58,7 @@ std::string summary_json(const Tuner& tuner, bool is_complete) {
   const Summary& summary = tuner.summary();
   Json errors = Json::object();
   for (graft_code code = GRAFT_INVALID_INPUT; code <= GRAFT_INTERNAL; ++code)
-    errors[std::string(code_name(code))] = 0;
-  for (const auto& [code, count] : summary.errors) errors[std::string(code_name(code))] = count;
+    errors[std::string(code_name(code))] = summary.errors[code];
   Json tasks = Json::array();
   for (const Study& study : tuner.studies()) tasks.push_back(describe(study));
   return dump({{"version", 1},
@@ -74,16 +73,6 @@ std::string summary_json(const Tuner& tuner, bool is_complete) {
                {"tasks", tasks}});
 }
 
-void run_tuner(Tuner& tuner, graft_writer summary) {
-  try {
-    tuner.run();
-  } catch (...) {
-    if (summary.write) write_text(summary, summary_json(tuner, false));
-    throw;
-  }
-  if (summary.write) write_text(summary, summary_json(tuner, true));
-}
-
 }  // namespace
 
 graft_code graft_source_extract_tasks(graft_source* source, const graft_compile_options* options,
@@ -95,8 +84,11 @@ graft_code graft_source_extract_tasks(graft_source* source, const graft_compile_
     with_optimized(*required(source).session, source->source, given, [&](const Optimized& model) {
       Workload workload(model);
       Json tasks = Json::array();
-      for (const ModelTask& task : workload.list_tasks(records ? &*records : nullptr, nullptr))
-        tasks.push_back(describe_space(task, workload));
+      Lister lister;
+      lister.incumbents = records ? &*records : nullptr;
+      lister.needs_payload = false;
+      workload.compile(lister);
+      for (const ModelTask& task : lister.tasks) tasks.push_back(describe_space(task, workload));
       if (records) records->announce(model.compilation.context.log);
       write_text(json, dump(tasks));
     });
@@ -118,9 +110,14 @@ graft_code graft_source_tune(graft_source* source, const graft_compile_options* 
 
     with_optimized(*source->session, source->source, given, [&](const Optimized& model) {
       Database database(path, Database::Access::write, given.cancellation);
-      Records records(database, path.string());
-      Tuner tuner(model, how, database, records, started);
-      run_tuner(tuner, how.summary);
+      Tuner tuner(model, how, database, started);
+      try {
+        tuner.run();
+      } catch (...) {
+        if (how.summary.write) write_text(how.summary, summary_json(tuner, false));
+        throw;
+      }
+      if (how.summary.write) write_text(how.summary, summary_json(tuner, true));
     });
   });
 }

@@ -2,6 +2,8 @@
 
 #include <sqlite3.h>
 
+#include <ranges>
+
 #include "context/call.hpp"
 
 namespace graft::host {
@@ -218,10 +220,10 @@ int64_t Database::add_task(const TaskId& task, const std::string& name) {
       .first_integer();
 }
 
-void Database::add_trial(const Task& task, const Trial& trial) {
+void Database::add_trial(const TaskId& task, const std::string& name, const Trial& trial) {
   Transaction transaction(*this);
   Statement(*this, "INSERT INTO trials (task, knobs, code, ms, message) VALUES (?, ?, ?, ?, ?)",
-            add_task(task.id, task.name), trial.knobs, std::string(code_name(trial.code)),
+            add_task(task, name), trial.knobs, std::string(code_name(trial.code)),
             trial.milliseconds, trial.message)
       .step();
   transaction.commit();
@@ -308,7 +310,7 @@ void Database::export_lines(graft_writer lines) const {
 }
 
 Configuration Records::choose(const Task& task) {
-  bool& has_matched = has_matched_[task.id];
+  bool& is_changed = is_changed_[task.id];
   const auto namesakes = std::ranges::equal_range(
       choices_, task.id.key, {}, [](const Choice& choice) -> auto& { return choice.task.key; });
   std::string reason;
@@ -322,7 +324,7 @@ Configuration Records::choose(const Task& task) {
     } else if (const std::optional<Configuration> config = choice.knobs.empty()
                                                                ? task.space->defaults()
                                                                : task.space->parse(choice.knobs)) {
-      has_matched = true;
+      is_changed = *config != task.space->defaults();
       return *config;
     } else {
       reason = concat("has knobs that no longer fit: ", choice.knobs);
@@ -345,17 +347,16 @@ bool Records::has_misfit(const TaskId& task) const {
 }
 
 void Records::announce(const Log& log) const {
-  const auto matched =
-      std::ranges::count_if(has_matched_, [](const auto& task) { return task.second; });
+  const auto changed = std::ranges::count(is_changed_ | std::views::values, true);
   log.write(GRAFT_LOG_NOTICE,
-            concat(name_, ": ", matched, " of ", counted(has_matched_.size(), "task"), " matched"));
+            concat(name_, " changes ", changed, " of ", counted(is_changed_.size(), "task")));
   if (stale_.empty()) return;
   log.write(GRAFT_LOG_NOTICE, concat(name_, ": skipped ", counted(stale_.size(), "stale record"),
                                      "; ", stale_.begin()->second));
 }
 
 void Records::add_tally(RecordReader& record) {
-  for (const auto& [task, has] : record.next<decltype(has_matched_)>()) has_matched_[task] = has;
+  for (const auto& [task, is] : record.next<decltype(is_changed_)>()) is_changed_[task] = is;
   for (const auto& [task, reason] : record.next<decltype(stale_)>()) stale_[task] = reason;
 }
 

@@ -40,7 +40,7 @@ class Database {
   // other processes, and long queries.
   Database(const fs::path& path, Access access, graft_cancellation cancellation);
 
-  void add_trial(const Task& task, const Trial& trial);
+  void add_trial(const TaskId& task, const std::string& name, const Trial& trial);
   // Those after the row `last`, which is moved on.
   std::vector<Trial> trials_after(const TaskId& task, int64_t& last) const;
 
@@ -80,18 +80,18 @@ class Records : public Chooser {
   // Whether `choose` found a record for just this task that no longer fits its knobs.
   bool has_misfit(const TaskId& task) const;
 
-  // Says how many of the tasks so far matched, and which records were stale.
+  // Says how many of the tasks so far it changed, and which records were stale.
   void announce(const Log& log) const;
 
-  // For a codegen in another process, which reads the file by itself and reports what it matched.
+  // For a codegen in another process, which reads the file by itself and reports what it applied.
   const std::string& path() const { return name_; }
-  void write_tally(RecordWriter& record) const { record.add(has_matched_, stale_); }
+  void write_tally(RecordWriter& record) const { record.add(is_changed_, stale_); }
   void add_tally(RecordReader& record);
 
  private:
   std::string name_;
   std::vector<Choice> choices_;
-  std::map<TaskId, bool> has_matched_;
+  std::map<TaskId, bool> is_changed_;
   std::map<TaskId, std::string> stale_;  // With the reason.
 };
 

@@ -179,6 +179,9 @@ TaskDesk::TaskDesk(Chooser& chooser, const Extension& codegen, std::string finge
                             codegen.table<graft_codegen>().payload_version),
           .device = std::move(fingerprint)} {
   if (chooser.candidate_setting) setting = borrow(*chooser.candidate_setting);
+  for (const graft_extent symbol : chooser.sizes ? partition.symbols() : Extents())
+    symbols_.push_back(partition.extents().substitute(symbol, *chooser.sizes));
+  if (Type{DType::i64, symbols_}.is_static()) symbols = symbols_.data();
   choose = [](graft_tuning* self, const graft_task* task, uint32_t* config) {
     const TaskDesk& desk = *static_cast<const TaskDesk*>(self);
     return guard(desk.call_, [&] { std::ranges::copy(desk.settle(read_growable(task)), config); });
@@ -194,8 +197,7 @@ Configuration TaskDesk::settle(const graft_task& stated) const {
     task.graph = cut.take_graph();
     task.sources = cut.sources();
   });
-  // A kernel for open dimensions has no one time to measure.
-  if (task.graph.is_symbolic()) return task.space->defaults();
+  task.is_idle = stated.is_idle || (chooser_.sizes && task.graph.is_symbolic() && !symbols);
   RecordWriter key;
   key.add(Names{to_text(task.graph, /*element_limit=*/0), task.name, task.setting});
   task.id.key = digest(key.bytes());

@@ -21,6 +21,9 @@ class Space : public graft_space {
   std::span<const graft_knob> all_knobs() const { return knobs_; }
   const Configuration& defaults() const { return defaults_; }
   bool is_in_range(const uint32_t* config) const;
+  bool is_among_plans() const {
+    return std::ranges::count(knobs_, GRAFT_KNOB_LABEL, &graft_knob::kind) == std::ssize(knobs_);
+  }
   bool is_valid(const Configuration& config) const { return assess(data, config.data(), nullptr); }
 
   // As JSON: 4, true or "2x2"; and {"rows":4,"prefetch":true}, which is how records hold it.
@@ -63,8 +66,9 @@ struct Task {
   std::string name;
   std::string setting;
   std::shared_ptr<const Space> space;
-  Graph graph;    // Its nodes alone.
-  Names sources;  // Of those nodes in the model.
+  Graph graph;           // Its nodes alone.
+  Names sources;         // Of those nodes in the model.
+  bool is_idle = false;  // At the chooser's sizes, or for want of them.
 };
 
 // Sets the knobs of each task that a compile meets.
@@ -77,6 +81,7 @@ class Chooser {
 
   bool needs_payload = true;
   std::optional<std::string> candidate_setting;
+  std::optional<SymbolValues> sizes;  // Of open dimensions, while tuning.
 };
 
 // What one call of a codegen's `compile` states its tasks to.
@@ -96,6 +101,7 @@ class TaskDesk : public graft_tuning {
   Chooser& chooser_;
   const Graph& partition_;
   TaskId id_;
+  Dims symbols_;
   const graft_call* call_ = nullptr;
 };
 

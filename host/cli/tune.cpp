@@ -52,10 +52,8 @@ class ProgressDisplay {
     std::string text = concat(view(progress.stage), ": ", progress.trials, " trials");
     if (progress.seconds_left >= 0)
       text += concat(", ", duration_text(progress.seconds_left), " left");
-    if (progress.best_ms > 0) {
-      text += concat(", best ", time_text(progress.best_ms), " ms (",
-                     fixed(progress.before_ms / progress.best_ms, 2), "x)");
-    }
+    if (progress.best_ms < progress.before_ms)
+      text += concat(", ", fixed(progress.before_ms / progress.best_ms, 2), "x confirmed");
     return progress.failures > 0 ? concat(text, ", ", progress.failures, " failed") : text;
   }
 

@@ -90,13 +90,14 @@ class Settler {
       const DeclaredInput& input = declared_[i];
       if (input.has_default && !given_[i]) continue;
       SettledInput& settled = result_.by_name[input.name] = {
-          {input.dtype, given_[i] ? given_[i]->dims : derive_dims(input)}};
+          {input.dtype, given_[i] ? given_[i]->dims : derive_dims(input)}, nullptr, given_[i]};
       for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
         if (result_.open.contains(input.dimension_name(axis))) settled.type.shape[axis] = -1;
       }
       if (given_[i] && settled.type.is_static()) settled.example = given_[i]->elements;
     }
-    for (const auto& [name, range] : result_.open) result_.dimensions.erase(name);
+    for (const auto& [name, range] : result_.open)
+      result_.open_examples.insert(result_.dimensions.extract(name));
     return std::move(result_);
   }
 

@@ -47,6 +47,7 @@ struct Request {
 struct SettledInput {
   Type type;  // With -1 on an axis that is open.
   const std::byte* example = nullptr;
+  const Request::Given* given = nullptr;
 };
 
 struct SettledInputs {
@@ -54,6 +55,7 @@ struct SettledInputs {
   std::map<std::string, SettledInput, std::less<>> by_name;
   SymbolValues dimensions;
   SymbolRanges open;
+  SymbolValues open_examples;  // What examples and shapes have on open dimensions.
 };
 
 // Dimensions of the same name get the same value. Throws if one is neither settled nor open.

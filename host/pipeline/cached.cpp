@@ -111,7 +111,7 @@ std::string CachedCompile::describe_data(const Dependencies& dependencies, bool 
   for (const std::string& name : dependencies.bound_inputs) {
     const auto input = inputs_->by_name.find(name);
     if (input == inputs_->by_name.end()) throw invalid_input("there is no input '", name, "'");
-    const auto& [type, example] = input->second;
+    const auto& [type, example, given] = input->second;
     key.add(name, as_text({example, example ? type.byte_size() : 0}));
   }
   for (const FileRange& range : dependencies.external_data)

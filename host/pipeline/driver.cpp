@@ -211,17 +211,15 @@ class Driver {
                                        reference_evaluator(compilation_));
     if (cached) cached->note_import(model);
     if (options_.consumes_source) source_.consume();
-    if (inputs) note_examples(request, *inputs);
+    if (inputs) note_examples(*inputs);
     return model;
   }
 
-  void note_examples(const Request& request, const SettledInputs& inputs) {
+  void note_examples(const SettledInputs& inputs) {
     for (const auto& [name, input] : inputs.by_name) {
-      const auto given =
-          std::ranges::find(request.examples, input.example, &Request::Given::elements);
-      if (!input.example || given == request.examples.end()) continue;
-      const Type type{input.type.dtype, given->dims};
-      compilation_.examples[name] = {type, {nullptr, {input.example, type.byte_size()}}};
+      if (!input.given || !input.given->elements) continue;
+      const Type type{input.type.dtype, input.given->dims};
+      compilation_.examples[name] = {type, {nullptr, {input.given->elements, type.byte_size()}}};
     }
   }
 

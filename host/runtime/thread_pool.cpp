@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <deque>
 #include <mutex>
@@ -28,7 +29,7 @@ class Region {
       Region* region;
     };
     const auto barrier = [](const graft_team* team) {
-      static_cast<const Team*>(team)->region->wait_for_all();
+      static_cast<const Team*>(team)->region->wait_for_all(team->index);
     };
     const Team team{{sizeof(graft_team), index, count_, barrier}, this};
     body_(data_, &team);
@@ -37,20 +38,33 @@ class Region {
   const std::atomic<Patience>& patience() const { return patience_; }
 
  private:
-  void wait_for_all() {
+  // Returns whether all have arrived, and then starts again.
+  struct alignas(kNoFalseSharing) Gate {
+    bool is_last_of(uint32_t count) {
+      if (arrived.fetch_add(1, std::memory_order_acq_rel) + 1 < count) return false;
+      arrived.store(0, std::memory_order_relaxed);
+      return true;
+    }
+    std::atomic<uint32_t> arrived = 0;
+  };
+
+  // Threads queue for a counter's cache line, so they meet in small groups first.
+  void wait_for_all(uint32_t index) {
     if (count_ == 1) return;
     const uint32_t round = rounds_.value();
-    if (arrived_.fetch_add(1, std::memory_order_acq_rel) + 1 < count_)
-      return rounds_.wait_past(round, patience_);
-    arrived_.store(0, std::memory_order_relaxed);
-    rounds_.advance();
+    const uint32_t size = std::max<uint32_t>(4, (count_ + groups_.size() - 1) / groups_.size());
+    const bool is_last =
+        groups_[index / size].is_last_of(std::min(size, count_ - (index / size * size))) &&
+        (count_ <= size || all_.is_last_of((count_ + size - 1) / size));
+    is_last ? rounds_.advance() : rounds_.wait_past(round, patience_);
   }
 
   Body body_;
   void* data_;
   uint32_t count_;
   std::atomic<Patience> patience_;
-  alignas(kNoFalseSharing) std::atomic<uint32_t> arrived_ = 0;
+  std::array<Gate, 8> groups_;
+  Gate all_;
   Signal rounds_;
 };
 
@@ -84,23 +98,6 @@ class Worker {
   std::atomic<Patience> idle_patience_ = Patience::none;
   Signal started_;
   Signal finished_;
-};
-
-// Signals are for the program's own threads. A new thread inherits this mask.
-class BlockedSignals {
- public:
-  BlockedSignals() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-  }
-  BlockedSignals(const BlockedSignals&) = delete;
-  BlockedSignals& operator=(const BlockedSignals&) = delete;
-  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
 };
 
 class Pool {
@@ -154,7 +151,12 @@ class Pool {
 
   void spawn_missing() noexcept {
     if (alive_ >= wanted_) return;
-    const BlockedSignals blocked;
+    // Signals are for the program's own threads. A new thread inherits this mask.
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before);
     try {
       for (; alive_ < wanted_; ++alive_) {
         Worker& worker = workers_.emplace_back();
@@ -166,6 +168,7 @@ class Pool {
     } catch (const std::exception&) {
       wanted_ = alive_;  // The system allows no more, so teams are smaller.
     }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
   // Crews come from the front of the list and go back in order, so a thread keeps its index, and

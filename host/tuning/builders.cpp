@@ -1,11 +1,12 @@
-// A request is the backend, the task's key and setting, the knobs, its graph if that is new, and
-// anything if the candidate will run on this machine.
+// A request is the backend, the task's key and setting, the knobs, its graph if that is new,
+// anything if the candidate will run on this machine, and the sizes.
 #include "tuning/builders.hpp"
 
 #include <future>
 
 #include "artifact/format.hpp"
 #include "context/plugin_ops.hpp"
+#include "graph/derive.hpp"
 #include "graph/text.hpp"
 #include "partition/backend.hpp"
 #include "pipeline/evaluator.hpp"
@@ -46,14 +47,14 @@ void warm_driver(Compilation compilation, const Program& program) {
   const Registry& registry = *compilation.context.registry;
   if (registry.get(Kind::runtime, program.partitions[0].backend).provision().device.empty()) return;
   compilation.context.settings.config["cache"] = false;
-  HostTensors zeros;
+  std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): any numbers will do.
+  HostTensors inputs;
   for (const Port& port : program.inputs) {
     const Type& type = program.tensors[port.tensor].type;
-    std::byte* elements = nullptr;
-    zeros.push_back({type, Constant::allocate(type.byte_size(), &elements)});
+    inputs.push_back({type, made_up(type, random, 0, 0)});
   }
   try {
-    run_trial(compilation, program, zeros);
+    run_trial(compilation, program, inputs);
   } catch (const Error& error) {
     compilation.context.log.write(GRAFT_LOG_DEBUG, error.what());  // Measuring will judge it.
   }
@@ -94,7 +95,7 @@ Built Builders::build_on(Worker& worker, const Task& task, const Configuration& 
         .call(kBuildService,
               {part_of(task.id.backend), part_of(task.id.key), part_of(task.setting),
                part_of(task.space->to_text(config)), part_of(is_new ? to_text(task.graph) : ""),
-               part_of(runs_here_ ? "here" : "")},
+               part_of(runs_here_ ? "here" : ""), RecordWriter().add(sizes).part()},
               limit_, cancellation_)
         .at(0);
   } catch (const Error& error) {
@@ -120,7 +121,10 @@ Service build_service() {
     if (!chooser.was_asked)
       throw internal_error(
           "given the task's nodes and setting, the codegen did not state it again");
-    const Program program = program_of(std::move(partition), graph);
+    const auto sizes = RecordReader(request.at(6).bytes()).next<SymbolValues>();
+    for (const graft_extent symbol : graph.symbols())
+      partition.symbols.push_back(graph.extents().substitute(symbol, sizes));
+    const Program program = program_of(std::move(partition), bind_symbols(graph, sizes));
     if (!text(5).empty()) warm_driver(compilation, program);
     return {part_of(artifact_bytes(program))};
   };

@@ -18,6 +18,7 @@ class Builders {
   Builders(const PassContext& context, graft_cancellation cancellation, bool runs_here);
 
   size_t count() const { return workers_.size(); }
+  SymbolValues sizes;  // That candidates for open dimensions are to run at.
 
   // In the order of `configs`. Throws only if it is cancelled.
   std::vector<Built> build(const Task& task, const std::vector<Configuration>& configs);

@@ -1,6 +1,8 @@
 // The tuner's last stage. The fastest of many noisy trials is partly luck, and a kernel alone is
 // not quite the kernel in its model. So a candidate has to beat the incumbent three more times:
 // alone, as a kernel of the model, and together with the other winners in the model's total.
+#include <cmath>
+
 #include "tuning/tuner.hpp"
 
 namespace graft::host {
@@ -9,12 +11,17 @@ namespace {
 constexpr size_t kFinalists = 3;
 constexpr size_t kContendersInModel = 2;
 constexpr uint64_t kFinalTurns = 13;
-constexpr uint64_t kModelTurns = 21;
+constexpr uint64_t kLeastModelTurns = 21;
+constexpr uint64_t kMostModelTurns = 101;
 
-// A clear win is one by this factor, and in most of the turns.
+// A clear win is one by this factor, and in more of the turns than luck gives one time in 25.
 constexpr double kClearlyAlone = 0.98;
 constexpr double kClearlyInModel = 0.99;
-constexpr double kMostTurns = 0.7;
+
+bool is_clear_win(const Series& ratios, double factor) {
+  const double most_turns = std::min(0.5 + (0.9 / std::sqrt(ratios.size())), 1.0);
+  return quantile(ratios, 0.5) < factor && quantile(ratios, most_turns) < 1;
+}
 
 // Those that clearly beat the first series, the best first. `series[i + 1]` is that of
 // `configs[i]`.
@@ -23,8 +30,7 @@ std::vector<Configuration> clear_winners(const std::vector<Configuration>& confi
   std::set<std::pair<double, size_t>> by_ratio;
   for (size_t i = 0; i < configs.size(); ++i) {
     const Series ratios = ratios_of(series[i + 1], series[0]);
-    if (quantile(ratios, 0.5) < factor && quantile(ratios, kMostTurns) < 1)
-      by_ratio.emplace(quantile(ratios, 0.5), i);
+    if (is_clear_win(ratios, factor)) by_ratio.emplace(quantile(ratios, 0.5), i);
   }
   std::vector<Configuration> winners;
   winners.reserve(by_ratio.size());
@@ -44,13 +50,23 @@ std::vector<Configuration> finalists_of(const Study& study) {
 
 }  // namespace
 
+// More of them tell a small gain from noise. They get a two-hundredth of the time for each
+// artifact.
+uint64_t Tuner::model_turns() const {
+  const double turns =
+      5 * options_.seconds / (model_ms_ + context_.get<double>("tune.turn_ms") + 1);
+  return std::clamp(static_cast<uint64_t>(std::min(turns, 1e9)), kLeastModelTurns, kMostModelTurns);
+}
+
 double Tuner::seconds_to_confirm(bool with_finals) const {
   // In each turn, an artifact runs once before it is timed.
   const auto turn_seconds = [&](double milliseconds) {
     return (2 * milliseconds + context_.get<double>("tune.turn_ms")) / 1e3;
   };
-  double seconds = (kContendersInModel + 1) * 1.5 * compile_seconds_ +
-                   (kContendersInModel + 3) * kModelTurns * turn_seconds(model_ms_);
+  double seconds =
+      (kContendersInModel + 1) * 1.5 * compile_seconds_ +
+      static_cast<double>((kContendersInModel + 1 + 2 * cases_.size()) * model_turns()) *
+          turn_seconds(model_ms_);
   for (const Study& study : studies_) {
     if (!with_finals || study.results.empty()) continue;
     seconds += (kFinalists + 1) * (trial_seconds_ + kFinalTurns * turn_seconds(study.best_time()));
@@ -72,6 +88,7 @@ void Tuner::confirm() {
   show_progress("confirming");
   if (!contenders.empty() && is_model_faster(contenders)) {
     for (const auto& [study, configs] : contenders) study->winner = configs.front();
+    listed_.reset();
   }
   store_choices();
 }
@@ -80,7 +97,7 @@ std::vector<Configuration> Tuner::hold_finals(Study& study) {
   std::vector<Configuration> finalists = finalists_of(study);
   // When time is short, the comparison of this kernel within the model has to do.
   const bool is_late =
-      options_.seconds > 0 && seconds_spent() + seconds_to_confirm(false) > options_.seconds;
+      options_.seconds > 0 && seconds_spent() + seconds_to_confirm(false) > deadline_;
   if (finalists.empty() || (is_late && study.is_timed_in_model())) return finalists;
 
   const std::string subject = concat("a finalist of '", study.task.name, "'");
@@ -120,8 +137,8 @@ void Tuner::narrow_in_model(Contenders& contenders) {
     models.push_back(model_with(contenders, rank));
   }
   constexpr std::string_view kSubject = "comparing the finalists in the model";
-  const std::optional<Timings> timings =
-      measure(job_for_model(std::move(models), kModelTurns, true), studies_.front(), kSubject);
+  const std::optional<Timings> timings = measure(
+      job_for_model(std::move(models), model_turns(), true, case_), studies_.front(), kSubject);
   if (!timings) return contenders.clear();
   for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
 
@@ -134,23 +151,31 @@ void Tuner::narrow_in_model(Contenders& contenders) {
   std::erase_if(contenders, [](const auto& entry) { return entry.second.empty(); });
 }
 
+// Clearly so in this round's case, and not slower in any other.
 bool Tuner::is_model_faster(const Contenders& contenders) {
   constexpr std::string_view kSubject = "confirming the winners in the model";
-  const std::optional<Timings> timings =
-      measure(job_for_model({incumbent_model_, model_with(contenders, 0)}, kModelTurns, false),
-              studies_.front(), kSubject);
-  if (!timings) return false;
-  const Timing& before = timings->front();
-  const Timing& after = timings->back();
-  judge(studies_.front(), kSubject, after);
-  if (after.code != GRAFT_OK) return false;
-  const double ratio = quantile(ratios_of(after.total, before.total), 0.5);
-  summary_.before_ms = quantile(before.total, 0.5);
-  summary_.after_ms = summary_.before_ms * std::min(ratio, 1.0);
-  if (ratio >= 1)
-    context_.log.write(GRAFT_LOG_NOTICE,
-                       "the winners do not speed up the whole model, so none is kept");
-  return ratio < 1;
+  const Parts models{incumbent_model_, model_with(contenders, 0)};
+  double before = 0;
+  double after = 0;
+  for (size_t at = 0; at < cases_.size(); ++at) {
+    const std::optional<Timings> timings =
+        measure(job_for_model(models, model_turns(), false, at), studies_.front(), kSubject);
+    if (timings) judge(studies_.front(), kSubject, timings->back());
+    if (!timings || timings->back().code != GRAFT_OK) return false;
+    const Series ratios = ratios_of(timings->back().total, timings->front().total);
+    if (!(at == case_ ? is_clear_win(ratios, 1) : quantile(ratios, 0.5) < 1 / kClearlyInModel)) {
+      context_.log.write(
+          GRAFT_LOG_NOTICE,
+          "a round's winners do not clearly speed up the whole model, so none is kept");
+      return false;
+    }
+    before += quantile(timings->front().total, 0.5);
+    after += quantile(timings->front().total, 0.5) * quantile(ratios, 0.5);
+  }
+  summary_.before_ms =
+      before * (summary_.after_ms > 0 ? summary_.before_ms / summary_.after_ms : 1);
+  summary_.after_ms = after;
+  return true;
 }
 
 void Tuner::store_choices() {
@@ -160,7 +185,7 @@ void Tuner::store_choices() {
     const ModelTask& task = study.task;
     const Configuration& config = study.winner ? *study.winner : task.incumbent;
     if (study.time_of(config) == 0) continue;
-    (study.winner || records_.has_misfit(task.id) ? replacing : filling)
+    (study.winner || records_->has_misfit(task.id) ? replacing : filling)
         .push_back({task.id, task.name,
                     config == task.space->defaults() ? "" : task.space->to_text(config),
                     study.time_of(config)});

@@ -1,12 +1,13 @@
 #include "tuning/job.hpp"
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cmath>
 #include <list>
 
 #include "artifact/format.hpp"
 #include "runtime/executor.hpp"
-#include "tuning/cache_sweep.hpp"
 #include "verification/tensors.hpp"
 
 namespace graft::host {
@@ -37,6 +38,22 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+// Leaves the caches as reading so many bytes would. Past twice the largest, more changes nothing.
+void sweep_caches(uint64_t bytes, size_t thread_count) {
+  static const int64_t largest =
+      std::max<int64_t>({2 << 20, sysconf(_SC_LEVEL2_CACHE_SIZE), sysconf(_SC_LEVEL3_CACHE_SIZE)});
+  static std::vector<char> ballast;  // Faulting it in each time would take longer than a trial.
+  bytes = std::min<uint64_t>(bytes, 2 * largest);
+  if (ballast.size() < bytes) ballast.resize(bytes, 1);
+  const auto read_share = [](void* total, const graft_team* team) {
+    const size_t share = *static_cast<uint64_t*>(total) / team->count;
+    const volatile char* own = ballast.data() + (team->index * share);
+    for (size_t at = 0; at < share; at += GRAFT_ALIGNMENT) static_cast<void>(+own[at]);
+  };
+  const TeamSource threads(thread_count);
+  threads.run_region(&threads, read_share, &bytes);
+}
+
 // One artifact, ready to run.
 class Contestant {
  public:
@@ -49,31 +66,27 @@ class Contestant {
         program_(read_artifact(artifact)),
         executor_(context, program_, thread_count_) {
     if (inputs.size() != program_.inputs.size()) throw invalid_input("the job lacks inputs");
-    for (const Port& port : program_.inputs)
-      inputs_.push_back(tensor_at(port, inputs[inputs_.size()]));
-    for (const Port& port : program_.outputs) {
-      std::byte* bytes = nullptr;
-      results_.push_back(Constant::allocate(type_of(port).byte_size(), &bytes));
-      outputs_.push_back(tensor_at(port, results_.back()));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const DType dtype = program_.tensors[program_.inputs[i].tensor].type.dtype;
+      const Type& type = input_types_.emplace_back(dtype, procedure.input_shapes[i]);
+      if (Type::from_c(type.to_c()).byte_size() != inputs[i].bytes().size())
+        throw invalid_input("the job's input ", i, " has the wrong size");
+      inputs_.push_back(view_of(type, inputs[i]));
     }
   }
 
-  // Outputs start as garbage, so that an element which is never written shows.
-  const Parts& compute() {
-    for (size_t i = 0; i < outputs_.size(); ++i)
-      std::memset(outputs_[i].data, 0x7b, results_[i].bytes().size());
+  // With none expected, its own outputs become those.
+  void check(Parts& expected) {
+    results_.assign(program_.outputs.size(), {});
     run();
-    return results_;
-  }
-
-  void check(std::span<const Constant> expected) {
-    compute();
+    while (expected.size() < results_.size() && procedure_.expected_count == 0)
+      expected.push_back(Constant::copy_of(results_[expected.size()].elements.bytes()));
     if (expected.size() != results_.size()) throw invalid_input("the job lacks outputs");
     for (size_t i = 0; i < results_.size(); ++i) {
-      const Port& port = program_.outputs[i];
-      tensor_at(port, expected[i]);
-      const HostTensor right{type_of(port), expected[i]};
-      compare({right.type, results_[i]}, right,
+      const HostTensor right{results_[i].type, expected[i]};
+      if (expected[i].bytes().size() != right.type.byte_size())
+        throw Error(GRAFT_WRONG_ANSWER, concat("output ", i, " has the wrong size"));
+      compare(results_[i], right,
               scale_of(right) * (procedure_.tolerance + tolerance_of(right.type.dtype)));
     }
   }
@@ -97,15 +110,6 @@ class Contestant {
   }
 
  private:
-  const Type& type_of(const Port& port) const { return program_.tensors[port.tensor].type; }
-
-  graft_tensor tensor_at(const Port& port, const Constant& elements) const {
-    const Type& type = type_of(port);
-    if (elements.bytes().size() != type.byte_size())
-      throw invalid_input("the job's tensor '", port.name, "' has the wrong size");
-    return view_of(type, elements);
-  }
-
   void run() {
     const auto record = [](void* self, graft_str, const graft_kernel_event* event) {
       if (event->sources.length == 0) return;
@@ -116,8 +120,7 @@ class Contestant {
     executor_.run(
         {.inputs = inputs_.data(),
          .input_count = inputs_.size(),
-         .outputs = outputs_.data(),
-         .output_count = outputs_.size(),
+         .allocator = allocator_of(results_),
          .profiler = procedure_.times_kernels ? graft_profiler{record, this} : graft_profiler{}});
   }
 
@@ -141,9 +144,9 @@ class Contestant {
   uint64_t other_bytes_;  // Of the rest of the model.
   Program program_;
   Executor executor_;
-  Parts results_;
+  HostTensors results_;
+  std::list<Type> input_types_;
   std::vector<graft_tensor> inputs_;
-  std::vector<graft_tensor> outputs_;
   std::vector<std::pair<std::string, uint64_t>> events_;
 };
 
@@ -186,10 +189,10 @@ Series ratios_of(const Series& challenger, const Series& incumbent) {
 
 Parts measure_job(const PassContext& context, const Parts& job) {
   const Procedure procedure = decode_procedure(job.at(0).bytes());
-  if (procedure.input_count >= job.size() ||
-      procedure.expected_count >= job.size() - procedure.input_count - 1)
+  const size_t input_count = procedure.input_shapes.size();
+  if (input_count >= job.size() || procedure.expected_count >= job.size() - input_count - 1)
     throw invalid_input("the job lacks parts");
-  const auto inputs = std::span(job).subspan(1, procedure.input_count);
+  const auto inputs = std::span(job).subspan(1, input_count);
   const auto given = std::span(job).subspan(1 + inputs.size(), procedure.expected_count);
   const auto artifacts = std::span(job).subspan(1 + inputs.size() + given.size());
 
@@ -212,13 +215,8 @@ Parts measure_job(const PassContext& context, const Parts& job) {
   };
   Parts expected(given.begin(), given.end());
   for_each([&](size_t i) {
-    Contestant& contestant = contestants[i].emplace(joint, procedure, artifacts[i], inputs);
-    if (expected.empty()) {
-      for (const Constant& output : contestant.compute())
-        expected.push_back(Constant::copy_of(output.bytes()));
-    }
-    contestant.check(expected);
-    contestant.warm_up(kWarmUpSeconds);
+    contestants[i].emplace(joint, procedure, artifacts[i], inputs).check(expected);
+    contestants[i]->warm_up(kWarmUpSeconds);
   });
   for (uint64_t turn = 0; turn < procedure.turns; ++turn) {
     for_each([&](size_t i) {

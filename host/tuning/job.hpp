@@ -20,12 +20,12 @@ struct Procedure {
   uint64_t model_bytes = 0;
   double tolerance = 0;  // Of the largest expected value.
 
-  uint64_t input_count = 0;
+  std::vector<Dims> input_shapes;
   uint64_t expected_count = 0;  // With none, the first artifact's outputs are the right ones.
 
   static auto members(auto& it) {
     return std::tie(it.settings, it.is_default_context, it.seconds, it.turns, it.turn_seconds,
-                    it.times_kernels, it.model_bytes, it.tolerance, it.input_count,
+                    it.times_kernels, it.model_bytes, it.tolerance, it.input_shapes,
                     it.expected_count);
   }
 };

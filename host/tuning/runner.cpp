@@ -73,6 +73,8 @@ void Runner::submit(Job job, Receiver receiver) {
   // Thousands of candidates would push the user's models out, and storing one can cost a compile.
   job.procedure.settings.config["cache"] = false;
   job.procedure.is_default_context = context_.is_default;
+  job.procedure.input_shapes = job.tensors.input_shapes;
+  job.procedure.expected_count = job.tensors.parts.size() - job.tensors.input_shapes.size();
   const Constant procedure = encode(job.procedure);
   Names names(job.tensors.parts.size());
   std::vector<graft_job_part> parts;

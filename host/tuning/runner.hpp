@@ -18,15 +18,16 @@ class Bench : public graft_bench {
   graft_cancellation cancellation_;
 };
 
-// Tensors or an artifact that several jobs have.
-struct SharedParts {
+// The inputs, and then any expected outputs, that several jobs have.
+struct Sample {
   std::string name;  // Letters and digits.
   Parts parts;
+  std::vector<Dims> input_shapes;
 };
 
 struct Job {
   Procedure procedure;
-  SharedParts tensors;  // The inputs, and then the expected outputs.
+  Sample tensors;
   Parts artifacts;
 };
 

@@ -66,12 +66,13 @@ void Tuner::search() {
     }
   }
   while (runner_.outstanding() > 0) runner_.collect();
+  search_seconds_ += seconds_spent() - search_start_;
 }
 
 bool Tuner::has_time_to_search() const {
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const double reserve = std::min(seconds_to_confirm(true), (options_.seconds - search_start_) / 2);
-  return seconds_spent() + std::max(0.0, reserve) < options_.seconds;
+  const double reserve = std::min(seconds_to_confirm(true), (deadline_ - search_start_) / 2);
+  return seconds_spent() + std::max(0.0, reserve) < deadline_;
 }
 
 Study* Tuner::pick() {
@@ -89,7 +90,7 @@ Study* Tuner::pick() {
 
 // Also picks up what another tuner has added since.
 void Tuner::read_records(Study& study) {
-  for (const Trial& trial : database_.trials_after(study.task.id, study.last_row)) {
+  for (const Trial& trial : database_.trials_after(study.trial_id, study.last_row)) {
     const std::optional<Configuration> config = study.task.space->parse(trial.knobs);
     if (!config || is_worth_retrying(trial.code)) continue;
     if (trial.code == GRAFT_OK && !(trial.milliseconds > 0)) continue;
@@ -129,13 +130,8 @@ void Tuner::ask_strategy(Study& study, size_t most, std::vector<Configuration>& 
                            options_.seed ^ checksum({&key, 1}));
   }
   for (int repeats = 0; batch.size() < most;) {
-    std::vector<graft_observation> observations;
-    observations.reserve(study.untold.size());
-    for (const auto& [config, result] : study.untold)
-      observations.push_back(
-          {sizeof(graft_observation), config.data(), result.code, result.milliseconds});
-    study.strategy->observe(observations);
-    study.untold.clear();
+    for (const auto& [config, result] : std::exchange(study.untold, {}))
+      study.strategy->observe(config, result.code, result.milliseconds);
 
     const std::vector<Configuration> proposals = study.strategy->propose(most - batch.size());
     if (proposals.empty() || repeats >= kMostRepeats) {
@@ -178,7 +174,8 @@ void Tuner::conclude(Study& study, const Configuration& config, const Outcome& o
   ++study.trials;
   ++summary_.trials;
   summary_.failed_trials += timing.code != GRAFT_OK;
-  trial_seconds_ = (seconds_spent() - search_start_) / static_cast<double>(summary_.trials);
+  trial_seconds_ =
+      (search_seconds_ + seconds_spent() - search_start_) / static_cast<double>(summary_.trials);
 
   const std::string subject =
       concat("the candidate ", study.task.space->to_text(config), " of '", study.task.name, "'");

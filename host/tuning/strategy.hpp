@@ -36,11 +36,10 @@ class Strategy {
     return configs;
   }
 
-  void observe(const std::vector<graft_observation>& observations) {
-    std::vector<const graft_observation*> pointers;
-    pointers.reserve(observations.size());
-    for (const graft_observation& observation : observations) pointers.push_back(&observation);
-    if (!pointers.empty()) call().run(table_.observe, instance_, pointers.data(), pointers.size());
+  void observe(const Configuration& config, graft_code code, double milliseconds) {
+    const graft_observation seen{sizeof seen, config.data(), code, milliseconds};
+    const graft_observation* const list = &seen;
+    call().run(table_.observe, instance_, &list, 1);
   }
 
  private:

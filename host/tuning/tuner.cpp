@@ -1,5 +1,7 @@
 #include "tuning/tuner.hpp"
 
+#include <cmath>
+
 #include "artifact/format.hpp"
 
 namespace graft::host {
@@ -44,12 +46,8 @@ double Study::time_of(const Configuration& config) const {
 }
 
 double Study::best_time() const {
-  double best = 0;
-  for (const auto& [config, result] : results) {
-    if (result.code == GRAFT_OK && (best == 0 || result.milliseconds < best))
-      best = result.milliseconds;
-  }
-  return best;
+  const std::vector<Configuration> all = ranking();
+  return all.empty() ? 0 : time_of(all.front());
 }
 
 double Study::share() const {
@@ -59,45 +57,68 @@ double Study::share() const {
 }
 
 Tuner::Tuner(const Optimized& optimized, const graft_tune_options& options, Database& database,
-             Records& records, std::chrono::steady_clock::time_point started)
+             std::chrono::steady_clock::time_point started)
     : compilation_(optimized.compilation),
       context_(compilation_.context),
       options_(with_defaults(options)),
       started_(started),
       database_(database),
-      records_(records),
       strategy_(context_.registry->get(Kind::search, view(options_.strategy))),
       runner_(context_, context_.registry->get(Kind::runner, view(options_.runner)),
               compilation_.cancellation),
       builders_(context_, compilation_.cancellation, view(options_.runner) == kDefaultRunner),
       workload_(optimized),
-      summary_{strategy_.name(), runner_.extension().name()} {
+      cases_(workload_.cases({options.sizes, options.size_count})),
+      summary_{strategy_.name(), runner_.extension().name()} {}
+
+void Tuner::run() try {
+  constexpr double kShareOfPlans = 0.4;
+  for (; case_ < cases_.size(); ++case_) {
+    builders_.sizes = cases_[case_];
+    const double share = 1 / static_cast<double>(cases_.size() - case_);
+    hold_round(true, kShareOfPlans * share);
+    hold_round(false, share);
+  }
+  if (finished_.empty())
+    context_.log.write(GRAFT_LOG_NOTICE, "no backend lists a tunable task in this model");
+  if (summary_.trials > 0 && summary_.failed_trials == summary_.trials &&
+      summary_.after_ms == summary_.before_ms) {
+    throw Error(GRAFT_DEVICE_ERROR, concat("none of ", counted(summary_.trials, "trial"),
+                                           " succeeded; the last failure: ",
+                                           compilation_.policy.failures().back().message));
+  }
+} catch (...) {
+  finished_.splice(finished_.end(), studies_);
+  throw;
+}
+
+void Tuner::hold_round(bool among_plans, double share_of_time) {
+  deadline_ = std::lerp(seconds_spent(), options_.seconds, share_of_time);
+  list_tasks(among_plans);
+  if (studies_.empty()) return;
+  profile();
+  search();
+  confirm();
+  for (Study& study : studies_) study.sample.reset();
+  finished_.splice(finished_.end(), studies_);
+}
+
+void Tuner::list_tasks(bool among_plans) {
   show_progress("profiling");
   const double start = seconds_spent();
-  Program program;
-  for (ModelTask& task : workload_.list_tasks(&records_, &program)) {
+  if (!listed_ || listed_->sizes != cases_[case_]) {
+    listed_.emplace().incumbents = &records_.emplace(database_, "");
+    listed_->sizes = cases_[case_];
+    incumbent_model_ = part_of(artifact_bytes(workload_.compile(*listed_)));
+    compile_seconds_ = seconds_spent() - start;
+  }
+  for (const ModelTask& task : listed_->tasks) {
     if (codegen_of(context_, task).plugin().path().empty()) {
       throw unsupported("the codegen '", task.id.backend,
                         "' is part of the program, and worker processes need it as a file");
     }
-    studies_.emplace_back(std::move(task));
-  }
-  incumbent_model_ = part_of(artifact_bytes(program));
-  compile_seconds_ = seconds_spent() - start;
-}
-
-void Tuner::run() {
-  if (studies_.empty())
-    return context_.log.write(GRAFT_LOG_NOTICE, "no backend lists a tunable task in this model");
-  profile();
-  search();
-  confirm();
-  const bool has_winner =
-      std::ranges::any_of(studies_, [](const Study& study) { return study.winner.has_value(); });
-  if (summary_.trials > 0 && summary_.failed_trials == summary_.trials && !has_winner) {
-    throw Error(GRAFT_DEVICE_ERROR, concat("none of ", counted(summary_.trials, "trial"),
-                                           " succeeded; the last failure: ",
-                                           compilation_.policy.failures().back().message));
+    if (task.space->is_among_plans() != among_plans) continue;
+    studies_.emplace_back(task, task.id).trial_id.key = key_at(task.id.key, cases_[case_]);
   }
 }
 
@@ -109,17 +130,15 @@ double Tuner::seconds_spent() const {
 void Tuner::profile() {
   const double start = seconds_spent();
   Outcome outcome;
-  // Ones suit masks and token numbers, and zeros are always valid indices.
-  for (const int integer : {1, 0}) {
-    model_inputs_ = workload_.inputs(integer);
-    runner_.submit(job_for_model({incumbent_model_}, kProfileTurns, true),
-                   [&](const Outcome& arrived) { outcome = arrived; });
-    while (runner_.outstanding() > 0) runner_.collect();
-    if (outcome.timings[0].code != GRAFT_INVALID_INPUT) break;
+  while (true) {
+    outcome = wait_for(job_for_model({incumbent_model_}, kProfileTurns, true, case_));
+    // Zeros are always valid indices.
+    if (outcome.timings[0].code != GRAFT_INVALID_INPUT || std::exchange(integer_, 0) == 0) break;
   }
   const Timing& timing = outcome.timings[0];
   judge(studies_.front(), "profiling the model", timing, outcome.is_runners_fault);
   model_ms_ = quantile(timing.total, 0.5);
+  if (summary_.before_ms == 0) summary_.before_ms = summary_.after_ms = model_ms_;
   compile_seconds_ += (seconds_spent() - start) / 2;  // A driver may compile it when it is loaded.
   for (Study& study : studies_) study.model_ms = quantile(time_in(timing, study.task), 0.5);
 }
@@ -137,54 +156,55 @@ Series Tuner::time_in(const Timing& model, const Task& task) {
 }
 
 Job Tuner::job_for(Study& study, Parts artifacts, uint64_t turns) {
-  if (!study.sample) study.sample = workload_.sample_of(study.task);
-  const auto& [tensors, input_count] = *study.sample;
+  if (!study.sample) study.sample = workload_.sample_of(study.task, cases_[case_]);
   return {
       {.seconds = context_.get<double>("tune.run_seconds") * static_cast<double>(artifacts.size()),
        .turns = turns,
        .turn_seconds = context_.get<double>("tune.turn_ms") / 1e3,
        .model_bytes = incumbent_model_.bytes().size(),
-       .tolerance = kTaskTolerance + context_.tolerance_of_backend(study.task.id.backend),
-       .input_count = input_count,
-       .expected_count = tensors.parts.size() - input_count},
-      tensors,
+       .tolerance = kTaskTolerance + context_.tolerance_of_backend(study.task.id.backend)},
+      *study.sample,
       std::move(artifacts)};
 }
 
-Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) const {
+Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels, size_t at) const {
   double tolerance = 0;
   size_t kernels = 0;
-  for (const Study& study : studies_) {
-    tolerance = std::max(tolerance, context_.tolerance_of_backend(study.task.id.backend));
-    kernels += study.task.count;
+  for (const ModelTask& task : listed_->tasks) {
+    tolerance = std::max(tolerance, context_.tolerance_of_backend(task.id.backend));
+    kernels += task.count;
   }
   return {{.seconds = context_.get<double>("tune.run_seconds") *
                       static_cast<double>(artifacts.size() * (kernels + 1)),
            .turns = turns,
            .turn_seconds = context_.get<double>("tune.turn_ms") / 1e3,
            .times_kernels = times_kernels,
-           .tolerance = kModelTolerance + tolerance,
-           .input_count = model_inputs_.input_count},
-          model_inputs_.tensors,
+           .tolerance = kModelTolerance + tolerance},
+          workload_.inputs(integer_, cases_[at]),
           std::move(artifacts)};
 }
 
 // Each task has its contender of that rank, or else its last.
 Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
-  Configurations configurations;
-  for (const Study& study : studies_) configurations[study.task.id] = study.task.incumbent;
+  Lister lister;
+  lister.incumbents = &*records_;
   for (const auto& [study, configs] : contenders)
-    configurations[study->task.id] = configs[std::min(rank, configs.size() - 1)];
-  return part_of(artifact_bytes(workload_.compile(configurations)));
+    lister.challengers[study->task.id] = configs[std::min(rank, configs.size() - 1)];
+  return part_of(artifact_bytes(workload_.compile(lister)));
+}
+
+Outcome Tuner::wait_for(const Job& job) {
+  Outcome outcome;
+  runner_.submit(job, [&](const Outcome& arrived) { outcome = arrived; });
+  while (runner_.outstanding() > 0) runner_.collect();
+  return outcome;
 }
 
 // Nothing if the first artifact keeps failing. The others' failures are the caller's to judge.
 std::optional<Timings> Tuner::measure(const Job& job, const Study& blamed,
                                       std::string_view subject) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    Outcome outcome;
-    runner_.submit(job, [&](const Outcome& arrived) { outcome = arrived; });
-    while (runner_.outstanding() > 0) runner_.collect();
+    Outcome outcome = wait_for(job);
     judge(blamed, subject, outcome.timings[0], outcome.is_runners_fault);
     if (outcome.timings[0].code == GRAFT_OK) return std::move(outcome.timings);
   }
@@ -195,14 +215,15 @@ void Tuner::add_trial(Study& study, const Configuration& config, const Timing& t
   throw_if_machine_failed({timing.code, timing.message});
   // Noise only ever adds time, so the faster turns are the truer ones.
   const Result result{timing.code, timing.code == GRAFT_OK ? quantile(timing.total, 0.25) : 0};
-  database_.add_trial(study.task, {study.task.space->to_text(config), result.code,
-                                   result.milliseconds, timing.message});
+  database_.add_trial(
+      study.trial_id, study.task.name,
+      {study.task.space->to_text(config), result.code, result.milliseconds, timing.message});
   study.results[config] = result;
   study.untold.emplace_back(config, result);
 }
 
 void Tuner::report(const Extension& culprit, const Error& error, std::string_view recovery) {
-  if (error.code() != GRAFT_CANCELLED) ++summary_.errors[error.code()];
+  if (error.code() != GRAFT_CANCELLED) ++summary_.errors.at(error.code());
   compilation_.policy.failed(culprit.plugin_name(), error, recovery);
 }
 
@@ -238,18 +259,9 @@ void Tuner::show_progress(std::string_view stage) const {
         seconds_to_confirm(stage == "searching");
     left = left < 0 ? by_trials : std::min(left, by_trials);
   }
-  double before = 0;
-  double best = 0;
-  for (const Study& study : studies_) {
-    const double own = study.time_of(study.task.incumbent) * static_cast<double>(study.task.count);
-    if (study.model_ms == 0 && own == 0) continue;
-    before += study.model_ms > 0 ? study.model_ms : own;
-    best += study.share();
-  }
-  const double rest = std::max(0.0, model_ms_ - before);
-  const graft_tune_progress progress{sizeof progress,        borrow(stage), summary_.trials,
-                                     summary_.failed_trials, spent,         left,
-                                     before + rest,          best + rest};
+  const graft_tune_progress progress{
+      sizeof progress, borrow(stage), summary_.trials,    summary_.failed_trials,
+      spent,           left,          summary_.before_ms, summary_.after_ms};
   options_.on_progress(options_.self, &progress);
 }
 

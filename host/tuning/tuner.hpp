@@ -1,5 +1,5 @@
-// A tuning run: it profiles the model, searches (search.cpp) and confirms the winners
-// (confirmation.cpp).
+// A tuning run, in rounds: for each case of sizes, one among plans and one among knobs. A round
+// profiles the model, searches (search.cpp) and confirms the winners (confirmation.cpp).
 #pragma once
 
 #include <chrono>
@@ -22,9 +22,8 @@ struct Result {
 
 // All that is known of a task.
 struct Study {
-  explicit Study(ModelTask listed) : task(std::move(listed)) {}
-
   ModelTask task;
+  TaskId trial_id;                          // Times at other sizes are filed apart.
   std::map<Configuration, Result> results;  // Those of earlier runs too.
   size_t trials = 0;                        // In this run.
   double model_ms = 0;  // Of all its occurrences with the incumbent; 0: unknown.
@@ -53,8 +52,8 @@ struct Summary {
   std::string runner;
   uint64_t trials = 0;
   uint64_t failed_trials = 0;
-  std::map<graft_code, uint64_t> errors;
-  // Of the whole model, measured in turn; 0 if they were not.
+  std::array<uint64_t, GRAFT_INVALID_USAGE + 1> errors{};
+  // Of the whole model; 0 if it has not run. Over all cases, once a winner is kept.
   double before_ms = 0;
   double after_ms = 0;
 };
@@ -63,22 +62,25 @@ class Tuner {
  public:
   // `started` is when the budget began.
   Tuner(const Optimized& optimized, const graft_tune_options& options, Database& database,
-        Records& records, std::chrono::steady_clock::time_point started);
+        std::chrono::steady_clock::time_point started);
 
   void run();
 
   const Summary& summary() const { return summary_; }
-  const std::list<Study>& studies() const { return studies_; }
+  const std::list<Study>& studies() const { return finished_; }
   double seconds_spent() const;
 
  private:
   using Contenders = std::map<Study*, std::vector<Configuration>>;
 
   // tuner.cpp: what the stages share.
+  void list_tasks(bool among_plans);
   void profile();
+  void hold_round(bool among_plans, double share_of_time);
   Job job_for(Study& study, Parts artifacts, uint64_t turns);
-  Job job_for_model(Parts artifacts, uint64_t turns, bool times_kernels) const;
+  Job job_for_model(Parts artifacts, uint64_t turns, bool times_kernels, size_t at) const;
   Constant model_with(const Contenders& contenders, size_t rank);
+  Outcome wait_for(const Job& job);
   std::optional<Timings> measure(const Job& job, const Study& blamed, std::string_view subject);
   void add_trial(Study& study, const Configuration& config, const Timing& timing);
   void report(const Extension& culprit, const Error& error, std::string_view recovery);
@@ -99,6 +101,7 @@ class Tuner {
 
   // confirmation.cpp
   void confirm();
+  uint64_t model_turns() const;
   double seconds_to_confirm(bool with_finals) const;
   std::vector<Configuration> hold_finals(Study& study);
   void narrow_in_model(Contenders& contenders);
@@ -110,20 +113,26 @@ class Tuner {
   const graft_tune_options options_;
   const std::chrono::steady_clock::time_point started_;
   Database& database_;
-  Records& records_;
+  std::optional<Records> records_;
   const Extension& strategy_;
   Runner runner_;
   Builders builders_;
   Workload workload_;
-  std::list<Study> studies_;
+  const std::vector<SymbolValues> cases_;
+  size_t case_ = 0;
+  std::list<Study> studies_;  // Of this round.
+  std::list<Study> finished_;
   Summary summary_;
 
+  std::optional<Lister> listed_;  // Until a winner changes the model.
   Constant incumbent_model_;
-  Sample model_inputs_;
+  int integer_ = 1;      // In made-up inputs. Ones suit masks and token numbers.
+  double deadline_ = 0;  // Of this round.
   double model_ms_ = 0;
   double compile_seconds_ = 0;
   double search_start_ = 0;
-  double trial_seconds_ = 0;  // The mean so far.
+  double search_seconds_ = 0;  // Of earlier rounds.
+  double trial_seconds_ = 0;   // The mean so far.
   uint64_t proposed_ = 0;
 };
 

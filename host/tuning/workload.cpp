@@ -1,55 +1,32 @@
 #include "tuning/workload.hpp"
 
 #include <random>
-#include <set>
 #include <utility>
 
+#include "graph/derive.hpp"
 #include "partition/partitioner.hpp"
 #include "pipeline/evaluator.hpp"
+#include "support/binary.hpp"
 
 namespace graft::host {
-namespace {
 
-class Lister : public Chooser {
- public:
-  explicit Lister(Chooser* incumbents) : incumbents_(incumbents) {}
+std::string key_at(const std::string& key, const SymbolValues& sizes) {
+  return sizes.empty() ? key : digest(RecordWriter().add(key, sizes).bytes());
+}
 
-  Configuration choose(const Task& task) override {
-    const auto [entry, is_new] = positions_.try_emplace(task.id, tasks.size());
-    if (is_new)
-      tasks.push_back({task, 0, incumbents_ ? incumbents_->choose(task) : task.space->defaults()});
-    ModelTask& known = tasks[entry->second];
-    if (!is_new)
-      known.sources.insert(known.sources.end(), task.sources.begin(), task.sources.end());
-    ++known.count;
-    return known.incumbent;
+Configuration Lister::choose(const Task& task) {
+  Configuration incumbent = incumbents ? incumbents->choose(task) : task.space->defaults();
+  if (const auto known = std::ranges::find(tasks, task.id, &Task::id); known != tasks.end()) {
+    known->sources.insert(known->sources.end(), task.sources.begin(), task.sources.end());
+    ++known->count;
+  } else if (!task.is_idle) {
+    tasks.push_back({task, 1, incumbent});
   }
-
-  std::vector<ModelTask> tasks;
-
- private:
-  Chooser* incumbents_;
-  std::map<TaskId, size_t> positions_;
-};
-
-class Assigner : public Chooser {
- public:
-  explicit Assigner(const Configurations& configurations) : configurations_(configurations) {}
-
-  Configuration choose(const Task& task) override {
-    const auto found = configurations_.find(task.id);
-    return found == configurations_.end() ? task.space->defaults() : found->second;
-  }
-
- private:
-  const Configurations& configurations_;
-};
-
-}  // namespace
+  return challengers.contains(task.id) ? challengers[task.id] : incumbent;
+}
 
 Workload::Workload(const Optimized& optimized) : optimized_(optimized), model_(optimized.model) {
   Graph& graph = model_.graph;
-  if (graph.is_symbolic()) throw unsupported("a model with open dimensions cannot be tuned");
   for (const graft_node id : std::vector(graph.nodes())) {
     const std::string source = concat('n', id);
     names_[source] = graph.node(id).sources();
@@ -58,35 +35,39 @@ Workload::Workload(const Optimized& optimized) : optimized_(optimized), model_(o
   }
 }
 
-std::vector<ModelTask> Workload::list_tasks(Chooser* incumbents, Program* program) {
-  Lister lister(incumbents);
-  lister.needs_payload = program != nullptr;
-  Program compiled = compile_with(lister);
-  if (program) *program = std::move(compiled);
-  return std::move(lister.tasks);
-}
-
-// The first compile has said all that there is to say, and filled in the report.
-Program Workload::compile(const Configurations& configurations) {
-  struct Hush {
+// The first compile says all that there is to say, and fills in the report.
+Program Workload::compile(Lister& lister) {
+  Compilation& compilation = optimized_.compilation;
+  struct Restorer {
     Compilation& compilation;
-    Report report = compilation.report;
-    Log log = std::exchange(compilation.context.log, Log::silent());
-    ~Hush() {
-      compilation.report = std::move(report);
+    Log log;
+    std::optional<Report> report;
+    ~Restorer() {
+      compilation.chooser = nullptr;
       compilation.context.log = log;
+      if (report) compilation.report = std::move(*report);
     }
-  } const hush{optimized_.compilation};
-  Assigner assigner(configurations);
-  return compile_with(assigner);
+  } restorer{compilation, compilation.context.log};
+  if (std::exchange(has_compiled_, true)) restorer.report = compilation.report;
+  if (restorer.report) compilation.context.log = Log::silent();
+  compilation.chooser = &lister;
+  return build_program(compilation, optimized_.backends, model_);
 }
 
-Program Workload::compile_with(Chooser& chooser) {
-  struct Loan {
-    Chooser*& place;
-    ~Loan() { place = nullptr; }
-  } const loan{optimized_.compilation.chooser = &chooser};
-  return build_program(optimized_.compilation, optimized_.backends, model_);
+std::vector<SymbolValues> Workload::cases(std::span<const graft_named_shape> named) const {
+  std::vector<SymbolValues> all{optimized_.inputs.open_examples};
+  Names open;
+  for (const auto& [name, range] : optimized_.inputs.open) open.push_back(name);
+  for (const auto& [name, values, count] : named) {
+    if (!contains(open, view(name)))
+      throw usage_error(unknown_name("open dimension", view(name), open));
+    if (all.size() == 1 && count > 1) all.resize(count, SymbolValues(all[0]));
+    if ((count != 1 && count != all.size()) || *std::min_element(values, values + count) < 0)
+      throw usage_error("the dimension '", view(name), "' needs one size, or one for each case");
+    for (size_t i = 0; i < all.size(); ++i) all[i][std::string(view(name))] = values[i % count];
+  }
+  for (const SymbolValues& sizes : all) inputs(0, sizes);
+  return all;
 }
 
 Names Workload::node_names(const Task& task) const {
@@ -98,17 +79,18 @@ Names Workload::node_names(const Task& task) const {
   return all;
 }
 
-Sample Workload::sample_of(const Task& task) const {
+Sample Workload::sample_of(const Task& task, const SymbolValues& sizes) const {
   const auto evaluate_with = [&](int highest_integer) {
     std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): each run checks the same.
-    Graph graph = task.graph;
-    Sample sample{{task.id.key}, graph.inputs().size()};
-    Parts& parts = sample.tensors.parts;
-    for (const graft_value input : task.graph.inputs())
-      graph.bind_input(input,
-                       parts.emplace_back(made_up(graph.type(input), random, 0, highest_integer)));
+    Graph graph = bind_symbols(task.graph, sizes);
+    Sample sample{key_at(task.id.key, sizes)};
+    for (const graft_value input : std::vector(graph.inputs())) {
+      sample.input_shapes.push_back(graph.type(input).shape);
+      sample.parts.push_back(made_up(graph.type(input), random, 0, highest_integer));
+      graph.bind_input(input, sample.parts.back());
+    }
     for (Constant& output : reference_evaluator(optimized_.compilation)(graph))
-      parts.push_back(std::move(output));
+      sample.parts.push_back(std::move(output));
     return sample;
   };
   try {
@@ -119,16 +101,23 @@ Sample Workload::sample_of(const Task& task) const {
   }
 }
 
-Sample Workload::inputs(int integer) const {
+Sample Workload::inputs(int integer, const SymbolValues& sizes) const {
   std::mt19937 random;  // NOLINT(bugprone-random-generator-seed): each run checks the same.
-  Sample sample{{concat("model", integer)}, model_.inputs.size()};
+  ExtentTable& extents = model_.graph.extents();
+  const auto& examples = optimized_.compilation.examples;
+  Sample sample{key_at(concat("model", integer), sizes)};
   for (const ImportedInput& input : model_.inputs) {
-    const auto settled = optimized_.inputs.by_name.find(input.name);
-    const std::byte* example =
-        settled == optimized_.inputs.by_name.end() ? nullptr : settled->second.example;
-    sample.tensors.parts.push_back(input.bound_value ? *input.bound_value
-                                   : example ? Constant(nullptr, {example, input.type.byte_size()})
-                                             : made_up(input.type, random, integer, integer));
+    Type type = input.bound_value ? input.type : model_.graph.type(input.value);
+    for (graft_extent& extent : type.shape) extent = extents.substitute(extent, sizes);
+    if (!type.is_static())
+      throw usage_error("input '", input.name, "' is ", extents.to_text(type),
+                        "; name the sizes to tune at with --at");
+    const auto example = examples.find(input.name);
+    const bool fits = example != examples.end() && example->second.type == type;
+    sample.input_shapes.push_back(type.shape);
+    sample.parts.push_back(input.bound_value ? *input.bound_value
+                           : fits            ? example->second.elements
+                                             : made_up(type, random, integer, integer));
   }
   return sample;
 }

@@ -15,10 +15,13 @@ struct ModelTask : Task {
 
 using Configurations = std::map<TaskId, Configuration>;
 
-// Inputs and the outputs that they give.
-struct Sample {
-  SharedParts tensors;
-  size_t input_count = 0;
+// Gives a task its challenger's knobs, or else the incumbents', and lists those with work.
+struct Lister : Chooser {
+  Configuration choose(const Task& task) override;
+
+  Chooser* incumbents = nullptr;  // Null for the defaults.
+  Configurations challengers;
+  std::vector<ModelTask> tasks;
 };
 
 class Workload {
@@ -26,25 +29,25 @@ class Workload {
   // Gives each node a unique source, by which kernels are traced to tasks.
   explicit Workload(const Optimized& optimized);
 
-  // Each of these compiles the model. `incumbents` may be null, for the defaults.
-  std::vector<ModelTask> list_tasks(Chooser* incumbents, Program* program);
-  Program compile(const Configurations& configurations);
-
+  Program compile(Lister& lister);
   // The names in the model of a task's nodes.
   Names node_names(const Task& task) const;
+  // The values of the open dimensions in each case, by `graft_tune_options.sizes`. At least one.
+  std::vector<SymbolValues> cases(std::span<const graft_named_shape> named) const;
 
   // Made-up inputs, and the reference backend's outputs.
-  Sample sample_of(const Task& task) const;
-  // For the whole model: the caller's examples, and made-up inputs for the rest. Integers there are
-  // all `integer`.
-  Sample inputs(int integer) const;
+  Sample sample_of(const Task& task, const SymbolValues& sizes) const;
+  // For the whole model: the caller's examples where they fit. Made-up integers are all `integer`.
+  Sample inputs(int integer, const SymbolValues& sizes) const;
 
  private:
-  Program compile_with(Chooser& chooser);
-
   const Optimized& optimized_;
   ImportedModel model_;
   std::map<std::string, Names> names_;  // By a node's new source.
+  bool has_compiled_ = false;
 };
+
+// Letters and digits.
+std::string key_at(const std::string& key, const SymbolValues& sizes);
 
 }  // namespace graft::host

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "runtime/tensors.hpp"
+
 namespace graft::host {
 
 graft_tensor view_of(const Type& type, const Constant& elements) {
@@ -10,10 +12,17 @@ graft_tensor view_of(const Type& type, const Constant& elements) {
           static_cast<int32_t>(type.shape.size()),         to_c(type.dtype),  type.shape.data()};
 }
 
-Constant garbage(size_t size, std::byte** elements) {
-  Constant memory = Constant::allocate(size, elements);
-  std::fill_n(*elements, size, std::byte{0x7b});
-  return memory;
+graft_allocator allocator_of(HostTensors& outputs) {
+  const auto allocate = [](void* self, uint64_t index, const graft_tensor* tensor, uint64_t size) {
+    HostTensor& output = static_cast<HostTensors*>(self)->at(index);
+    auto* elements = const_cast<std::byte*>(output.elements.bytes().data());
+    if (!elements || output.type != type_of(*tensor)) {
+      output = {type_of(*tensor), Constant::allocate(size, &elements)};
+      std::fill_n(elements, size, std::byte{0x7b});
+    }
+    return static_cast<void*>(elements);
+  };
+  return {allocate, &outputs};
 }
 
 Constant made_up(const Type& type, std::mt19937& random, int low, int high) {

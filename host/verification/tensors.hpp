@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "graft/embed/model.h"
 #include "graph/type.hpp"
 
 namespace graft::host {
@@ -20,8 +21,8 @@ using HostTensors = std::vector<HostTensor>;
 // Borrows from both.
 graft_tensor view_of(const Type& type, const Constant& elements);
 
-// For an output, so that an element which is never written shows.
-Constant garbage(size_t size, std::byte** elements);
+// Puts a run's outputs there. New ones start as garbage, so that an unwritten element shows.
+graft_allocator allocator_of(HostTensors& outputs);
 
 // Floats lie between -1 and 1, and the others from `low` to `high`.
 Constant made_up(const Type& type, std::mt19937& random, int low, int high);

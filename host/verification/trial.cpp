@@ -29,12 +29,6 @@ HostTensors read_tensors(const Parts& parts, size_t first) {
   return tensors;
 }
 
-void* allocate_output(void* self, uint64_t index, const graft_tensor* tensor, uint64_t size) {
-  std::byte* elements = nullptr;
-  static_cast<HostTensors*>(self)->at(index) = {type_of(*tensor), garbage(size, &elements)};
-  return elements;
-}
-
 HostTensors run_here(const PassContext& context, const Program& program, const HostTensors& inputs,
                      graft_cancellation cancellation) {
   HostTensors copies = inputs;
@@ -47,7 +41,7 @@ HostTensors run_here(const PassContext& context, const Program& program, const H
   Executor(context, program, thread_count_of(context))
       .run({.inputs = views.data(),
             .input_count = views.size(),
-            .allocator = {allocate_output, &outputs},
+            .allocator = allocator_of(outputs),
             .cancellation = cancellation});
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!std::ranges::equal(copies[i].elements.bytes(), inputs[i].elements.bytes()))

@@ -316,7 +316,7 @@ py::str extract_tasks(const embed::Source& source, py::handle settings) {
 
 py::str tune(const embed::Source& source, py::handle settings, const std::string& strategy,
              const std::string& runner, uint64_t seed, uint64_t trials, double seconds,
-             py::handle on_progress) {
+             const std::map<std::string, Dims>& sizes, py::handle on_progress) {
   const auto report = [](void* self, const graft_tune_progress* at) {
     call_back([&] {
       py::handle(static_cast<PyObject*>(self))(to_python(view(at->stage)), at->trials, at->failures,
@@ -327,6 +327,12 @@ py::str tune(const embed::Source& source, py::handle settings, const std::string
   graft_tune_options options{sizeof options, borrow(strategy), borrow(runner),
                              seed,           trials,           seconds};
   options.summary = writer_to(summary);
+  std::vector<graft_named_shape> named;
+  named.reserve(sizes.size());
+  for (const auto& [name, values] : sizes)
+    named.push_back({borrow(name), values.data(), values.size()});
+  options.sizes = named.data();
+  options.size_count = named.size();
   options.self = on_progress.ptr();
   if (!on_progress.is_none()) options.on_progress = report;
   Request request(settings);

@@ -37,6 +37,8 @@ typedef struct graft_kernel_event {
   /* The hardware's peak in this kernel's arithmetic, such as products of bytes, is so many times
    * its fp32 peak. 0 counts as 1. */
   uint64_t peak_multiple;
+  /* Of the duration, how long the mean thread waited for others. 0 if that is not known. */
+  uint64_t idle_ns;
 } graft_kernel_event;
 
 typedef struct graft_run graft_run;

@@ -46,7 +46,8 @@ typedef struct graft_space {
 } graft_space;
 
 /* Tasks are the same if their nodes are, whatever their constants hold, and so are `name` and
- * `setting`. Several may have the same nodes. */
+ * `setting`. Several may have the same nodes. One whose knobs are all labels chooses among plans:
+ * the tuner settles those first, and then lists the tasks again. */
 typedef struct graft_task {
   uint64_t size;
   graft_str name; /* For people, such as "conv 3x3 3136x64x576". */
@@ -62,6 +63,9 @@ typedef struct graft_task {
   graft_str setting;
 
   const graft_space* space;
+
+  /* Nonzero if it has no work at the sizes of `graft_tuning.symbols`, and so cannot be timed. */
+  uint64_t is_idle;
 } graft_task;
 
 /* Comes with the payload builder, and lives as long. Use it from one thread at a time. */
@@ -84,6 +88,9 @@ struct graft_tuning {
 
   /* Writes the valid configuration to use. Fails on a malformed task. */
   graft_code (*choose)(graft_tuning* tuning, const graft_task* task, uint32_t* config);
+
+  /* The values at which the partition's symbols are tuned, or NULL. They must not change a task. */
+  const int64_t* symbols;
 };
 
 #endif

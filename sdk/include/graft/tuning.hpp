@@ -52,6 +52,7 @@ struct Task {
   std::string setting;
   std::vector<Knob> knobs;
   Assessor assess;  // Optional.
+  bool is_idle = false;
 };
 
 inline Dims presets_of(const std::vector<Knob>& knobs) {
@@ -98,6 +99,11 @@ class Tuning {
     return view(tuning_->setting);
   }
 
+  // The values at which the partition's symbols are tuned, or null.
+  const int64_t* symbols() const {
+    return tuning_ && tuning_->size > offsetof(graft_tuning, symbols) ? tuning_->symbols : nullptr;
+  }
+
   // A value for each knob.
   Dims choose(const Task& task) const {
     if (!tuning_) return presets_of(task.knobs);
@@ -129,7 +135,8 @@ class Tuning {
                             task.assess ? detail::KeptSpace::assess : nullptr,
                             [](void* data) { delete static_cast<detail::KeptSpace*>(data); }};
     const graft_task stated{sizeof stated,  borrow(task.name), inputs.data(),        inputs.size(),
-                            outputs.data(), outputs.size(),    borrow(task.setting), &space};
+                            outputs.data(), outputs.size(),    borrow(task.setting), &space,
+                            task.is_idle};
     if (const graft_code code = tuning_->choose(tuning_, &stated, config.data()))
       throw Error(code, concat("the host refused the task '", task.name, "'"));
     return kept.values_at(config.data());

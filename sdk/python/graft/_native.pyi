@@ -59,6 +59,7 @@ class Source:
         seed: int,
         trials: int,
         seconds: float,
+        sizes: dict[str, list[int]],
         on_progress: Callable[[str, int, int, float, float, float], object] | None,
         /,
     ) -> str: ...

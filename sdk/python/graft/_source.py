@@ -54,7 +54,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Progress:
-    """How far tuning is. The times of one inference are estimates, and 0 if unknown."""
+    """How far tuning is. The times of one inference are 0 if unknown; the best is confirmed."""
 
     stage: str
     trials: int
@@ -196,16 +196,19 @@ def tune(
     trials: int = 0,
     seconds: float = 0,
     seed: int = 0,
+    at: Mapping[str, int | Sequence[int]] | None = None,
     on_progress: Callable[[Progress], object] | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Measure candidates into the database, which `compile` then takes, and return a summary.
 
     It ends at `trials` or `seconds`, or after 300 seconds if neither is given. What was measured
-    is kept even if it is interrupted.
+    is kept even if it is interrupted. `at` has the sizes of open dimensions: one, or one for each
+    case to tune.
     """
     source = open_source(model)
     report = None if on_progress is None else lambda *fields: on_progress(Progress(*fields))
+    sizes = {name: list(n) if isinstance(n, Sequence) else [n] for name, n in (at or {}).items()}
     with requesting(source, options, database=database) as request:
-        summary = source.tune(request, strategy, runner, seed, trials, seconds, report)
+        summary = source.tune(request, strategy, runner, seed, trials, seconds, sizes, report)
     return dict(json.loads(summary))

@@ -95,7 +95,7 @@ class Partition {
     if (progress.cancelled_after != kNever) throw Error(GRAFT_CANCELLED, "cancelled");
     if (progress.failed_step != kNever)
       throw plan_.steps[progress.failed_step].index_out_of_range();
-    if (run.is_profiled()) report(state, run, start);
+    if (run.is_profiled()) report(state, run, start, progress.team_size);
   }
 
   bool may_tie(int64_t input, int64_t output) const { return plan_.may_tie(input, output); }
@@ -110,6 +110,7 @@ class Partition {
 
   struct Progress {
     bool is_timed;
+    size_t team_size = 1;
     std::atomic<size_t> failed_step = kNever;
     // A step's number rather than a flag, so that all threads stop at the same barrier.
     std::atomic<size_t> cancelled_after = kNever;
@@ -151,6 +152,7 @@ class Partition {
   void run_steps(State& state, const Team& team, Progress& progress, const Context& context) const {
     std::byte* scratch = state.memory->data() + scratch_offset(state, team.index());
     const bool leads = team.index() == 0;
+    if (leads) progress.team_size = team.count();
     size_t round = 0;
     for (size_t i = 0; i < state.work.size(); ++i) {
       const size_t step = state.work[i].step;
@@ -178,19 +180,25 @@ class Partition {
   }
 
   // A step lasts from when the last thread finished the one before until the last finished it.
-  void report(const State& state, const Run& run, uint64_t start) const {
+  void report(const State& state, const Run& run, uint64_t start, size_t team_size) const {
     for (size_t i = 0; i < state.work.size(); ++i) {
       const Step& step = plan_.steps[state.work[i].step];
       uint64_t end = start;
-      for (size_t thread = 0; thread < threads_; ++thread)
-        end = std::max(end, state.finish_times[thread * state.work.size() + i]);
+      uint64_t busy = 0;
+      for (size_t thread = 0; thread < team_size; ++thread) {
+        const uint64_t own_end =
+            std::max(start, state.finish_times[thread * state.work.size() + i]);
+        end = std::max(end, own_end);
+        busy += own_end - start;
+      }
       run.record_kernel({.name = borrow(step.name),
                          .sources = borrow(step.sources),
                          .start_ns = start,
                          .duration_ns = end - start,
                          .flops = static_cast<uint64_t>(state.sizes(step.flops)),
                          .bytes = static_cast<uint64_t>(state.sizes(step.bytes)),
-                         .peak_multiple = static_cast<uint64_t>(step.peak_multiple)});
+                         .peak_multiple = static_cast<uint64_t>(step.peak_multiple),
+                         .idle_ns = end - start - (busy / team_size)});
       start = end;
     }
   }

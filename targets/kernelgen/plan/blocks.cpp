@@ -2,6 +2,7 @@
 
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/epilogues.hpp"
+#include "kernelgen/plan/knobs.hpp"
 
 namespace graft::kernelgen {
 namespace {
@@ -104,7 +105,7 @@ void plan_block_matmul(Plan& plan, Storage& storage, const Group& group, const G
   // One row waits on memory, which serves a single stream best.
   const Size rows = product.rows();
   const Size is_many = is_less(1, rows);
-  plan.when(1 - is_many, [&] { plan.add(product); });
+  plan.when(1 - is_many, [&] { plan.add(tuned(plan, product)); });
   plan.when(is_many, [&] {
     const bool is_large = machine.vector_registers >= 32 && !machine.is_gpu();
     // Integers need sums for a block beside those for the row.
@@ -115,7 +116,7 @@ void plan_block_matmul(Plan& plan, Storage& storage, const Group& group, const G
     const int64_t row_bytes = product.left.dims.back().number() * byte_width(product.left.dtype);
     if (machine.family().has_own_caches)
       product.blocks = ceil_div(rows, std::max<int64_t>(machine.l2_bytes / 4 / row_bytes, 32));
-    plan.add(product);
+    plan.add(tuned(plan, product));
   });
 }
 

@@ -64,9 +64,8 @@ std::vector<ConvolutionCandidate> fixed_candidates(const Machine& machine,
     all.push_back({{}, size, std::llround(cycles_by_regions(machine, size, regions)), true});
   for (const WinogradPatch& patch : shape.suits_winograd ? patches_for(size) : Patches()) {
     for (const bool keeps_taps : {false, true}) {
-      if (keeps_taps && chunks_for(size).empty()) continue;
-      const WinogradKnobs knobs = choose_winograd(machine, size, patch, keeps_taps);
-      all.push_back({knobs, size, std::llround(winograd_cycles(machine, size, knobs))});
+      if (const auto knobs = choose_winograd(machine, size, patch, keeps_taps))
+        all.push_back({knobs, size, std::llround(winograd_cycles(machine, size, *knobs))});
     }
   }
   // A tie goes to the smaller patch, which rounds less.
@@ -112,14 +111,20 @@ std::vector<ConvolutionShape> samples_of(const ConvolutionShape& shape) {
   return samples;
 }
 
-// Its knobs are for enough patches that any tile can do its best.
-OpenCandidate open_winograd(const Machine& machine, WinogradSize size, const WinogradPatch& patch,
-                            bool keeps_taps) {
+// Their knobs are for enough patches that any tile can do its best.
+std::vector<OpenCandidate> open_winograds(const Machine& machine, const WinogradSize& usual) {
   constexpr int64_t kAmplePatches = 48;
-  size.images = 1;
-  size.images = ceil_div(kAmplePatches, size.patches(patch));
-  const WinogradKnobs knobs = choose_winograd(machine, size, patch, keeps_taps);
-  return {{knobs, size}, winograd_rate(machine, size, knobs)};
+  std::vector<OpenCandidate> all;
+  for (const WinogradPatch& patch : patches_for(usual)) {
+    WinogradSize size = usual;
+    size.images = 1;
+    size.images = ceil_div(kAmplePatches, size.patches(patch));
+    for (const bool keeps_taps : {false, true}) {
+      if (const auto knobs = choose_winograd(machine, size, patch, keeps_taps))
+        all.push_back({{knobs, size}, winograd_rate(machine, size, *knobs)});
+    }
+  }
+  return all;
 }
 
 // Adds the candidate that gains most over the samples, for as long as that is worth its weights.
@@ -128,12 +133,8 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
   const WinogradSize usual = size_at(shape, kUsualScale);
   const ConvolutionCandidate direct{std::nullopt, usual, 0};
   std::vector<OpenCandidate> chosen(1, {direct, direct_rate(machine, usual)});
-  std::vector<OpenCandidate> others;
-  // Each patch has weights of its own, which as planes are up to five times the model's.
-  const bool is_large =
-      usual.taps() * usual.groups * usual.channels * usual.filters > 9 * 256 * 256;
-  for (const WinogradPatch& patch : shape.suits_winograd ? patches_for(usual) : Patches())
-    others.push_back(open_winograd(machine, usual, patch, is_large && !chunks_for(usual).empty()));
+  const std::vector<OpenCandidate> others =
+      shape.suits_winograd ? open_winograds(machine, usual) : std::vector<OpenCandidate>();
 
   const std::vector<ConvolutionShape> samples = samples_of(shape);
   const auto mean_gain = [&](const OpenCandidate& other) {
@@ -147,6 +148,9 @@ std::vector<ConvolutionCandidate> open_candidates(const Machine& machine,
     return sum / real(std::ssize(samples));
   };
   constexpr double kLeastGain = 0.03;
+  // Each patch has weights of its own, which as planes are up to five times the model's.
+  const bool is_large =
+      usual.taps() * usual.groups * usual.channels * usual.filters > 9 * 256 * 256;
   while (!others.empty() && chosen.size() < (is_large ? 2 : 3)) {
     const OpenCandidate& best = *std::ranges::max_element(others, {}, mean_gain);
     if (mean_gain(best) < kLeastGain) break;

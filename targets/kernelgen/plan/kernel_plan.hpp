@@ -91,8 +91,8 @@ struct Winograd {
   Size blocks;          // That the patches are split into.
   int64_t block_tiles;  // The most in a block.
   Size filter_parts;
-  // The taps of so many channels at a time are transformed as the kernel runs. That takes less
-  // than fetching the planes from memory, which are up to five times as large.
+  // The taps of so many channels at a time are transformed as the kernel runs. For a few patches
+  // that takes less than fetching the planes from memory, which are up to five times as large.
   std::optional<int64_t> chunk;
 
   // The outputs along an axis that interleaved patches cover.

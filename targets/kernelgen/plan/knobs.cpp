@@ -175,7 +175,9 @@ WinogradKnobs tuned(Plan& plan, const WinogradSize& size, const WinogradKnobs& m
       modelled, std::move(knobs),
       [=](const Dims& values) -> std::optional<WinogradKnobs> {
         const auto tile = make_tile(machine, product, values[0], values[1], values[2]);
-        if (!tile || values[4] > ceil_div(size.filters, tile->columns)) return std::nullopt;
+        if (!tile || values[4] > ceil_div(size.filters, tile->columns) ||
+            (modelled.chunk && !suits_taps(machine, size, patch, *tile)))
+          return std::nullopt;
         return WinogradKnobs{patch, *tile, ceil_div(ceil_div(product.rows, tile->rows), values[3]),
                              values[4], modelled.chunk ? std::optional(values[5]) : std::nullopt};
       },
@@ -209,6 +211,22 @@ AttentionKnobs tuned(Plan& plan, const AttentionSize& size, const AttentionKnobs
       [=](const AttentionKnobs& tried) {
         return tile_features(scores, tried.scores, tile_features(weighted, tried.values, {}));
       });
+}
+
+BlockProduct tuned(Plan& plan, BlockProduct modelled) {
+  if (!plan.tasks || plan.machine().is_gpu()) return modelled;
+  // A kernel for one row stays one, and so does one for many.
+  const int64_t most_rows = std::min<int64_t>(modelled.rows().highest(), 8);
+  const Dims rows = modelled.tile_rows == 1 ? Dims() : axis_range(2, most_rows + 1);
+  const int64_t panels = modelled.weights.words.dims[0].number();
+  const std::optional<Dims> values = plan.tasks->choose(
+      modelled.title(),
+      {Knob::number("rows", modelled.tile_rows, rows),
+       Knob::number("panels", modelled.tile_panels, up_to(std::min<int64_t>(panels, 4)))},
+      [](const Dims& tried) { return Features{real(tried[0] * tried[1])}; });
+  if (values)
+    std::tie(modelled.tile_rows, modelled.tile_panels) = std::pair((*values)[0], (*values)[1]);
+  return modelled;
 }
 
 WindowKnobs tuned(Plan& plan, const std::string& name, const WindowSize& size,

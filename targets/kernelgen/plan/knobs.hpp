@@ -16,6 +16,8 @@ WinogradKnobs tuned(Plan& plan, const WinogradSize& size, const WinogradKnobs& m
 
 AttentionKnobs tuned(Plan& plan, const AttentionSize& size, const AttentionKnobs& modelled);
 
+BlockProduct tuned(Plan& plan, BlockProduct modelled);
+
 struct WindowSize {
   int64_t height;  // Of the output.
   int64_t width;

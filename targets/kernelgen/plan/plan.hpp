@@ -23,6 +23,8 @@ class Plan {
   const std::vector<KernelPlan>& kernels() const { return kernels_; }
   void add(Schedule schedule) { kernels_.push_back({std::move(schedule), sources, is_run_}); }
 
+  // 1 or 0: whether the kernels that are added next run.
+  const Size& is_run() const { return is_run_; }
   // The kernels that `body` adds run only where the condition, which is 1 or 0, holds.
   void when(const Size& condition, const std::function<void()>& body) {
     if (condition == 0) return;

@@ -92,7 +92,9 @@ class Planner {
   }
 
   Planner(const Graph& partition, Plan& plan, Tuning tuning, bool has_poor_knobs)
-      : plan_(plan), storage_(partition, plan), tasks_(tuning, has_poor_knobs, plan, storage_) {
+      : plan_(plan),
+        storage_(partition, plan),
+        tasks_(partition, tuning, has_poor_knobs, plan, storage_) {
     tasks_.restore_setting(partition);
     if (tuning.is_active() || has_poor_knobs) plan.tasks = &tasks_;
   }

@@ -76,15 +76,8 @@ size_t Tasks::decide(const std::string& subject, const std::vector<std::string>&
   size_t index = 0;
   while (index < labels.size() && restored.find(entry(labels[index])) == std::string_view::npos)
     ++index;
-  if (index == labels.size()) {
-    std::vector<Value> inputs = find_inputs();
-    std::string setting = describe_setting(inputs);
-    index = tuning_.choose({concat(subject, " of ", title_),
-                            std::move(inputs),
-                            outputs_,
-                            std::move(setting),
-                            {Knob::label(subject, 0, labels)}})[0];
-  }
+  if (index == labels.size())
+    index = state(concat(subject, " of ", title_), {Knob::label(subject, 0, labels)})[0];
   decisions_ += entry(labels[index]);
   return index;
 }
@@ -96,14 +89,26 @@ std::optional<Dims> Tasks::choose(std::string name, std::vector<Knob> knobs, Ass
     for (Knob& knob : poor) knob.preset = knob.values.front();
     if (assess(presets_of(poor))) knobs = std::move(poor);
   }
-  Dims values = presets_of(knobs);
-  if (tuning_.is_active()) {
-    std::vector<Value> inputs = find_inputs();
-    std::string setting = describe_setting(inputs);
-    values = tuning_.choose({std::move(name), std::move(inputs), outputs_, std::move(setting),
-                             std::move(knobs), std::move(assess)});
-  }
+  const Dims values = tuning_.is_active()
+                          ? state(std::move(name), std::move(knobs), std::move(assess))
+                          : presets_of(knobs);
   return values == modelled ? std::nullopt : std::optional(values);
+}
+
+Dims Tasks::state(std::string name, std::vector<Knob> knobs, Assessor assess) {
+  std::vector<Value> inputs = find_inputs();
+  std::string setting = describe_setting(inputs);
+  return tuning_.choose({std::move(name), std::move(inputs), outputs_, std::move(setting),
+                         std::move(knobs), std::move(assess), is_idle()});
+}
+
+bool Tasks::is_idle() const {
+  if (!tuning_.symbols()) return false;
+  SizeWriter writer(symbols_);
+  const int64_t is_run = writer.add(plan_.is_run());
+  Dims values;
+  evaluate_formulas(writer.formulas(), {tuning_.symbols(), symbols_.size()}, values);
+  return value_of(is_run, values) == 0;
 }
 
 bool Tasks::is_inside(Value value) {

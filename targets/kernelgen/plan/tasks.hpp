@@ -13,8 +13,12 @@ namespace graft::kernelgen {
 class Tasks {
  public:
   // With `is_poor`, each knob's default is its first value instead of the cost model's.
-  Tasks(Tuning tuning, bool is_poor, Plan& plan, Storage& storage)
-      : tuning_(tuning), is_poor_(is_poor), plan_(plan), storage_(storage) {}
+  Tasks(const Graph& partition, Tuning tuning, bool is_poor, Plan& plan, Storage& storage)
+      : tuning_(tuning),
+        is_poor_(is_poor),
+        plan_(plan),
+        storage_(storage),
+        symbols_(partition.symbols()) {}
 
   // Gives a candidate's inputs and result the layouts that they have in the model.
   void restore_setting(const Graph& partition);
@@ -32,6 +36,8 @@ class Tasks {
   size_t decide(const std::string& subject, const std::vector<std::string>& labels);
 
  private:
+  Dims state(std::string name, std::vector<Knob> knobs, Assessor assess = {});
+  bool is_idle() const;
   bool is_inside(Value value);
   std::vector<Value> find_inputs();
   std::string describe_setting(std::vector<Value> values);
@@ -42,6 +48,7 @@ class Tasks {
   Storage& storage_;
   std::unordered_set<Node> current_;
   std::vector<Value> outputs_;
+  Shape symbols_;
   std::string title_;
   std::string decisions_;
 };

@@ -14,10 +14,11 @@ constexpr int64_t kMostPointsOfLine = 8;
 // More would not stay in the cache, and would be slow to compile.
 constexpr int64_t kMostPlanes = 128;
 // Its rows lie side by side in scratch space, and so do not evict each other.
-constexpr int64_t kMostPatchesInTile = 14;
+constexpr int64_t kMostPatchesInTile = 9;
+// From another core's cache, with no prefetching.
+constexpr double kSharedBytesPerCycle = 1.5;
 // For each vector on each plane.
 constexpr double kImageTransformCycles = 5;
-constexpr double kFilterTransformCycles = 1.5;
 
 double fetch_cycles(const Machine& machine, const WinogradSize& size, double planes) {
   return planes * real(size.groups * size.channels * size.filters * 4) / kMemoryBytesPerCycle /
@@ -28,16 +29,24 @@ int64_t stored_planes(const WinogradSize& size, const WinogradKnobs& knobs) {
   return knobs.chunk ? size.taps() : knobs.patch.planes;
 }
 
-// Of transforming the filters of one panel, each time that a block meets it.
-double filter_cycles(const WinogradSize& size, const WinogradKnobs& knobs) {
-  if (!knobs.chunk) return 0;
-  return real(size.channels * knobs.tile.vectors() * knobs.patch.planes) * kFilterTransformCycles;
+// Of one tile on all planes, whose filters it makes itself.
+double cycles_from_taps(const Machine& machine, const WinogradSize& size,
+                        const WinogradKnobs& knobs) {
+  // Both the loads and the multiply-adds are at their limits, and hold each other up.
+  constexpr double kContention = 1.5;
+  const double points = real(knobs.patch.points_across);
+  const double sums = real(knobs.tile.rows) * points;
+  const double work = sums + points + real(size.taps() - size.across.taps) * 0.7;
+  const double step = kContention * work / real(machine.multiply_adds_per_cycle);
+  return real(knobs.patch.planes) / points *
+         (real(size.channels) * step + real(size.channels / *knobs.chunk) * (2 * sums + 30));
 }
 
-// The largest whose planes leave most of the cache to the input's.
-int64_t choose_chunk(const Machine& machine, const Dims& chunks, int64_t planes, TileShape tile) {
-  const int64_t most = machine.l2_bytes / 4 / (planes * tile.pitch() * 4);
-  const auto above = std::ranges::upper_bound(chunks, most);
+// The largest that leaves room in the first-level cache.
+int64_t choose_chunk(const Machine& machine, const WinogradSize& size) {
+  const Dims chunks = chunks_for(size);
+  const auto above = std::ranges::upper_bound(
+      chunks, machine.l1_bytes * 2 / 3 / (size.taps() * machine.vector_bytes));
   return above == chunks.begin() ? chunks.front() : above[-1];
 }
 
@@ -55,8 +64,8 @@ std::vector<WinogradPatch> patches_for(const WinogradSize& size) {
        is_line ? Shapes{{2, 2}, {3, 3}, {4, 4}, {5, 5}, {6, 6}}
                : Shapes{{2, 2}, {2, 4}, {3, 3}, {3, 4}, {4, 4}, {4, 5}, {5, 5}}) {
     WinogradPatch patch{form_of(size.down, height), form_of(size.across, width)};
-    patch.planes =
-        WinogradTransform(patch.down).points() * WinogradTransform(patch.across).points();
+    patch.points_across = WinogradTransform(patch.across).points();
+    patch.planes = WinogradTransform(patch.down).points() * patch.points_across;
     if (patch.planes <= kMostPlanes) patches.push_back(patch);
   }
   return patches;
@@ -70,6 +79,14 @@ Dims chunks_for(const WinogradSize& size) {
   return chunks;
 }
 
+bool suits_taps(const Machine& machine, const WinogradSize& size, const WinogradPatch& patch,
+                TileShape tile) {
+  constexpr int64_t kSpareRegisters = 4;
+  return tile.vectors() == 1 && !chunks_for(size).empty() &&
+         tile.rows * patch.points_across + size.across.taps + kSpareRegisters <=
+             machine.vector_registers;
+}
+
 double winograd_cycles(const Machine& machine, const WinogradSize& size,
                        const WinogradKnobs& knobs) {
   const int64_t planes = knobs.patch.planes;
@@ -77,23 +94,22 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
       ceil_div(ceil_div(size.patches(knobs.patch), knobs.tile.rows), knobs.blocks);
   const int64_t block_patches = block_tiles * knobs.tile.rows;
   const int64_t panels = ceil_div(size.filters, knobs.tile.columns);
-  const int64_t chunk = knobs.chunk.value_or(size.channels);
   const int64_t lanes = machine.lanes(DType::f32);
 
   const double input_bytes = real(planes * block_patches * size.channels * 4);
   const double product_bytes = real(planes * block_patches * knobs.tile.columns * 4);
-  const double chunk_bytes = knobs.chunk ? real(planes * chunk * knobs.tile.pitch() * 4) : 0;
   const double panel_bytes =
       real(stored_planes(size, knobs) * size.channels * knobs.tile.pitch() * 4);
   const double cache = 0.8 * real(machine.l2_bytes);
-  const double own_bytes = input_bytes + product_bytes + chunk_bytes;
+  const double own_bytes = input_bytes + product_bytes;
   const bool weights_stay = own_bytes + panel_bytes * real(panels) <= cache;
   // Weights that stream through the cache push out some of what else is there.
   const double missed = weights_stay ? 0 : std::clamp(own_bytes / cache - 0.5, 0.0, 1.0);
 
-  const double products = real(planes * block_tiles * (size.channels / chunk)) *
-                              tile_cycles(machine, knobs.tile, chunk, DType::f32) +
-                          filter_cycles(size, knobs);
+  const double products =
+      real(block_tiles) *
+      (knobs.chunk ? cycles_from_taps(machine, size, knobs)
+                   : real(planes) * tile_cycles(machine, knobs.tile, size.channels, DType::f32));
   const double rereads =
       (weights_stay ? 0 : panel_bytes) + missed * (input_bytes + 2 * product_bytes);
   const auto transform = [&](int64_t count) {
@@ -111,18 +127,21 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
       panel_bytes * (own_share / kMemoryBytesPerCycle + (1 - own_share) / kL3BytesPerCycle);
   const double cold =
       real(own_panels * std::min(turns, parts)) * std::max(0.0, fetch - 0.8 * products);
-  return real(turns) * (transform(size.channels) + real(own_panels) * panel) + cold;
+  // Threads that split the filters each read the whole input, of which others have written most.
+  const double shared = real(size.pixels() * size.channels * 4) / real(knobs.blocks) *
+                        (1 - 1 / real(knobs.filter_parts)) / kSharedBytesPerCycle;
+  return real(turns) * (shared + transform(size.channels) + real(own_panels) * panel) + cold;
 }
 
-WinogradKnobs choose_winograd(const Machine& machine, const WinogradSize& size,
-                              const WinogradPatch& patch, bool keeps_taps) {
+std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const WinogradSize& size,
+                                             const WinogradPatch& patch, bool keeps_taps) {
   Cheapest<WinogradKnobs> best;
   const int64_t patches = size.patches(patch);
-  const Dims chunks = chunks_for(size);
   for (const TileShape tile : possible_tiles(machine, {1, patches, size.filters, size.channels},
                                              machine.lanes(DType::f32), kMostPatchesInTile)) {
     WinogradKnobs knobs{patch, tile};
-    if (keeps_taps) knobs.chunk = choose_chunk(machine, chunks, patch.planes, tile);
+    if (keeps_taps && !suits_taps(machine, size, patch, tile)) continue;
+    if (keeps_taps) knobs.chunk = choose_chunk(machine, size);
     const int64_t tiles = ceil_div(patches, tile.rows);
     const int64_t most_parts =
         std::min(ceil_div(size.filters, tile.columns), ceil_div(machine.threads, size.groups));
@@ -134,7 +153,7 @@ WinogradKnobs choose_winograd(const Machine& machine, const WinogradSize& size,
       }
     }
   }
-  return best.knobs.value();
+  return best.knobs;
 }
 
 double direct_cycles(const Machine& machine, const WinogradSize& size, double taps) {
@@ -151,11 +170,8 @@ Rate winograd_rate(const Machine& machine, const WinogradSize& size, const Winog
   many.images *= kRepeats;
   WinogradKnobs same = knobs;
   same.blocks *= kRepeats;
-  const double transforms =
-      filter_cycles(size, knobs) *
-      real(ceil_div(size.groups * ceil_div(size.filters, knobs.tile.columns), machine.threads));
   return {std::llround(winograd_cycles(machine, many, same) / real(many.patches(knobs.patch))) + 1,
-          std::llround(fetch_cycles(machine, size, real(stored_planes(size, knobs))) + transforms)};
+          std::llround(fetch_cycles(machine, size, real(stored_planes(size, knobs))))};
 }
 
 Rate direct_rate(const Machine& machine, const WinogradSize& size) {

@@ -8,6 +8,7 @@ namespace graft::kernelgen {
 struct WinogradPatch {
   WinogradForm down;
   WinogradForm across;
+  int64_t points_across;
   int64_t planes;
 
   std::string name() const { return shape_name({down.outputs, across.outputs}); }
@@ -50,11 +51,15 @@ struct WinogradKnobs {
 std::vector<WinogradPatch> patches_for(const WinogradSize& size);
 // The numbers of channels whose filters may be transformed at once as a kernel runs. They rise.
 Dims chunks_for(const WinogradSize& size);
+// Whether that tile can transform its filters in registers.
+bool suits_taps(const Machine& machine, const WinogradSize& size, const WinogradPatch& patch,
+                TileShape tile);
 
 double winograd_cycles(const Machine& machine, const WinogradSize& size,
                        const WinogradKnobs& knobs);
-WinogradKnobs choose_winograd(const Machine& machine, const WinogradSize& size,
-                              const WinogradPatch& patch, bool keeps_taps);
+// Nothing if no tile suits.
+std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const WinogradSize& size,
+                                             const WinogradPatch& patch, bool keeps_taps);
 // Of the direct convolution with that many taps, less the margin by which Winograd's has to win.
 double direct_cycles(const Machine& machine, const WinogradSize& size, double taps);
 

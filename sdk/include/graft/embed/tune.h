@@ -17,7 +17,7 @@ typedef struct graft_tune_progress {
   uint64_t failures;
   double seconds_spent;
   double seconds_left; /* An estimate; negative if there is none yet. */
-  /* Estimates of one inference before this run, and with the best so far. Zero if unknown. */
+  /* One inference before this run, and with the winners confirmed so far. Zero if unknown. */
   double before_ms;
   double best_ms;
 } graft_tune_progress;
@@ -40,6 +40,11 @@ typedef struct graft_tune_options {
 
   /* If it has a function, it gets the summary as JSON, also if the call fails once it has tasks. */
   graft_writer summary;
+
+  /* The sizes at which open dimensions are tuned, unless examples give them. Each entry has a
+   * dimension's name, and its value in each of some cases, or one value for all. */
+  const graft_named_shape* sizes;
+  uint64_t size_count;
 } graft_tune_options;
 
 /* Tunes the model into `options->database`, which is made if there is none. Unlike other calls, one

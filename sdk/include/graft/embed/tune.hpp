@@ -16,6 +16,7 @@ struct TuneOptions {
   double seconds = 0;
   std::function<void(const graft_tune_progress&)> on_progress;  // Must not throw.
   std::string* summary = nullptr;  // Gets the summary as JSON, also when the call throws.
+  std::vector<NamedShape> sizes;   // Of open dimensions, in each case that is tuned.
 };
 
 inline std::string extract_tasks(const Source& source, const CompileOptions& options = {}) {
@@ -36,6 +37,12 @@ inline void tune(const Source& source, const CompileOptions& compile,
     options.summary->clear();
     tune.summary = writer_to(*options.summary);
   }
+  std::vector<graft_named_shape> sizes;
+  sizes.reserve(options.sizes.size());
+  for (const auto& [name, values] : options.sizes)
+    sizes.push_back({borrow(name), values.data(), values.size()});
+  tune.sizes = sizes.data();
+  tune.size_count = sizes.size();
   detail::check(graft_source_tune(source.get(), detail::COptions(compile).get(), &tune));
 }
 

@@ -78,8 +78,7 @@ void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const 
                              : unroll_factor(run.extent, shape_.rows * shape_.vectors());
   const auto prefetch = [&](const Expr& pass) {
     const int64_t share =
-        ceil_div(lookahead->panels * unroll * shape_.pitch() * multiplier_.right.depth_group,
-                 lookahead->sharers);
+        ceil_div(unroll * shape_.pitch() * multiplier_.right.depth_group, lookahead->sharers);
     const Pointer ahead =
         lookahead->next_panel + (lookahead->sharer * (step_count / unroll) + pass) * share;
     for (int64_t at = 0; at < share; at += kCacheLine / byte_width(ahead.dtype()))

@@ -15,7 +15,6 @@ struct Lookahead {
   Pointer next_panel;
   Expr sharer;
   int64_t sharers;
-  int64_t panels = 1;  // That the sharers fetch together.
 
   // For a tile of that block. Nothing for the tails, which would not cover a panel.
   static std::optional<Lookahead> of(const Pointer& next_panel, const Tiling& rows,

@@ -13,6 +13,11 @@ struct WindowSource {
   Size cell_stride;
   Expr first_channel;
   Size channels;
+
+  WindowSource part(const Span& some) const {
+    return {[whole = line, some](const Expr& z, const Expr& y) { return whole(z, y) + some.first; },
+            cell_stride, first_channel + some.first, some.count};
+  }
 };
 
 struct WindowRun {

@@ -39,8 +39,10 @@ void emit_for_cpu(const Product& product, Program& program) {
   const Size batches = product.batch();
   const Size& blocks = rows.blocks();
   const Size panels = columns.tiles();
-  const Size item_cost = ceil_div(product.rows(), blocks) * product.tile.vectors() *
-                         (product.steps() + product.epilogue.cost());
+  // Fetching a vector of weights takes as long as multiplying it with some rows.
+  constexpr int64_t kRowsOfFetch = 4;
+  const Size item_cost = larger(ceil_div(product.rows(), blocks), kRowsOfFetch) *
+                         product.tile.vectors() * (product.steps() + product.epilogue.cost());
 
   KernelWriter k(program);
   k.parallel(batches * blocks * panels, item_cost, [&](const Expr& item) {

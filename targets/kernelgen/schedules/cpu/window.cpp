@@ -72,9 +72,22 @@ void emit_for_cpu(const Sliding& work, Program& program) {
     return k.launch(concat(work.producer->title(), " + ", work.title()),
                     work.producer->flops() + writer.flops(), work.producer->left.dtype);
   }
-  k.parallel(output[0] * writer.rows(), row_cost, [&](const Expr& item) {
-    const Expr image = item / writer.rows();
-    compute_row(k, writer, work.runs(), image, item % writer.rows(), writer.input_of(image));
+  // Where rows are too few for the threads, they share out the channels too.
+  const Size rows = output[0] * writer.rows();
+  const int64_t threads = program.machine().threads;
+  const bool is_short =
+      rows.is_fixed() && output[1].is_fixed() && threads > 1 && rows.number() < 2 * threads;
+  const int64_t vectors = is_short ? output[1].number() / writer.lanes() : 0;
+  const int64_t wanted = is_short ? std::min(ceil_div(4 * threads, rows.number()), vectors) : 1;
+  const std::optional<Tiling> parts =
+      wanted > 1 ? std::optional(Tiling(output[1], vectors / wanted * writer.lanes()))
+                 : std::nullopt;
+  const Size count = parts ? parts->tiles() : 1;
+  k.parallel(rows * count, row_cost / count, [&](const Expr& item) {
+    const Expr image = item / count / writer.rows();
+    WindowSource source = writer.input_of(image);
+    if (parts) source = source.part((*parts)[item % count]);
+    compute_row(k, writer, work.runs(), image, item / count % writer.rows(), source);
   });
   k.launch(work.title(), writer.flops(),
            is_float(work.input.dtype) ? DType::f32 : work.input.dtype);

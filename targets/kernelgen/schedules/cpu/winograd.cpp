@@ -48,8 +48,7 @@ class WinogradSchedule {
                                                       : (work.block_tiles + 1) * work.tile.rows),
         input_row_(channels_ + (channels_ % kAliasedRow == 0 ? kPlanePadding : 0)),
         input_plane_(block_rows_ * input_row_ + kPlanePadding),
-        product_plane_(block_rows_ * pitch_ + kPlanePadding),
-        chunk_plane_(work.chunk.value_or(0) * pitch_ + kPlanePadding) {}
+        product_plane_(block_rows_ * pitch_ + kPlanePadding) {}
 
   void emit(Program& program) const {
     const Size panels = filters_.tiles();
@@ -136,10 +135,10 @@ class WinogradSchedule {
     const Expr panel = block.group * filters_.tiles() + filters.number;
     const Pointer taps = k.pointer(work_.taps) + panel * (channels_ * taps_ * pitch_);
     if (work_.planes) {
-      multiply_stored(k, block, filters,
+      multiply_planes(k, block, filters,
                       k.pointer(*work_.planes) + panel * (planes_ * channels_ * pitch_));
     } else {
-      multiply_in_chunks(k, block, filters, taps);
+      multiply_from_taps(k, block, taps);
     }
     k.loop(block.begin, block.end, [&](const Expr& patch) {
       const Corner corner = corner_of(patch);
@@ -156,83 +155,83 @@ class WinogradSchedule {
     });
   }
 
-  // Hands each vector of a tile's sums to `use`, with its row and its place among the products.
-  template <class Use>
-  void multiply(KernelWriter& k, const Block& block, const Span& patches, const Span& filters,
-                const Expr& plane, const Expr& first_channel, const Pointer& weights,
-                const std::optional<Lookahead>& lookahead, const Use& use) const {
-    const Expr row = patches.first - block.begin;
-    Tile tile(k, widening_multiplier(DType::f32, DType::f32),
-              {patches.count, filters.count, work_.tile.lanes});
-    tile.multiply(rows_from(block.inputs + plane * input_plane_ + row * input_row_ + first_channel,
-                            patches.count, input_row_),
-                  {weights}, {{work_.chunk.value_or(channels_), 1, pitch_}}, lookahead);
-    const Pointer to = block.products + plane * product_plane_ + row * pitch_;
-    tile.for_each([&](int64_t i, int64_t column, const Expr& sums) {
-      use(i, to + i * pitch_ + column, sums);
-    });
-  }
-
-  void multiply_stored(KernelWriter& k, const Block& block, const Span& filters,
+  void multiply_planes(KernelWriter& k, const Block& block, const Span& filters,
                        const Pointer& planes) const {
     const int64_t plane_size = channels_ * pitch_;
     k.loop(planes_, [&](const Expr& plane) {
       const Pointer weights = planes + plane * plane_size;
       patches_.each_tile(k, block.number, [&](const Span& patches) {
-        multiply(k, block, patches, filters, plane, 0, weights,
-                 Lookahead::of(weights + plane_size, patches_, block.number, patches),
-                 [](int64_t, const Pointer& to, const Expr& sums) { to.store(sums); });
-      });
-    });
-  }
-
-  void multiply_in_chunks(KernelWriter& k, const Block& block, const Span& filters,
-                          const Pointer& taps) const {
-    const int64_t chunk = *work_.chunk;
-    const int64_t chunk_size = chunk * taps_ * pitch_;
-    const Pointer planes = k.scratch(DType::f32, planes_ * chunk_plane_);
-    k.loop(channels_ / chunk, [&](const Expr& number) {
-      transform_filters(k, taps + number * chunk_size, planes);
-      k.loop(planes_, [&](const Expr& plane) {
-        patches_.each_tile(k, block.number, [&](const Span& patches) {
-          // The tiles of all planes share the fetching of the next chunk's taps.
-          auto lookahead =
-              Lookahead::of(taps + (number + 1) * chunk_size, patches_, block.number, patches);
-          if (lookahead) {
-            lookahead->sharer = lookahead->sharer + plane * lookahead->sharers;
-            lookahead->sharers *= planes_;
-            lookahead->panels = taps_;
-          }
-          multiply(k, block, patches, filters, plane, number * chunk, planes + plane * chunk_plane_,
-                   lookahead, [&](int64_t row, const Pointer& to, const Expr& sums) {
-                     const Expr before = to.load_if(number > 0, sums.lanes());
-                     // An earlier tile of the block may have added this row.
-                     k.when(patches.is_fresh(row) | equal(patches.first, block.begin),
-                            [&] { to.store(before + sums); });
-                   });
+        const Expr row = patches.first - block.begin;
+        Tile tile(k, widening_multiplier(DType::f32, DType::f32),
+                  {patches.count, filters.count, work_.tile.lanes});
+        tile.multiply(rows_from(block.inputs + plane * input_plane_ + row * input_row_,
+                                patches.count, input_row_),
+                      {weights}, {{channels_, 1, pitch_}},
+                      Lookahead::of(weights + plane_size, patches_, block.number, patches));
+        const Pointer to = block.products + plane * product_plane_ + row * pitch_;
+        tile.for_each([&](int64_t i, int64_t column, const Expr& sums) {
+          (to + i * pitch_ + column).store(sums);
         });
       });
     });
   }
 
-  void transform_filters(KernelWriter& k, const Pointer& taps, const Pointer& planes) const {
-    const int64_t lanes = work_.tile.lanes;
-    k.loop(*work_.chunk, [&](const Expr& channel) {
-      k.loop(work_.tile.vectors(), [&](const Expr& vector) {
-        const Pointer from = taps + channel * (taps_ * pitch_) + vector * lanes;
-        const Pointer to = planes + channel * pitch_ + vector * lanes;
-        transform_grid(
-            down_.taps(), across_.taps(),
-            [&](int64_t y, int64_t x) {
-              return promote((from + (y * across_.taps() + x) * pitch_).load(lanes));
-            },
-            [&](const Cells& cells) { return down_.of_filter(cells); },
-            [&](const Cells& cells) { return across_.of_filter(cells); },
-            [&](int64_t y, int64_t x, const Expr& value) {
-              (to + (y * across_.points() + x) * chunk_plane_).store(value);
-            });
+  // A chunk of taps stays in the first-level cache while each row of planes is made from it, in
+  // registers. The tile is one vector wide.
+  void multiply_from_taps(KernelWriter& k, const Block& block, const Pointer& taps) const {
+    const int64_t chunk = *work_.chunk;
+    k.loop(planes_ * product_plane_ / work_.tile.lanes, [&](const Expr& vector) {
+      (block.products + vector * work_.tile.lanes)
+          .store(k.constant({DType::f32, work_.tile.lanes}, 0));
+    });
+    k.loop(channels_ / chunk, [&](const Expr& number) {
+      patches_.each_tile(k, block.number, [&](const Span& patches) {
+        for (int64_t y = 0; y < down_.points(); ++y)
+          multiply_row_of_planes(k, block, patches, y, taps, number * chunk);
       });
     });
+  }
+
+  void multiply_row_of_planes(KernelWriter& k, const Block& block, const Span& patches, int64_t y,
+                              const Pointer& taps, const Expr& first_channel) const {
+    const int64_t lanes = work_.tile.lanes;
+    const int64_t points = across_.points();
+    const Expr row = patches.first - block.begin;
+    const Pointer inputs = block.inputs + y * points * input_plane_ + row * input_row_;
+    const Pointer products = block.products + y * points * product_plane_ + row * pitch_;
+    const auto product = [&](int64_t x, int64_t i) {
+      return products + x * product_plane_ + i * pitch_;
+    };
+    Sums sums(points);
+    for (int64_t x = 0; x < points; ++x) {
+      for (int64_t i = 0; i < patches.count; ++i)
+        sums[x].push_back(k.variable(product(x, i).load(lanes)));
+    }
+    k.loop(first_channel, first_channel + *work_.chunk, [&](const Expr& channel) {
+      const Pointer own = taps + channel * (taps_ * pitch_);
+      for (int64_t tap = y; tap < taps_; tap += down_.points())
+        (own + (*work_.chunk * taps_ + tap) * pitch_).prefetch();
+      Cells line;
+      for (int64_t x = 0; x < across_.taps(); ++x) {
+        Cells column;
+        for (int64_t tap = x; tap < taps_; tap += across_.taps())
+          column.push_back(promote((own + tap * pitch_).load(lanes)));
+        line.push_back(down_.of_filter(column)[y]);
+      }
+      line = across_.of_filter(line);
+      for (int64_t x = 0; x < points; ++x) {
+        for (int64_t i = 0; i < patches.count; ++i) {
+          const Expr input = (inputs + x * input_plane_ + i * input_row_ + channel).load();
+          sums[x][i].set(multiply_add(input, line[x], sums[x][i].get()));
+        }
+      }
+    });
+    for (int64_t i = 0; i < patches.count; ++i) {
+      // An earlier tile of the block may have added this row.
+      k.when(patches.is_fresh(i) | equal(patches.first, block.begin), [&] {
+        for (int64_t x = 0; x < points; ++x) product(x, i).store(sums[x][i].get());
+      });
+    }
   }
 
   Place output_place(const Corner& corner, const Expr& y, const Expr& x, const Expr& filter,
@@ -326,7 +325,6 @@ class WinogradSchedule {
   int64_t input_row_;
   int64_t input_plane_;
   int64_t product_plane_;
-  int64_t chunk_plane_;
 };
 
 }  // namespace
