@@ -1,6 +1,6 @@
 // The tuner's last stage. The fastest of many noisy trials is partly luck, and a kernel alone is
-// not quite the kernel in its model. So a candidate has to beat the incumbent three more times:
-// alone, as a kernel of the model, and together with the other winners in the model's total.
+// not quite the kernel in its model. So a candidate has to beat the incumbent two more times:
+// as a kernel of the model, and together with the other winners in the model's total.
 #include <cmath>
 
 #include "tuning/tuner.hpp"
@@ -9,8 +9,6 @@ namespace graft::host {
 namespace {
 
 constexpr size_t kFinalists = 3;
-constexpr size_t kContendersInModel = 2;
-constexpr uint64_t kFinalTurns = 13;
 constexpr uint64_t kLeastModelTurns = 21;
 constexpr uint64_t kMostModelTurns = 101;
 
@@ -42,7 +40,7 @@ std::vector<Configuration> finalists_of(const Study& study) {
   const double incumbent = study.time_of(study.task.incumbent);
   std::vector<Configuration> finalists = study.ranking();
   std::erase_if(finalists, [&](const Configuration& config) {
-    return incumbent > 0 && study.time_of(config) >= incumbent;
+    return incumbent > 0 && study.time_of(config) >= kClearlyAlone * incumbent;
   });
   finalists.resize(std::min(finalists.size(), kFinalists));
   return finalists;
@@ -58,32 +56,20 @@ uint64_t Tuner::model_turns() const {
   return std::clamp(static_cast<uint64_t>(std::min(turns, 1e9)), kLeastModelTurns, kMostModelTurns);
 }
 
-double Tuner::seconds_to_confirm(bool with_finals) const {
+double Tuner::seconds_to_confirm() const {
   // In each turn, an artifact runs once before it is timed.
-  const auto turn_seconds = [&](double milliseconds) {
-    return (2 * milliseconds + context_.get<double>("tune.turn_ms")) / 1e3;
-  };
-  double seconds =
-      (kContendersInModel + 1) * 1.5 * compile_seconds_ +
-      static_cast<double>((kContendersInModel + 1 + 2 * cases_.size()) * model_turns()) *
-          turn_seconds(model_ms_);
-  for (const Study& study : studies_) {
-    if (!with_finals || study.results.empty()) continue;
-    seconds += (kFinalists + 1) * (trial_seconds_ + kFinalTurns * turn_seconds(study.best_time()));
-  }
-  return seconds;
+  const double turn_seconds = (2 * model_ms_ + context_.get<double>("tune.turn_ms")) / 1e3;
+  return (kFinalists + 1) * 1.5 * compile_seconds_ +
+         static_cast<double>((kFinalists + 1 + 2 * cases_.size()) * model_turns()) * turn_seconds;
 }
 
 void Tuner::confirm() {
   Contenders contenders;
   for (Study& study : studies_) {
-    show_progress("confirming");
     read_records(study);
-    if (std::vector<Configuration> survivors = hold_finals(study); !survivors.empty())
-      contenders[&study] = std::move(survivors);
+    if (std::vector<Configuration> finalists = finalists_of(study); !finalists.empty())
+      contenders[&study] = std::move(finalists);
   }
-  for (auto& [study, configs] : contenders)
-    configs.resize(std::min(configs.size(), kContendersInModel));
   narrow_in_model(contenders);
   show_progress("confirming");
   if (!contenders.empty() && is_model_faster(contenders)) {
@@ -91,37 +77,6 @@ void Tuner::confirm() {
     listed_.reset();
   }
   store_choices();
-}
-
-std::vector<Configuration> Tuner::hold_finals(Study& study) {
-  std::vector<Configuration> finalists = finalists_of(study);
-  // When time is short, the comparison of this kernel within the model has to do.
-  const bool is_late =
-      options_.seconds > 0 && seconds_spent() + seconds_to_confirm(false) > deadline_;
-  if (finalists.empty() || (is_late && study.is_timed_in_model())) return finalists;
-
-  const std::string subject = concat("a finalist of '", study.task.name, "'");
-  finalists.insert(finalists.begin(), study.task.incumbent);
-  Parts artifacts;
-  for (const Built& built : builders_.build(study.task, finalists)) {
-    if (const Error* error = std::get_if<Error>(&built)) {
-      judge(study, subject, {error->code(), error->what()});
-      return {};
-    }
-    artifacts.push_back(std::get<Constant>(built));
-  }
-  const std::optional<Timings> timings =
-      measure(job_for(study, std::move(artifacts), kFinalTurns), study, subject);
-  if (!timings) return {};
-
-  std::vector<Series> series;
-  for (const Timing& timing : *timings) {
-    if (timing.code != GRAFT_OK) add_trial(study, finalists[series.size()], timing);
-    judge(study, subject, timing);
-    series.push_back(timing.total);
-  }
-  finalists.erase(finalists.begin());
-  return clear_winners(finalists, series, kClearlyAlone);
 }
 
 // Leaves each task the contenders whose kernels are clearly faster than the incumbent's.
@@ -137,8 +92,8 @@ void Tuner::narrow_in_model(Contenders& contenders) {
     models.push_back(model_with(contenders, rank));
   }
   constexpr std::string_view kSubject = "comparing the finalists in the model";
-  const std::optional<Timings> timings = measure(
-      job_for_model(std::move(models), model_turns(), true, case_), studies_.front(), kSubject);
+  const std::optional<Timings> timings =
+      measure(job_for_model(std::move(models), model_turns(), true, case_), kSubject);
   if (!timings) return contenders.clear();
   for (const Timing& timing : *timings) judge(studies_.front(), kSubject, timing);
 
@@ -159,7 +114,7 @@ bool Tuner::is_model_faster(const Contenders& contenders) {
   double after = 0;
   for (size_t at = 0; at < cases_.size(); ++at) {
     const std::optional<Timings> timings =
-        measure(job_for_model(models, model_turns(), false, at), studies_.front(), kSubject);
+        measure(job_for_model(models, model_turns(), false, at), kSubject);
     if (timings) judge(studies_.front(), kSubject, timings->back());
     if (!timings || timings->back().code != GRAFT_OK) return false;
     const Series ratios = ratios_of(timings->back().total, timings->front().total);

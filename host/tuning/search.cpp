@@ -6,7 +6,6 @@
 namespace graft::host {
 namespace {
 
-constexpr uint64_t kTrialTurns = 7;
 constexpr size_t kLeastBatch = 4;
 // Enough to keep other machines busy, and few enough for the strategy to learn as it goes.
 constexpr size_t kMostOutstanding = 16;
@@ -71,7 +70,7 @@ void Tuner::search() {
 
 bool Tuner::has_time_to_search() const {
   if (options_.seconds == 0 || proposed_ == 0) return true;
-  const double reserve = std::min(seconds_to_confirm(true), (deadline_ - search_start_) / 2);
+  const double reserve = std::min(seconds_to_confirm(), (deadline_ - search_start_) / 2);
   return seconds_spent() + std::max(0.0, reserve) < deadline_;
 }
 
@@ -159,7 +158,15 @@ void Tuner::try_out(Study& study, const std::vector<Configuration>& batch) {
       conclude(study, batch[i], {{{error->code(), error->what()}}});
       continue;
     }
-    runner_.submit(job_for(study, {std::get<Constant>(built[i])}, kTrialTurns),
+    Parts artifacts{std::get<Constant>(built[i])};
+    if (batch[i] == study.task.incumbent) {
+      study.yardstick = built[i];
+    } else {
+      if (!study.yardstick)
+        study.yardstick = builders_.build(study.task, {study.task.incumbent})[0];
+      if (const auto* other = std::get_if<Constant>(&*study.yardstick)) artifacts.push_back(*other);
+    }
+    runner_.submit(job_for(study, std::move(artifacts)),
                    [this, &study, config = batch[i]](const Outcome& outcome) {
                      conclude(study, config, outcome);
                    });
@@ -168,7 +175,19 @@ void Tuner::try_out(Study& study, const std::vector<Configuration>& batch) {
 
 void Tuner::conclude(Study& study, const Configuration& config, const Outcome& outcome) {
   const Timing& timing = outcome.timings[0];
-  add_trial(study, config, timing);
+  throw_if_machine_failed({timing.code, timing.message});
+  // Noise only ever adds time, so the faster turns are the truer ones. A machine's speed may drift
+  // by more than knobs matter, so a time is the incumbent's, times the ratio of the two in turn.
+  Result result{timing.code, quantile(timing.total, 0.25)};
+  if (const double unit = study.time_of(study.task.incumbent);
+      unit > 0 && timing.code == GRAFT_OK && outcome.timings.back().code == GRAFT_OK)
+    result.milliseconds =
+        unit * quantile(ratios_of(timing.total, outcome.timings.back().total), 0.5);
+  database_.add_trial(
+      study.trial_id, study.task.name,
+      {study.task.space->to_text(config), result.code, result.milliseconds, timing.message});
+  study.results[config] = result;
+  study.untold.emplace_back(config, result);
   study.pending.erase(config);
   study.is_waiting = false;
   ++study.trials;

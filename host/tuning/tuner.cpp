@@ -9,6 +9,7 @@ namespace {
 
 constexpr double kDefaultSeconds = 300;
 constexpr uint64_t kProfileTurns = 5;
+constexpr uint64_t kTrialTurns = 7;
 constexpr int kMostAttempts = 3;
 
 // Ten times the error of the least exact schedule. A whole model adds up many of those.
@@ -99,7 +100,10 @@ void Tuner::hold_round(bool among_plans, double share_of_time) {
   profile();
   search();
   confirm();
-  for (Study& study : studies_) study.sample.reset();
+  for (Study& study : studies_) {
+    study.sample.reset();
+    study.yardstick.reset();
+  }
   finished_.splice(finished_.end(), studies_);
 }
 
@@ -155,11 +159,11 @@ Series Tuner::time_in(const Timing& model, const Task& task) {
   return sum;
 }
 
-Job Tuner::job_for(Study& study, Parts artifacts, uint64_t turns) {
+Job Tuner::job_for(Study& study, Parts artifacts) {
   if (!study.sample) study.sample = workload_.sample_of(study.task, cases_[case_]);
   return {
       {.seconds = context_.get<double>("tune.run_seconds") * static_cast<double>(artifacts.size()),
-       .turns = turns,
+       .turns = kTrialTurns,
        .turn_seconds = context_.get<double>("tune.turn_ms") / 1e3,
        .model_bytes = incumbent_model_.bytes().size(),
        .tolerance = kTaskTolerance + context_.tolerance_of_backend(study.task.id.backend)},
@@ -201,25 +205,13 @@ Outcome Tuner::wait_for(const Job& job) {
 }
 
 // Nothing if the first artifact keeps failing. The others' failures are the caller's to judge.
-std::optional<Timings> Tuner::measure(const Job& job, const Study& blamed,
-                                      std::string_view subject) {
+std::optional<Timings> Tuner::measure(const Job& job, std::string_view subject) {
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     Outcome outcome = wait_for(job);
-    judge(blamed, subject, outcome.timings[0], outcome.is_runners_fault);
+    judge(studies_.front(), subject, outcome.timings[0], outcome.is_runners_fault);
     if (outcome.timings[0].code == GRAFT_OK) return std::move(outcome.timings);
   }
   return std::nullopt;
-}
-
-void Tuner::add_trial(Study& study, const Configuration& config, const Timing& timing) {
-  throw_if_machine_failed({timing.code, timing.message});
-  // Noise only ever adds time, so the faster turns are the truer ones.
-  const Result result{timing.code, timing.code == GRAFT_OK ? quantile(timing.total, 0.25) : 0};
-  database_.add_trial(
-      study.trial_id, study.task.name,
-      {study.task.space->to_text(config), result.code, result.milliseconds, timing.message});
-  study.results[config] = result;
-  study.untold.emplace_back(config, result);
 }
 
 void Tuner::report(const Extension& culprit, const Error& error, std::string_view recovery) {
@@ -256,7 +248,7 @@ void Tuner::show_progress(std::string_view stage) const {
   if (options_.trials > 0 && summary_.trials > 0) {
     const double by_trials =
         trial_seconds_ * static_cast<double>(options_.trials - summary_.trials) +
-        seconds_to_confirm(stage == "searching");
+        seconds_to_confirm();
     left = left < 0 ? by_trials : std::min(left, by_trials);
   }
   const graft_tune_progress progress{

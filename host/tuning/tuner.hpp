@@ -30,7 +30,8 @@ struct Study {
   std::optional<Configuration> winner;
 
   std::optional<Sample> sample;
-  int64_t last_row = 0;  // Of the database, that has been read.
+  std::optional<Built> yardstick;  // The incumbent, which takes turns with each candidate.
+  int64_t last_row = 0;            // Of the database, that has been read.
   std::set<Configuration> pending;
   std::optional<Strategy> strategy;
   std::vector<std::pair<Configuration, Result>> untold;
@@ -77,12 +78,11 @@ class Tuner {
   void list_tasks(bool among_plans);
   void profile();
   void hold_round(bool among_plans, double share_of_time);
-  Job job_for(Study& study, Parts artifacts, uint64_t turns);
+  Job job_for(Study& study, Parts artifacts);
   Job job_for_model(Parts artifacts, uint64_t turns, bool times_kernels, size_t at) const;
   Constant model_with(const Contenders& contenders, size_t rank);
   Outcome wait_for(const Job& job);
-  std::optional<Timings> measure(const Job& job, const Study& blamed, std::string_view subject);
-  void add_trial(Study& study, const Configuration& config, const Timing& timing);
+  std::optional<Timings> measure(const Job& job, std::string_view subject);
   void report(const Extension& culprit, const Error& error, std::string_view recovery);
   void judge(const Study& study, std::string_view subject, const Timing& timing,
              bool is_runners_fault = false);
@@ -102,8 +102,7 @@ class Tuner {
   // confirmation.cpp
   void confirm();
   uint64_t model_turns() const;
-  double seconds_to_confirm(bool with_finals) const;
-  std::vector<Configuration> hold_finals(Study& study);
+  double seconds_to_confirm() const;
   void narrow_in_model(Contenders& contenders);
   bool is_model_faster(const Contenders& contenders);
   void store_choices();

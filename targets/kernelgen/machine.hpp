@@ -55,9 +55,10 @@ struct Machine {
   bool has_lane_masks = false;    // A load or a store can leave some lanes out.
   bool has_short_dot = false;     // Pairs of i16 are multiplied and added in one instruction.
   ByteDot byte_dot = ByteDot::none;
-  bool multiplies_bf16 = false;  // Products round their operands to bf16, and take them in pairs.
-  bool converts_f16 = true;      // A vector at a time, in hardware.
-  bool stores_halves = false;    // Large f32 tensors are kept as f16.
+  bool multiplies_bf16 = false;   // Products round their operands to bf16, and take them in pairs.
+  bool converts_f16 = true;       // A vector at a time, in hardware.
+  bool has_near_weights = false;  // The model's are so few that they stay in the last cache.
+  bool stores_halves = false;     // Large f32 tensors are kept as f16.
 
   bool is_gpu() const { return style != Style::cpu; }
   bool has_mixed_dot() const { return byte_dot == ByteDot::mixed || byte_dot == ByteDot::matrix; }

@@ -95,6 +95,9 @@ struct Codegen {
   }
 };
 
+const auto kLoaded = std::make_shared<int>();
+int trials = 0;
+
 class Partition {
  public:
   Partition(const Payload& payload, const Context& context) {
@@ -103,7 +106,9 @@ class Partition {
       steps_.push_back(step);
     const bool is_candidate = steps_[0].source == "task";
     tell(context, is_candidate ? "load" : "load-model", "");
-    if (!is_candidate) return;
+    // One that is loaded beside another is the incumbent, which that is compared with.
+    if (!is_candidate || siblings_.use_count() > 2) return;
+    ++trials;
 
     // The file counts the candidates that were loaded, in whichever process.
     std::ofstream counter(context.get_string("dial.counter"), std::ios::app | std::ios::ate);
@@ -133,7 +138,9 @@ class Partition {
       if (step.fault == "wrong_early" || (step.fault == "wrong_late" && runs > 2)) y[0] += 0.01F;
 
       if (run.is_profiled()) {
-        run.record_kernel({.sources = borrow(step.source), .duration_ns = step.nanoseconds});
+        const uint64_t slowdown = context.get_bool("dial.drifts") ? trials * trials : 1;
+        run.record_kernel({.sources = borrow(step.source),
+                           .duration_ns = std::max<uint64_t>(slowdown, 1) * step.nanoseconds});
       } else {
         constexpr uint64_t kWholeSlowdown = 4'000'000;
         const bool is_inverted = context.get_bool("dial.misleads");
@@ -152,6 +159,7 @@ class Partition {
     std::string source;
   };
   std::vector<Step> steps_;
+  std::shared_ptr<int> siblings_ = kLoaded;
 };
 
 void mark_required(Graph& graph, const Context& /*context*/) {
@@ -184,6 +192,7 @@ GRAFT_PLUGIN(R"json({
     {"key": "dial.values", "default": 8},
     {"key": "dial.faults", "default": false},
     {"key": "dial.misleads", "default": false, "help": "Faster kernels make the model slower"},
+    {"key": "dial.drifts", "default": false, "help": "The machine slows with each trial"},
     {"key": "dial.counter", "default": ""},
     {"key": "dial.outage_from", "default": 0},
     {"key": "dial.outage_to", "default": 0},

@@ -1,5 +1,6 @@
 #include "kernelgen/fusion/elementwise.hpp"
 
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -210,11 +211,14 @@ ElementFunction round_trip_function(Node quantize) {
   return {apply, 2};
 }
 
+// With `b` itself as the NaN, LLVM would merge the two choices, and not use the one instruction.
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
 Expr minimum(const Expr& a, const Expr& b) {
-  return is_real(b) ? select(is_nan(b), b, at_most(a, b)) : at_most(a, b);
+  return is_real(b) ? select(is_nan(b), kNan, at_most(a, b)) : at_most(a, b);
 }
 Expr maximum(const Expr& a, const Expr& b) {
-  return is_real(b) ? select(is_nan(b), b, at_least(a, b)) : at_least(a, b);
+  return is_real(b) ? select(is_nan(b), kNan, at_least(a, b)) : at_least(a, b);
 }
 
 Expr wrap_index(const Expr& index, const Size& extent) {

@@ -404,8 +404,9 @@ void claim_nodes(Offer& offer, const Machine& machine, int opt_level, const Obje
   }
 }
 
-Plan plan_partition(const Graph& partition, const Machine& machine, Tuning tuning,
+Plan plan_partition(const Graph& partition, Machine machine, Tuning tuning,
                     const Context& context) {
+  machine.has_near_weights = has_near_weights(partition, machine, tuning);
   Plan plan(machine, context.opt_level() >= 3);
   Planner(partition, plan, tuning, context.get_bool("kernelgen.poor_knobs")).plan_all(partition);
   return plan;

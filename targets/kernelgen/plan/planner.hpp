@@ -13,7 +13,6 @@ using Objection = std::function<std::optional<std::string>(Node)>;
 void claim_nodes(Offer& offer, const Machine& machine, int opt_level, const Objection& object = {});
 
 // The plan borrows the graph's constants, and needs nothing else of it.
-Plan plan_partition(const Graph& partition, const Machine& machine, Tuning tuning,
-                    const Context& context);
+Plan plan_partition(const Graph& partition, Machine machine, Tuning tuning, const Context& context);
 
 }  // namespace graft::kernelgen

@@ -10,6 +10,7 @@ namespace graft::kernelgen {
 namespace {
 
 constexpr char kOpen = 'o';
+constexpr std::string_view kNear = ", near weights";
 
 int64_t next_number(std::istream& setting) {
   int64_t number = 0;
@@ -38,6 +39,17 @@ Tensor add_strided(Plan& plan, Value value, std::istream& setting) {
 }
 
 }  // namespace
+
+bool has_near_weights(const Graph& partition, const Machine& machine, Tuning tuning) {
+  if (const auto setting = tuning.candidate_setting())
+    return setting->find(kNear) != std::string_view::npos;
+  size_t bytes = 0;
+  for (const Node node : partition.nodes()) {
+    for (const Value input : node.inputs()) bytes += input.is_constant() ? input.bytes().size() : 0;
+  }
+  // What a program can count on of a cache that it shares.
+  return bytes <= static_cast<size_t>(8 * machine.l2_bytes);
+}
 
 // No sources are set yet, so the copies do not count in the candidate's time.
 void Tasks::restore_setting(const Graph& partition) {
@@ -141,7 +153,7 @@ std::string Tasks::describe_setting(std::vector<Value> values) {
   std::string text =
       concat(machine.vector_registers, " vectors of ", machine.vector_bytes, " bytes, ",
              machine.threads, " threads", plan_.may_approximate() ? ", approximate" : "",
-             machine.stores_halves ? ", halves" : "");
+             machine.stores_halves ? ", halves" : "", machine.has_near_weights ? kNear : "");
   if (machine.style != Style::cpu) {
     text += concat(machine.style == Style::mobile_gpu ? ", mobile, " : ", desktop, ",
                    machine.most_workers, " workers, ", machine.most_image_pixels, " pixels");

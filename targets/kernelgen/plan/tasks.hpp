@@ -53,6 +53,9 @@ class Tasks {
   std::string decisions_;
 };
 
+// As in `Machine`. A candidate's weights are as near as its model's.
+bool has_near_weights(const Graph& partition, const Machine& machine, Tuning tuning);
+
 inline size_t decide(Plan& plan, const std::string& subject,
                      const std::vector<std::string>& labels) {
   return plan.tasks && labels.size() > 1 ? plan.tasks->decide(subject, labels) : 0;

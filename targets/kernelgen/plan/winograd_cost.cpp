@@ -17,12 +17,22 @@ constexpr int64_t kMostPlanes = 128;
 constexpr int64_t kMostPatchesInTile = 9;
 // From another core's cache, with no prefetching.
 constexpr double kSharedBytesPerCycle = 1.5;
-// For each vector on each plane.
-constexpr double kImageTransformCycles = 5;
+
+double weight_bytes_per_cycle(const Machine& machine) {
+  return machine.has_near_weights ? kL3BytesPerCycle : kMemoryBytesPerCycle;
+}
 
 double fetch_cycles(const Machine& machine, const WinogradSize& size, double planes) {
-  return planes * real(size.groups * size.channels * size.filters * 4) / kMemoryBytesPerCycle /
-         real(machine.threads);
+  return planes * real(size.groups * size.channels * size.filters * 4) /
+         weight_bytes_per_cycle(machine) / real(machine.threads);
+}
+
+// For each vector on each plane. Longer transforms take more for each point, and then spill.
+double transform_cycles(const Machine& machine, const WinogradPatch& patch) {
+  const int64_t points_down = patch.planes / patch.points_across;
+  const int64_t longest =
+      std::min(std::max(points_down, patch.points_across), patch.down.most_points);
+  return 0.85 * real(longest) + (patch.planes > machine.vector_registers + 8 ? 1.5 : 0);
 }
 
 int64_t stored_planes(const WinogradSize& size, const WinogradKnobs& knobs) {
@@ -113,7 +123,8 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
   const double rereads =
       (weights_stay ? 0 : panel_bytes) + missed * (input_bytes + 2 * product_bytes);
   const auto transform = [&](int64_t count) {
-    return real(planes * block_patches * ceil_div(count, lanes)) * kImageTransformCycles;
+    return real(planes * block_patches * ceil_div(count, lanes)) *
+           transform_cycles(machine, knobs.patch);
   };
   const double panel = products + 0.3 * rereads / kL3BytesPerCycle + transform(knobs.tile.columns);
 
@@ -123,8 +134,8 @@ double winograd_cycles(const Machine& machine, const WinogradSize& size,
   // The first time round, weights come from memory. Threads that need the same panel at the same
   // time find in the third level what the others have fetched.
   const double own_share = 1 / real(std::clamp<int64_t>(machine.threads / parts, 1, knobs.blocks));
-  const double fetch =
-      panel_bytes * (own_share / kMemoryBytesPerCycle + (1 - own_share) / kL3BytesPerCycle);
+  const double fetch = panel_bytes * (own_share / weight_bytes_per_cycle(machine) +
+                                      (1 - own_share) / kL3BytesPerCycle);
   const double cold =
       real(own_panels * std::min(turns, parts)) * std::max(0.0, fetch - 0.8 * products);
   // Threads that split the filters each read the whole input, of which others have written most.

@@ -58,7 +58,7 @@ class Codegen {
 
 GRAFT_PLUGIN(R"json({
   "name": "opencl-codegen",
-  "version": "0.1.0",
+  "version": "0.2.0",
   "abi": [1, 1],
   "op_set": 1,
   "symbolic_extents": true,
