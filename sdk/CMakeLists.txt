@@ -7,3 +7,4 @@ set_target_properties(graft_sdk PROPERTIES EXPORT_NAME sdk)
 include(cmake/GraftPlugin.cmake)
 
 add_subdirectory(check)
+add_subdirectory(inspect)

@@ -28,9 +28,8 @@ graft_code open_memory(graft_session* session, graft_bytes content, graft_str na
 
 void visit_input(const DeclaredInput& input, void (*visit)(void*, const graft_input_spec*),
                  void* self) {
-  std::vector<graft_str> dim_names;
-  dim_names.reserve(input.dim_names.size());
-  for (const std::string& name : input.dim_names) dim_names.push_back(borrow(name));
+  std::vector<graft_str> dim_names(input.dim_names.size());
+  std::ranges::transform(input.dim_names, dim_names.begin(), borrow);
   const graft_input_spec spec{sizeof spec,
                               borrow(input.name),
                               to_c(input.dtype),

@@ -15,12 +15,14 @@ endforeach()
 file(CONFIGURE OUTPUT templates.inc CONTENT "@entries@" @ONLY)
 
 add_executable(graft-cli
-  arguments.cpp bench.cpp check_plugin.cpp compile.cpp console.cpp crashes.cpp inference.cpp
-  inputs.cpp job.cpp listings.cpp main.cpp new_plugin.cpp profile.cpp run.cpp settings.cpp tune.cpp)
+  arguments.cpp bench.cpp check_plugin.cpp compile.cpp console.cpp crashes.cpp debug.cpp
+  expectations.cpp inference.cpp info.cpp inputs.cpp job.cpp listings.cpp main.cpp new_plugin.cpp
+  profile.cpp run.cpp settings.cpp tune.cpp)
 add_executable(Graft::cli ALIAS graft-cli)
 target_include_directories(graft-cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(graft-cli PRIVATE
-  graft graft_check graft_cli_files CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  graft graft_check graft_cli_files graft_inspect CLI11::CLI11 nlohmann_json::nlohmann_json
+  ${CMAKE_DL_LIBS})
 if(GRAFT_SANITIZE)
   target_compile_definitions(graft-cli PRIVATE GRAFT_SANITIZED)
 endif()

@@ -147,18 +147,22 @@ void add_session_flags(CLI::App& command, Options& options) {
                [&] { options.log_level = GRAFT_LOG_ERROR; });
 }
 
+void add_shape_flags(Flags& flags, Options& options) {
+  flags.value("--shape", "NAME=1x3x224x224", "An input's shape, or a dimension as in batch=8",
+              [&](Text text) { options.shapes.push_back(parse_shape(text)); });
+  flags.value("--dim", "NAME[=MIN..MAX]", "Keep a dimension open; may be repeated",
+              [&](Text text) { options.dimensions.push_back(parse_dimension(text)); });
+}
+
 void add_input_flags(CLI::App& command, Options& options) {
   Flags flags(command, "Inputs and outputs");
   flags.repeated("-i,--input", "[NAME=]FILE",
                  "A .npy, .npz, .pb, PNG or JPEG file; without names, they bind in order",
                  options.inputs);
-  flags.value("--shape", "NAME=1x3x224x224", "An input's shape, or a dimension as in batch=8",
-              [&](Text text) { options.shapes.push_back(parse_shape(text)); });
-  flags.value("--dim", "NAME[=MIN..MAX]", "Keep a dimension open; may be repeated",
-              [&](Text text) { options.dimensions.push_back(parse_dimension(text)); });
+  add_shape_flags(flags, options);
   flags.toggle("--open-dims", "Keep open all dimensions that --shape does not settle",
                options.opens_all_dimensions);
-  flags.names("--outputs", "Cut the graph at these values", options.cut);
+  flags.names("--outputs", "Cut the graph at these values or nodes", options.cut);
 }
 
 void add_image_flags(CLI::App& command, ImageOptions& image) {
@@ -200,7 +204,8 @@ void add_compile_flags(CLI::App& command, Options& options) {
   flags.value("--target", "NAME", "A target, or backends as in a,b (default: cpu)", set("target"));
   flags.value("--triple", "TRIPLE", "Compile for this architecture, such as aarch64-linux-gnu",
               set("arch.triple"));
-  flags.value("--cpu", "NAME", "Compile for this processor, such as x86-64-v3", set("arch.cpu"));
+  flags.value("--cpu", "NAME,...", "Compile for these processors, such as x86-64-v3,x86-64-v4",
+              set("arch.cpu"));
   flags.value("--threads", "N", "Threads to use (default: one for each CPU)",
               [set](Text text) { set("threads")(concat(parse_integer(text, 0))); });
   flags.value("-O,--opt-level", "0..3",
@@ -260,6 +265,31 @@ void add_model_command(CLI::App& app, const Command& command, Text example, Opti
   add_session_flags(added, options);
 }
 
+void add_tolerance_flags(Flags& flags, Options& options) {
+  const auto set = [](std::optional<double>& target) {
+    return [&target](Text text) {
+      target = parse_number<double>(text);
+      if (!target || !std::isfinite(*target) || *target < 0)
+        throw usage_error("'", text, "' is not a number from 0 upwards");
+    };
+  };
+  flags.value("--rtol", "X", "Allow this share of each expected element (default: 1e-4)",
+              set(options.relative_tolerance));
+  flags.value("--atol", "X", "And this much more (default: 1e-4 of the largest)",
+              set(options.absolute_tolerance));
+}
+
+void add_info_command(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(
+      app, {"info", "Describe a model or an artifact, without running it", print_info}, options);
+  command.footer("Example:\n  graft info resnet50.graft");
+  add_subject(command, "FILE", "An ONNX file, graph text or an artifact", options);
+  Flags flags(command, "Options");
+  flags.toggle("--json", "Print JSON", options.json);
+  add_shape_flags(flags, options);
+  add_session_flags(command, options);
+}
+
 void add_model_commands(CLI::App& app, Options& options) {
   add_model_command(
       app, {"run", "Run a model once", run_model},
@@ -270,7 +300,20 @@ void add_model_commands(CLI::App& app, Options& options) {
                    options.output_dir);
         flags.integer("--top", "Print the N best classes of the first output", options.top, 1);
         flags.path("--labels", "FILE", "Their names, one a line or as JSON", options.labels_file);
+        flags.repeated("--expect", "[NAME=]FILE",
+                       "Compare an output, a value or a node's result with this; may be repeated",
+                       options.expected);
+        add_tolerance_flags(flags, options);
       });
+  add_model_command(
+      app, {"debug", "Find the first node whose result is wrong or not finite", debug_model},
+      "resnet50.onnx --input image.npy --reduce bug", options, [&](Flags flags) {
+        flags.path("--reduce", "DIR", "Write the smallest model and inputs that show the fault",
+                   options.output_dir);
+        add_tolerance_flags(flags, options);
+        flags.toggle("--json", "Print JSON", options.json);
+      });
+  add_info_command(app, options);
   add_model_command(app, {"compile", "Compile a model to an artifact", compile_artifact},
                     "bert.onnx -o bert.graft --shape batch_size=1 --shape sequence_length=128",
                     options, [&](Flags flags) {

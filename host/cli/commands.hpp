@@ -17,6 +17,8 @@ void compile_artifact(Job& job);
 void export_library(Job& job);
 void run_model(Job& job);
 void bench_model(Job& job);
+void print_info(Job& job);
+void debug_model(Job& job);
 
 void list_tasks(Job& job);
 void tune_model(Job& job);

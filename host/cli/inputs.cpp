@@ -66,8 +66,11 @@ std::pair<std::string, std::string> split_argument(const std::string& argument,
   }
   const size_t equals = argument.find('=');
   if (best.first.empty() && !exists(argument) && exists(argument.substr(equals + 1))) {
-    throw usage_error("the model has no input '", argument.substr(0, equals), "'; it has ",
-                      quote_names(specs));
+    const std::string name = argument.substr(0, equals);
+    Names known(specs.size());
+    std::ranges::transform(specs, known.begin(), &InputSpec::name);
+    throw usage_error("the model has no input '", name, "'; it has ", quote_names(specs),
+                      near_name(name, known));
   }
   return best;
 }
@@ -210,7 +213,7 @@ Tensor fit(Tensor array, const Given& file, const InputSpec& spec) {
 
 // A cut may be there to avoid an input that Graft cannot take.
 Specs inputs_before_cut(const Job& job, const embed::Source& source, const Specs& needed) try {
-  return job.options().cut.empty() ? needed : source.inputs({.cancelled = job.cancelled()});
+  return job.cut().empty() ? needed : source.inputs({.cancelled = job.cancelled()});
 } catch (const Error& error) {
   if (error.code() != GRAFT_UNSUPPORTED) throw;
   return needed;
@@ -221,7 +224,7 @@ Specs inputs_before_cut(const Job& job, const embed::Source& source, const Specs
 Inputs read_inputs(const Job& job, const embed::Source& source) {
   const Options& options = job.options();
   if (options.inputs.empty()) return {};
-  const Specs needed = source.inputs({.outputs = options.cut, .cancelled = job.cancelled()});
+  const Specs needed = source.inputs({.outputs = job.cut(), .cancelled = job.cancelled()});
   const Specs declared = inputs_before_cut(job, source, needed);
   std::vector<Given> given = read_files(options.inputs, declared);
   bind_by_position(given, needed, declared);
@@ -244,6 +247,12 @@ Inputs read_inputs(const Job& job, const embed::Source& source) {
     file.read = nullptr;
   });
   return inputs;
+}
+
+void stage_array(StagedFiles& files, const std::filesystem::path& path, const Tensor& array) {
+  if (array.dtype != DType::bf16) return files.add_file(path, {npy_header(array), array.chars()});
+  log(GRAFT_LOG_NOTICE, concat(path.string(), " holds f32, since .npy has no bf16"));
+  stage_array(files, path, convert(array, DType::f32));
 }
 
 void require_all_inputs(const embed::Model& model, const Inputs& inputs) {

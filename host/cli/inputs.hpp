@@ -1,4 +1,4 @@
-// From the files of --input to the tensors that a model takes.
+// From the files of --input to the tensors that a model takes, and from tensors to files.
 #pragma once
 
 #include "job.hpp"
@@ -10,5 +10,8 @@ Inputs read_inputs(const Job& job, const embed::Source& source);
 
 // Throws `usage_error` if the model takes more than `inputs`.
 void require_all_inputs(const embed::Model& model, const Inputs& inputs);
+
+// As a .npy file.
+void stage_array(StagedFiles& files, const std::filesystem::path& path, const Tensor& array);
 
 }  // namespace graft::cli

@@ -69,8 +69,9 @@ void Job::execute() {
 bool Job::reads(const fs::path& path) const {
   std::vector<std::string> used{options_.subject, options_.context_file, options_.labels_file,
                                 options_.database_file};
-  for (const std::string& input : options_.inputs) {
-    used.insert(used.end(), {input, input.substr(input.find('=') + 1)});
+  for (const auto* files : {&options_.inputs, &options_.expected}) {
+    for (const std::string& file : *files)
+      used.insert(used.end(), {file, file.substr(file.find('=') + 1)});
   }
   return is_among(path, used);
 }
@@ -105,9 +106,18 @@ embed::Source Job::open() {
   return source;
 }
 
+std::unique_ptr<inspect::ModelFile> Job::open_with_content() {
+  if (!context_) enter_context();
+  const std::string& path = options_.subject;
+  std::string content = about(path, [&] { return read_file(path); });
+  std::error_code unreadable;
+  return std::make_unique<inspect::ModelFile>(session_, std::move(content), path,
+                                              fs::is_regular_file(path, unreadable) ? path : "");
+}
+
 embed::CompileOptions Job::compile_options(const Inputs& inputs) {
   embed::CompileOptions compile{.shapes = options_.shapes,
-                                .outputs = options_.cut,
+                                .outputs = cut_,
                                 .cancelled = &cancelled_,
                                 .report = options_.report_file.empty() ? nullptr : &report_,
                                 .is_for_deployment = !options_.artifact_file.empty()};

@@ -9,6 +9,7 @@
 #include "files/disk.hpp"
 #include "files/staged_files.hpp"
 #include "graft/embed.hpp"
+#include "inspect/model_file.hpp"
 #include "options.hpp"
 #include "settings.hpp"
 
@@ -38,6 +39,13 @@ class Job {
   // Enters the context, and opens the model.
   embed::Source open();
 
+  // The same, for a command that reads the model itself too.
+  std::unique_ptr<inspect::ModelFile> open_with_content();
+
+  // The values that the model is cut at, from now on.
+  const std::vector<std::string>& cut() const { return cut_; }
+  void set_cut(std::vector<std::string> values) { cut_ = std::move(values); }
+
   // All leave the context, so that a failure of an instrument's exit comes before any result.
   embed::Model compile(const embed::Source& source, const Inputs& inputs);
   std::string optimize(const embed::Source& source, const Inputs& inputs, uint64_t element_limit);
@@ -65,6 +73,7 @@ class Job {
   embed::Session session_;
   std::optional<embed::PassContext> context_;  // While it is pushed.
   std::string report_;
+  std::vector<std::string> cut_ = options_.cut;
 };
 
 }  // namespace graft::cli

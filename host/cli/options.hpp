@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "files/image_input.hpp"
+#include "graft/cxx/text.hpp"
 #include "graft/embed.hpp"
 
 namespace graft::cli {
@@ -44,6 +45,9 @@ struct Options {
   std::string library_name;
   std::optional<int64_t> top;
   std::string labels_file;
+  std::vector<std::string> expected;  // Each is [NAME=]FILE.
+  std::optional<double> relative_tolerance;
+  std::optional<double> absolute_tolerance;
   std::optional<int64_t> runs;
   std::optional<int64_t> warmup;
   bool profile = false;
@@ -63,11 +67,6 @@ struct Options {
   std::string report_file;
   std::string trace_file;
 };
-
-template <class... Parts>
-Error usage_error(const Parts&... parts) {
-  return {GRAFT_INVALID_USAGE, concat(parts...)};
-}
 
 // Nothing if the help or the version was asked for, which it prints. Throws `usage_error`.
 std::optional<Options> parse_arguments(int argc, const char* const* argv);

@@ -5,8 +5,8 @@
 
 #include "commands.hpp"
 #include "console.hpp"
+#include "expectations.hpp"
 #include "files/labels.hpp"
-#include "files/npy.hpp"
 #include "inference.hpp"
 #include "inputs.hpp"
 
@@ -48,7 +48,7 @@ std::string summarize(const std::string& name, const Tensor& array) {
 }
 
 // Classes lie along the last axis, apart from trailing axes of 1 as in [1, 1000, 1, 1].
-int64_t class_count(const std::vector<Tensor>& outputs) {
+int64_t class_count(std::span<const Tensor> outputs) {
   if (outputs.empty() || outputs.front().size() == 0) {
     throw usage_error("--top needs an output that is not empty");
   }
@@ -100,18 +100,10 @@ void warn_of_stale_outputs(const std::filesystem::path& folder, size_t output_co
 }
 
 void stage_outputs(StagedFiles& files, const std::filesystem::path& folder,
-                   const std::vector<Tensor>& outputs) {
+                   std::span<const Tensor> outputs) {
   files.add_folder(folder);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto path = folder / output_name(i);
-    std::optional<Tensor> widened;
-    if (outputs[i].dtype == DType::bf16) {
-      widened = convert(outputs[i], DType::f32);
-      log(GRAFT_LOG_NOTICE, concat(path.string(), " holds f32, since .npy has no bf16"));
-    }
-    const Tensor& array = widened ? *widened : outputs[i];
-    files.add_file(path, {npy_header(array), array.chars()});
-  }
+  for (size_t i = 0; i < outputs.size(); ++i)
+    stage_array(files, folder / output_name(i), outputs[i]);
 }
 
 }  // namespace
@@ -122,19 +114,23 @@ void run_model(Job& job) {
   const embed::Source source = job.open();
   const std::string labels_text =
       labels_file.empty() ? "" : about(labels_file, [&] { return read_file(labels_file); });
+  const Expectations expectations(job, source);
   Inputs inputs = read_inputs(job, source);
   const embed::Model model = job.compile(source, inputs);
   require_all_inputs(model, inputs);  // Only now, since a fault in the model matters more.
 
   Inference inference(job, model, std::move(inputs));
   inference.run();
-  const std::vector<Tensor>& outputs = inference.outputs();
+  const std::span<const Tensor> outputs =
+      std::span(inference.outputs()).first(model.outputs().size() - expectations.added_outputs());
 
   const bool ranks = options.top || !labels_file.empty();
   const int64_t classes = ranks ? class_count(outputs) : 0;
   std::vector<std::string> labels;
   if (!labels_file.empty())
     about(labels_file, [&] { labels = parse_labels(labels_text, classes); });
+  for (size_t i = 0; i < outputs.size() && !options.output_dir.empty(); ++i)
+    expectations.protect(std::filesystem::path(options.output_dir) / output_name(i));
   job.write_files([&](StagedFiles& files) {
     if (!options.output_dir.empty()) stage_outputs(files, options.output_dir, outputs);
   });
@@ -142,10 +138,11 @@ void run_model(Job& job) {
 
   if (ranks) {
     print(rank_classes(outputs.front(), classes, options.top.value_or(kDefaultTop), labels));
-  } else if (options.output_dir.empty()) {
+  } else if (options.output_dir.empty() && options.expected.empty()) {
     for (size_t i = 0; i < outputs.size(); ++i)
       print(summarize(model.outputs()[i].name, outputs[i]));
   }
+  expectations.check(model, inference.outputs());
 }
 
 }  // namespace graft::cli

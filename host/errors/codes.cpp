@@ -6,20 +6,11 @@
 namespace graft::host {
 namespace {
 
-constexpr std::array<std::string_view, GRAFT_OUT_OF_RESOURCES + 1> kCodeNames{"ok",
-                                                                              "invalid_input",
-                                                                              "unsupported",
-                                                                              "invalid_candidate",
-                                                                              "build_error",
-                                                                              "build_timeout",
-                                                                              "device_error",
-                                                                              "run_timeout",
-                                                                              "wrong_answer",
-                                                                              "crash",
-                                                                              "internal",
-                                                                              "cancelled",
-                                                                              "invalid_usage",
-                                                                              "out_of_resources"};
+constexpr auto kCodeNames = std::to_array<std::string_view>(
+    {"ok", "invalid_input", "unsupported", "invalid_candidate", "build_error", "build_timeout",
+     "device_error", "run_timeout", "wrong_answer", "crash", "internal", "cancelled",
+     "invalid_usage", "out_of_resources"});
+static_assert(kCodeNames.size() == GRAFT_OUT_OF_RESOURCES + 1);
 
 }  // namespace
 

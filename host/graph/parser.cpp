@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "graft/cxx/attribute.hpp"
+#include "graft/cxx/text.hpp"
 #include "graph/derive.hpp"
 #include "graph/limits.hpp"
 #include "graph/schema.hpp"
@@ -33,9 +34,8 @@ class Parser {
   Graph take_graph() { return std::move(graph_); }
 
   Graph cut_at(std::span<const std::string> names) const {
-    std::vector<graft_value> values;
-    values.reserve(names.size());
-    for (const std::string& name : names) values.push_back(find_output_or_value(name));
+    std::vector<graft_value> values(names.size());
+    for (size_t i = 0; i < names.size(); ++i) values[i] = find_output_or_value(names[i]);
     return cut_graph(graph_, names, values);
   }
 
@@ -45,7 +45,14 @@ class Parser {
     if (const auto output = std::ranges::find(outputs, name); output != outputs.end())
       return graph_.outputs()[output - outputs.begin()];
     if (const auto value = values_.find(name); value != values_.end()) return value->second;
-    throw Error(GRAFT_INVALID_USAGE, concat("the graph has no output or value '", name, "'"));
+    Names known = keys_of(values_);
+    for (const graft_node node : graph_.nodes() | std::views::reverse) {
+      const Names& sources = graph_.node(node).sources();
+      if (contains(sources, name)) return graph_.node(node).outputs.front();
+      known.insert(known.end(), sources.begin(), sources.end());
+    }
+    known.insert(known.begin(), outputs.begin(), outputs.end());
+    throw usage_error(unknown_name("output, value or node", name, known));
   }
 
   // One or more, with commas between them.
@@ -102,9 +109,8 @@ class Parser {
     if (name.empty()) throw invalid_input("a symbol needs a name");
     if (const auto asked = ranges_.find(name); asked != ranges_.end()) {
       if (asked->second.min < bounds.min || asked->second.max > bounds.max) {
-        throw Error(GRAFT_INVALID_USAGE,
-                    concat("the dimension '", name, "' cannot leave its range ", bounds.min, "..",
-                           bounds.max));
+        throw usage_error("the dimension '", name, "' cannot leave its range ", bounds.min, "..",
+                          bounds.max);
       }
       bounds = asked->second;
     }

@@ -34,7 +34,7 @@ class Import : public graft_import {
         .add_parameter = service<&Import::declare_parameter>,
         .add_control = service<&Import::add_control_node>,
         .opens_all = request.opens_all_dimensions,
-        .is_for_export = request.is_for_export,
+        .is_for_export = !context.get<std::string>("export.name").empty(),
         .set_meaning = service<&Import::note_meaning>};
   }
 

@@ -39,7 +39,6 @@ struct Request {
   std::vector<Given> examples;
   std::map<std::string, std::optional<Bounds>, std::less<>> dimensions;  // That stay open.
   bool opens_all_dimensions;
-  bool is_for_export = false;
   Names output_names;
   graft_cancellation cancellation;
 };

@@ -11,7 +11,7 @@
 namespace graft::host {
 namespace {
 
-enum class CodegenStep : uint64_t { probe, open, fingerprint, offer, compile };
+enum class CodegenStep : uint64_t { probe, open, fingerprint, offer, compile, link };
 
 // The nodes of a graph in a record.
 class NodeCoder {
@@ -66,11 +66,11 @@ class IsolatedCodegen : public Codegen {
     const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::open);
     RecordReader answer(reply.at(0).bytes());
     payload_version_ = answer.number();
-    can_export_ = answer.next<bool>();
+    exports_ = answer.next<Exports>();
   }
 
   uint64_t payload_version() const override { return payload_version_; }
-  bool can_export() const override { return can_export_; }
+  Exports exports() const override { return exports_; }
 
   std::string fingerprint() override {
     const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::fingerprint);
@@ -98,9 +98,17 @@ class IsolatedCodegen : public Codegen {
 
   std::vector<Section> compile(const Graph& partition, std::string_view library) override {
     auto* records = dynamic_cast<Records*>(compilation_.chooser);
-    const Parts reply = send(worker_, compilation_, codegen_, CodegenStep::compile, &partition,
-                             library, records ? records->path() : "");
+    return fetch(records, CodegenStep::compile, &partition, library,
+                 records ? records->path() : "");
+  }
 
+  std::vector<Section> link(std::string_view artifact) override {
+    return fetch(nullptr, CodegenStep::link, nullptr, artifact);
+  }
+
+ private:
+  std::vector<Section> fetch(Records* records, const auto&... request) {
+    const Parts reply = send(worker_, compilation_, codegen_, request...);
     RecordReader answer(reply.at(0).bytes());
     std::vector<Section> sections;
     for (size_t i = 1; i < reply.size(); ++i) sections.push_back({answer.text(), reply[i]});
@@ -108,12 +116,11 @@ class IsolatedCodegen : public Codegen {
     return sections;
   }
 
- private:
   const Compilation& compilation_;
   const Extension& codegen_;
   WorkerProcess worker_;
   uint64_t payload_version_ = 0;
-  bool can_export_ = false;
+  Exports exports_ = Exports::nothing;
 };
 
 // The worker's side, for one backend.
@@ -130,17 +137,22 @@ class Server {
     name_ = arguments.text();
     const auto graph = [&] { return read_graph(std::span(request).subspan(1), relative_); };
     RecordWriter answer;
-    Parts reply;
+    std::vector<Section> sections;
     switch (step) {
       case CodegenStep::probe: probe_runtime(arguments.next<bool>()); break;
-      case CodegenStep::open:
-        answer.add(instance().payload_version(), instance().can_export());
-        break;
+      case CodegenStep::open: answer.add(instance().payload_version(), instance().exports()); break;
       case CodegenStep::fingerprint: answer.add(instance().fingerprint()); break;
       case CodegenStep::offer: offer(graph(), arguments, answer); break;
-      case CodegenStep::compile: reply = compile(graph(), arguments, answer); break;
+      case CodegenStep::compile: sections = compile(graph(), arguments); break;
+      case CodegenStep::link: sections = instance().link(arguments.text()); break;
     }
-    reply.insert(reply.begin(), answer.part());
+    Parts reply(1);
+    for (const auto& [name, content] : sections) {
+      answer.add(name);
+      reply.push_back(content);
+    }
+    if (records_ && step == CodegenStep::compile) records_->write_tally(answer);
+    reply.front() = answer.part();
     return reply;
   }
 
@@ -174,17 +186,11 @@ class Server {
     answer.add(coder.encode(clusters));
   }
 
-  Parts compile(const Graph& graph, RecordReader& arguments, RecordWriter& answer) {
+  std::vector<Section> compile(const Graph& graph, RecordReader& arguments) {
     const std::string library = arguments.text();
     records_ = read_records(borrow(arguments.text()), {});
     compilation_.chooser = records_ ? &*records_ : nullptr;
-    Parts contents;
-    for (const auto& [name, content] : instance().compile(graph, library)) {
-      answer.add(name);
-      contents.push_back(content);
-    }
-    if (records_) records_->write_tally(answer);
-    return contents;
+    return instance().compile(graph, library);
   }
 
   Compilation compilation_;

@@ -20,7 +20,7 @@ class Backend {
   const Extension& codegen() const { return codegen_; }
   const std::string& name() const { return codegen_.name(); }
 
-  bool can_export() const { return instance_->can_export(); }
+  Exports exports() const { return instance_->exports(); }
   std::string fingerprint() const { return instance_->fingerprint(); }
   Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
                bool is_expansion = false) const {
@@ -29,6 +29,7 @@ class Backend {
   // Leaves the partition's inputs and outputs to the caller.
   Partition compile(const Graph& partition, std::string_view library = {}) const;
   std::vector<std::vector<Section>> finish() const { return instance_->finish(); }
+  std::vector<Section> link(std::string_view artifact) const { return instance_->link(artifact); }
 
  private:
   const Compilation& compilation_;

@@ -96,7 +96,10 @@ class LoadedCodegen : public Codegen {
   }
 
   uint64_t payload_version() const override { return table_.payload_version; }
-  bool can_export() const override { return table_.export_library != nullptr; }
+  Exports exports() const override {
+    if (table_.link_library) return Exports::programs;
+    return table_.export_library ? Exports::graphs : Exports::nothing;
+  }
 
   std::string fingerprint() override {
     std::string text;
@@ -159,6 +162,15 @@ class LoadedCodegen : public Codegen {
       payloads.push_back(std::move(builder.sections));
     }
     return payloads;
+  }
+
+  std::vector<Section> link(std::string_view artifact) override {
+    PayloadBuilder files;
+    compilation_.call(codegen_, [&](const graft_call* call) {
+      return table_.link_library(instance_, call, {artifact.data(), artifact.size()},
+                                 files.lend_to(call, nullptr, false));
+    });
+    return std::move(files.sections);
   }
 
  private:

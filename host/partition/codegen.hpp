@@ -20,6 +20,8 @@ struct Claims {
   }
 };
 
+enum class Exports : uint8_t { nothing, graphs, programs };
+
 class Codegen {
  public:
   Codegen() = default;
@@ -28,7 +30,7 @@ class Codegen {
   virtual ~Codegen() = default;
 
   virtual uint64_t payload_version() const = 0;
-  virtual bool can_export() const = 0;
+  virtual Exports exports() const = 0;
   virtual std::string fingerprint() = 0;
   // Each group that it claims is merged in `clusters`.
   virtual Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
@@ -38,6 +40,7 @@ class Codegen {
   virtual std::vector<Section> compile(const Graph& partition, std::string_view library) = 0;
   // The sections of each partition whose payload `compile` has deferred, in that order.
   virtual std::vector<std::vector<Section>> finish() { return {}; }
+  virtual std::vector<Section> link(std::string_view artifact) = 0;
 };
 
 // One in this process. `compilation` outlives it.

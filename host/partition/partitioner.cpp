@@ -149,10 +149,18 @@ class Partitioner {
       Partition partition{.backend = std::string(kHostBackend),
                           .ops = {{std::string(node.op()), 1}}};
       if (node.op() == "loop") partition.sections = {find_appended(*node.operation->bodies()[0])};
+      for (const graft_value operand : node.inputs) partition.symbols.push_back(extent_in(operand));
       groups_.push_back({id});
       settle({{id}, std::move(partition), node.inputs, node.outputs});
     }
     std::erase_if(left_, [&](graft_node node) { return is_taken_[node]; });
+  }
+
+  // A library's workspace is bounded with these.
+  graft_extent extent_in(graft_value value) const {
+    const graft_node id = graph_.value(value).producer;
+    if (id == GRAFT_NONE || graph_.node(id).op() != "extent") return INT64_MAX;
+    return graph_.node(id).operation->get_ints("value").front();
   }
 
   void for_each_graph(const std::function<void(Partitioner&)>& visit) {

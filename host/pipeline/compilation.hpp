@@ -21,6 +21,7 @@ struct Compilation {
   bool may_defer = false;  // Whether codegens may complete all their payloads at the end.
   bool runs_here = true;   // Otherwise this machine need not be able to run what is compiled.
   std::map<std::string, HostTensor, std::less<>> examples;  // The caller's, by input.
+  mutable int64_t checks_begun = 0, checks_passed = 0, checks_skipped = 0;  // Of `verify`.
 
   template <class Body>
   void call(const Extension& callee, const Body& body) const {

@@ -15,6 +15,7 @@
 #include "pipeline/passes.hpp"
 #include "pipeline/picture.hpp"
 #include "pipeline/target.hpp"
+#include "verification/verifier.hpp"
 
 namespace graft::host {
 namespace {
@@ -41,6 +42,7 @@ class Driver {
       write_report(current_error());
       throw;
     }
+    if (compilation_.verifies) announce_verdict(compilation_);
     write_report(std::nullopt);
   }
 
@@ -76,59 +78,44 @@ class Driver {
     program_ = std::make_shared<const Program>(std::move(program));
   }
 
-  ImportedModel optimize(const std::optional<Names>& passes, bool is_for_export = false) {
+  ImportedModel optimize(const std::optional<Names>& passes, bool settles_all = false) {
     if (source_.format() == Source::Format::artifact)
-      throw usage_error("an artifact holds compiled code, and no graph to optimise or export");
-    Request request(options_);
-    request.is_for_export = is_for_export;
+      throw usage_error(
+          "an artifact holds compiled code, and no graph to optimise, export or tune");
+    const Request request(options_);
     prepare();
     const PassContext& context = compilation_.context;
     const std::vector<ScheduledPass> schedule =
         passes ? schedule_named_passes(context, compilation_.target, *passes)
                : schedule_passes(context, compilation_.target);
-    std::optional<SettledInputs> inputs;
-    if (source_.format() != Source::Format::graph_text || !request.shapes.empty() ||
+    if (settles_all || source_.format() != Source::Format::graph_text || !request.shapes.empty() ||
         !request.examples.empty() || !request.dimensions.empty())
-      inputs = source_.settle(context, request);
-    ImportedModel model = import(request, inputs ? &*inputs : nullptr, nullptr);
+      inputs_ = source_.settle(context, request);
+    ImportedModel model = import(request, inputs_ ? &*inputs_ : nullptr, nullptr);
     transform(schedule, model);
     return model;
   }
 
-  std::string draw(const std::optional<Names>& passes) {
-    const ImportedModel model = optimize(passes);
-    return draw_graph(model.graph, open_backends(compilation_, nullptr));
-  }
+  std::string draw(const Graph& it) { return draw_graph(it, open_backends(compilation_, nullptr)); }
 
   std::vector<Section> export_library(std::string_view name) {
     check_library_name(name);
+    compilation_.context.settings.config["export.name"] = std::string(name);
     use_database();
-    ImportedModel model = optimize(std::nullopt, /*is_for_export=*/true);
-    const std::list<Backend> backends = open_backends(compilation_, nullptr);
-    if (compilation_.verifies) verify_kernels(backends, model);
-    Program program;
-    program.partitions.push_back(export_model(compilation_, backends, std::move(model), name));
-    if (records_) records_->announce(log_);
+    auto [program, files] = export_model(compilation_, optimize(std::nullopt));
     program_ = std::make_shared<const Program>(std::move(program));  // For the report.
-    return program_->partitions.front().sections;
+    if (records_) records_->announce(log_);
+    return std::move(files);
   }
 
   void lend_optimized(const std::function<void(const Optimized&)>& use) {
-    if (source_.format() == Source::Format::artifact)
-      throw usage_error("an artifact holds compiled code, and no graph to tune");
-    const Request request(options_);
-    const SettledInputs inputs = source_.settle(compilation_.context, request);
-    prepare();
-    const std::vector<ScheduledPass> schedule =
-        schedule_passes(compilation_.context, compilation_.target);
-    ImportedModel model = import(request, &inputs, nullptr);
-    transform(schedule, model);
+    const ImportedModel model = optimize(std::nullopt, /*settles_all=*/true);
     // The tuner asks a codegen about its knobs thousands of times, and checks candidates itself.
     if (std::exchange(compilation_.isolates, false))
       log_.write(GRAFT_LOG_NOTICE, "tuning lists its tasks with the codegens in this process");
     compilation_.verifies = false;
     const std::list<Backend> backends = open_backends(compilation_, nullptr);
-    use({compilation_, backends, model, inputs});
+    use({compilation_, backends, model, inputs_.value()});
   }
 
   CompiledModel result() const { return {compilation_.context, program_, devices_}; }
@@ -177,16 +164,6 @@ class Driver {
       log_.write(GRAFT_LOG_WARNING, program.fallback_notice);
     }
     program_ = source_.program();
-  }
-
-  // A library does not run under the host, so the same codegen's payload stands for it. No other
-  // backend could take over.
-  void verify_kernels(const std::list<Backend>& backends, const ImportedModel& model) {
-    const size_t earlier = compilation_.policy.failures().size();
-    compilation_.runs_here = false;
-    build_program(compilation_, backends, model);
-    if (const auto& failures = compilation_.policy.failures(); failures.size() > earlier)
-      throw Error(failures[earlier].code, failures[earlier].message);
   }
 
   void use_database() {
@@ -245,6 +222,7 @@ class Driver {
   Instruments instruments_;
   Log log_;
   Compilation compilation_;
+  std::optional<SettledInputs> inputs_;
   std::optional<Records> records_;
   std::shared_ptr<const Program> program_;
   OpenDevices devices_;
@@ -269,7 +247,7 @@ std::string draw(Session& session, const Source& source, const graft_compile_opt
                  const std::optional<Names>& passes) {
   Driver driver(session, source, options);
   std::string dot;
-  driver.supervise([&] { dot = driver.draw(passes); });
+  driver.supervise([&] { dot = driver.draw(driver.optimize(passes).graph); });
   return dot;
 }
 

@@ -6,11 +6,12 @@
 
 namespace graft::host {
 
+using Files = std::vector<Section>;
+
 // Throws `usage_error` unless it is a C identifier.
 void check_library_name(std::string_view name);
 
-// Each section is a file. Throws `unsupported`, naming the dimension or the partition in the way.
-Partition export_model(const Compilation& compilation, const std::list<Backend>& backends,
-                       ImportedModel model, std::string_view name);
+// Throws `unsupported`, naming the dimension or the node in the way.
+std::pair<Program, Files> export_model(Compilation& compilation, ImportedModel model);
 
 }  // namespace graft::host

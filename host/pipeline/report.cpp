@@ -10,12 +10,6 @@ namespace {
 
 constexpr int kReportFormatVersion = 1;
 
-Json describe(const OpCounts& counts) {
-  Json ops = Json::object();
-  for (const auto& [op, count] : counts) ops[op] = count;
-  return ops;
-}
-
 Json describe_bound_input(const std::string& name, const Tensor& tensor) {
   const DType dtype = tensor.type.dtype;
   const std::byte* elements = tensor.constant->bytes().data();
@@ -30,7 +24,7 @@ Json describe_bound_input(const std::string& name, const Tensor& tensor) {
 // Those of a body follow the `if` or `loop` that runs it.
 void add_partitions(Json& list, const Program& program) {
   for (const Partition& partition : program.partitions) {
-    list.push_back({{"backend", partition.backend}, {"ops", describe(partition.ops)}});
+    list.push_back({{"backend", partition.backend}, {"ops", partition.ops}});
     for (const Program& body : partition.bodies) add_partitions(list, body);
   }
 }
@@ -38,10 +32,11 @@ void add_partitions(Json& list, const Program& program) {
 }  // namespace
 
 std::string report_json(const Report& report, const Program* program) {
-  Json json{
-      {"version", kReportFormatVersion}, {"target", report.target},     {"passes", Json::array()},
-      {"ops", describe(report.ops)},     {"partitions", Json::array()}, {"declined", Json::array()},
-      {"bound_inputs", Json::array()},   {"dimensions", Json::array()}, {"errors", Json::array()}};
+  Json json{{"version", kReportFormatVersion}, {"target", report.target},
+            {"passes", Json::array()},         {"ops", report.ops},
+            {"partitions", Json::array()},     {"declined", Json::array()},
+            {"bound_inputs", Json::array()},   {"dimensions", Json::array()},
+            {"errors", Json::array()}};
   for (const auto& [name, status, milliseconds, reason, has_edited] : report.passes) {
     json["passes"].push_back(
         {{"name", name}, {"status", status}, {"ms", milliseconds}, {"edited", has_edited}});

@@ -148,9 +148,8 @@ class Executor::Frame {
   }
 
   std::vector<graft_tensor> describe(const std::vector<TensorId>& ids) const {
-    std::vector<graft_tensor> tensors;
-    tensors.reserve(ids.size());
-    for (const TensorId id : ids) tensors.push_back(describe(id));
+    std::vector<graft_tensor> tensors(ids.size());
+    for (size_t i = 0; i < ids.size(); ++i) tensors[i] = describe(ids[i]);
     return tensors;
   }
 

@@ -7,17 +7,24 @@
 namespace graft::host {
 namespace {
 
+void announce(const Compilation& compilation, const auto&... parts) {
+  compilation.context.log.write(GRAFT_LOG_NOTICE, concat(parts...));
+}
+
 void warn_unverified(const Compilation& compilation, std::string_view what, const Error& cause) {
   if (cause.code() == GRAFT_CANCELLED) throw cause;
+  ++compilation.checks_skipped;
   compilation.context.log.write(GRAFT_LOG_WARNING,
                                 concat("cannot verify ", what, ": ", cause.what()));
 }
 
 std::optional<Expectation> try_to_expect(const Compilation& compilation, Graph graph,
                                          std::string_view subject) {
+  announce(compilation, "running 'reference' to verify ", subject);
   try {
     return expect_from(compilation, std::move(graph));
   } catch (const Error& error) {
+    ++compilation.checks_begun;
     warn_unverified(compilation, concat(subject, ", as the graph does not run on 'reference'"),
                     error);
     return std::nullopt;
@@ -25,9 +32,8 @@ std::optional<Expectation> try_to_expect(const Compilation& compilation, Graph g
 }
 
 std::vector<Type> types_of(const HostTensors& tensors) {
-  std::vector<Type> types;
-  types.reserve(tensors.size());
-  for (const HostTensor& tensor : tensors) types.push_back(tensor.type);
+  std::vector<Type> types(tensors.size());
+  std::ranges::transform(tensors, types.begin(), &HostTensor::type);
   return types;
 }
 
@@ -37,7 +43,8 @@ void PassVerifier::check(const Extension& pass, const Graph& before, const Graph
   if (!std::exchange(has_started_, true))
     expected_ = try_to_expect(compilation_, before, "the passes");
   if (!expected_) return;
-  compilation_.context.log.write(GRAFT_LOG_INFO, concat("verifying the pass '", pass.name(), "'"));
+  announce(compilation_, "verifying the pass '", pass.name(), "'");
+  ++compilation_.checks_begun;
   HostTensors outputs;
   try {
     outputs = run_on_reference(compilation_, after, expected_->inputs);
@@ -48,6 +55,7 @@ void PassVerifier::check(const Extension& pass, const Graph& before, const Graph
   concerning("it changed the results", [&] {
     judge(compilation_, *expected_, outputs, compilation_.context.tolerance_of(pass));
   });
+  ++compilation_.checks_passed;
   expected_->graph = after;
   expected_->outputs = std::move(outputs);
 }
@@ -73,9 +81,8 @@ void PartitionVerifier::observe_whole() {
 }
 
 HostTensors PartitionVerifier::observed(const std::vector<graft_value>& values) const {
-  HostTensors tensors;
-  tensors.reserve(values.size());
-  for (const graft_value value : values) tensors.push_back(values_.at(value));
+  HostTensors tensors(values.size());
+  for (size_t i = 0; i < values.size(); ++i) tensors[i] = values_.at(values[i]);
   return tensors;
 }
 
@@ -86,7 +93,8 @@ void PartitionVerifier::check(const Subgraph& part, Partition partition) {
   if (values_.empty()) return;
   const std::string subject = concat("the partition of ", counted(part.graph.node_count(), "node"),
                                      " that starts at ", part.graph.label(part.graph.nodes()[0]));
-  compilation_.context.log.write(GRAFT_LOG_INFO, concat(backend, ": verifying ", subject));
+  announce(compilation_, backend, ": verifying ", subject);
+  ++compilation_.checks_begun;
 
   Expectation expected{part.graph, observed(part.inputs), observed(part.outputs)};
   for (graft_extent& symbol : partition.symbols)
@@ -113,6 +121,14 @@ void PartitionVerifier::check(const Subgraph& part, Partition partition) {
   concerning(concat(subject, " differs from 'reference'"), [&] {
     judge(compilation_, expected, outputs, compilation_.context.tolerance_of_backend(backend));
   });
+  ++compilation_.checks_passed;
+}
+
+void announce_verdict(const Compilation& it) {
+  const bool is_wrong = it.checks_passed + it.checks_skipped < it.checks_begun;
+  const char* verdict = is_wrong ? "failed" : it.checks_skipped > 0 ? "is incomplete" : "passed";
+  announce(it, "verification ", verdict, ": ", it.checks_passed, " of ", it.checks_begun,
+           " checks agree with 'reference'", is_wrong ? "; what does not is left out" : "");
 }
 
 }  // namespace graft::host

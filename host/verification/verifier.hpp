@@ -10,6 +10,8 @@
 
 namespace graft::host {
 
+void announce_verdict(const Compilation& it);
+
 class PassVerifier {
  public:
   explicit PassVerifier(const Compilation& compilation) : compilation_(compilation) {}

@@ -214,7 +214,7 @@ Step add_loop(Op& op, Tensor count, Tensor goes_on, std::optional<Extent> steps,
     if (!count.is_constant() || (steps && steps->number() > most_steps)) return std::nullopt;
     return unroll(op, count.to_vector<int64_t>()[0], most_steps, {states, {}, goes_on}, lower);
   };
-  if (const auto last = unrolled(op.is_for_export() ? kMaxSteps : kShortLoop)) return *last;
+  if (const auto last = unrolled(op.avoids_control_flow() ? kMaxSteps : kShortLoop)) return *last;
   try {
     return OpenLoop(op, states, lower).lower(count, goes_on, steps);
   } catch (const Error& error) {

@@ -21,6 +21,7 @@ int64_t Op::opset() const { return opset_of(node_, *scope_.opsets); }
 Builder& Op::builder() const { return translator_.builder(); }
 
 bool Op::is_for_export() const { return translator_.import().is_for_export(); }
+bool Op::avoids_control_flow() const { return is_for_export() && !translator_.has_open_inputs(); }
 
 Object Op::object(size_t index) {
   read_input_count_ = std::max(read_input_count_, index + 1);
@@ -66,7 +67,7 @@ Dims Op::known_ints(size_t index) {
 Tensor Op::setting(Tensor operand) try {
   return translator_.import().opens_all() ? builder().fold(operand) : translator_.known(operand);
 } catch (const Error& error) {
-  if (error.code() != GRAFT_UNSUPPORTED || is_for_export()) throw;
+  if (error.code() != GRAFT_UNSUPPORTED) throw;
   return operand;
 }
 

@@ -35,6 +35,8 @@ class Op {
   int64_t opset() const;
   Builder& builder() const;
   bool is_for_export() const;
+  // A library of fixed shapes has the simpler interface, which open sizes in a body would lose it.
+  bool avoids_control_flow() const;
 
   size_t input_count() const { return inputs_.size(); }
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }

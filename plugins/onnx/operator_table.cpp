@@ -67,7 +67,7 @@ Where the standard is silent, Graft follows ONNX Runtime 1.32, and where the two
 void print_limits() {
   std::cout << "\n## Limits\n\n| What | At most |\n| --- | --- |\n"
             << "| Subgraphs and function calls inside each other | " << kMaxNesting << " |\n"
-            << "| Steps of a loop that has to be unrolled, as for an exported library | "
+            << "| Steps of a loop that has to be unrolled, as for a library of fixed sizes | "
             << kMaxSteps << " |\n"
             << "| Nodes added by unrolling and inlining | " << kMaxUnrolledNodes << " |\n"
             << "| Entries of all tables that are computed for Resize, Pad and DFT | "

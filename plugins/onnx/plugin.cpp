@@ -1,13 +1,37 @@
 #include <unordered_set>
 
 #include "foreign.hpp"
+#include "graft/cxx/text.hpp"
 #include "graft/importer.hpp"
 #include "translator.hpp"
 
 namespace graft::onnx {
 namespace {
 
-// Makes the named values the graph's outputs.
+// The value of that name, or else the first result of the node of that name.
+std::string find_value(const Body& graph, const std::unordered_set<std::string_view>& defined,
+                       const std::string& name) {
+  if (!name.empty() && defined.contains(name)) return name;
+  Names found;
+  Names known;
+  for (const Port& output : graph.outputs) known.push_back(output.name);
+  for (const ModelNode& node : graph.nodes) {
+    const auto first = std::ranges::find_if_not(node.outputs, &std::string::empty);
+    if (first == node.outputs.end()) continue;
+    if (node.name == name) found.push_back(*first);
+    if (node.name != *first) known.push_back(node.name);
+    std::ranges::remove_copy(node.outputs, std::back_inserter(known), "");
+  }
+  if (found.size() == 1) return found.front();
+  for (const Port& input : graph.inputs) known.push_back(input.name);
+  for (const auto& [constant, tensor] : graph.initializers) known.push_back(constant);
+  throw Error(GRAFT_INVALID_USAGE,
+              found.empty() ? unknown_name("value or node", name, known)
+                            : concat(found.size(), " nodes are named '", name,
+                                     "'; name one of their values, such as '", found[0], "'"));
+}
+
+// Makes the named values the graph's outputs, under the names that are given.
 void cut(Body& graph, const std::vector<std::string>& names) {
   std::unordered_set<std::string_view> defined;
   for (const Port& input : graph.inputs) defined.insert(input.name);
@@ -15,12 +39,16 @@ void cut(Body& graph, const std::vector<std::string>& names) {
   for (const ModelNode& node : graph.nodes)
     defined.insert(node.outputs.begin(), node.outputs.end());
 
-  graph.outputs.clear();
+  std::vector<Port> outputs;
+  std::map<std::string, std::string> aliases;
   for (const std::string& name : names) {
-    if (name.empty() || !defined.contains(name))
-      throw Error(GRAFT_INVALID_USAGE, concat("the model has no value named '", name, "'"));
-    graph.outputs.push_back({name});
+    if (std::string value = find_value(graph, defined, name); value != name)
+      aliases.emplace(name, std::move(value));
+    outputs.push_back({name});
   }
+  graph.outputs = std::move(outputs);
+  for (const auto& [name, value] : aliases)
+    graph.nodes.push_back({.name = name, .type = "Identity", .inputs = {value}, .outputs = {name}});
 }
 
 void note_newer_opset(const Model& model, const Context& context) {

@@ -38,7 +38,9 @@ void Translator::declare_inputs(Scope& scope) {
     const bool has_default = scope.body->initializers.contains(port.name);
     if (const Value value = import_.add_input({port.name, type->dtype, port.shape, has_default})) {
       scope.objects.emplace(port.name, Object(Tensor(value, builder_), type));
-      if (!is_static(value.shape())) builder_.set_open();
+      if (is_static(value.shape())) continue;
+      builder_.set_open();
+      has_open_inputs_ = true;
     }
   }
 }

@@ -41,6 +41,7 @@ Translator::Translator(const Model& model, Import& import, const Context& contex
     : model_(model), import_(import), context_(context), builder_(import.graph()) {
   // The standard's default for text, which a manifest can then state as 0.
   texts_.number_of("_Unused");
+  builder_.notes_bounds = import.is_for_export();
 }
 
 void Translator::translate() {

@@ -32,6 +32,7 @@ class Translator {
   // The rest serves Op.
   Builder& builder() { return builder_; }
   Import& import() { return import_; }
+  bool has_open_inputs() const { return has_open_inputs_; }
   ShapeArithmetic& arithmetic() { return arithmetic_; }
   const Context& context() const { return context_; }
   Texts& texts() { return texts_; }
@@ -99,6 +100,7 @@ class Translator {
   std::set<const ModelNode*> put_off_;
   int64_t forks_left_ = kMaxForks;
   bool has_settled_rank_ = false;
+  bool has_open_inputs_ = false;
   std::unordered_map<const StoredTensor*, Object> loaded_;
   std::unordered_map<Value, Tensor> evaluated_;
   std::unordered_map<Value, Objects> non_zeros_;

@@ -1,8 +1,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 2.10 REQUIRED CONFIG)
 
-Python_add_library(graft-python MODULE WITH_SOABI native.cpp)
-target_link_libraries(graft-python PRIVATE Graft::graft pybind11::headers)
+Python_add_library(graft-python MODULE WITH_SOABI inspection.cpp native.cpp)
+target_link_libraries(graft-python PRIVATE Graft::graft graft_inspect pybind11::headers)
 
 # In the build tree the package is python/graft, with links to its sources and to the prefix's folders.
 set(package ${PROJECT_BINARY_DIR}/python/graft)

@@ -1,126 +1,21 @@
 // graft._native: the embedding API for the package around it. _native.pyi lists what it has.
 //
 // The host's log and instruments take the GIL, so every call that can reach them releases it first.
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
-
-#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <protozero/pbf_reader.hpp>
 #include <thread>
 
 #include "block.hpp"
-#include "graft/embed.hpp"
+#include "call.hpp"
 #include "graft/embed/tune.hpp"
 #include "graft/instrument.hpp"
-
-namespace py = pybind11;
 
 namespace graft::python {
 namespace {
 
 using embed::detail::check;
 using Unlocked = py::call_guard<py::gil_scoped_release>;
-
-// A model's names and a plugin's messages need not be UTF-8.
-py::str to_python(std::string_view text) {
-  return py::reinterpret_steal<py::str>(
-      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
-}
-
-struct Flag {
-  std::atomic<bool> is_set = false;
-};
-
-// One call into the host, during which Python's signal handlers still run.
-class Interruptible {
- public:
-  explicit Interruptible(const Flag* stop) : stop_(stop), outer_(std::exchange(current_, this)) {}
-  Interruptible(const Interruptible&) = delete;
-  Interruptible& operator=(const Interruptible&) = delete;
-  ~Interruptible() { current_ = outer_; }
-
-  // Cancels this thread's call, if it is in one, which then raises the error. Needs the GIL.
-  static bool stop_with(const py::error_already_set& error) {
-    if (!current_) return false;
-    if (!current_->error_) current_->error_ = std::make_exception_ptr(error);
-    current_->is_stopped_ = true;
-    return true;
-  }
-
-  graft_cancellation cancellation() {
-    return {[](void* self) -> int32_t { return static_cast<Interruptible*>(self)->poll(); }, this};
-  }
-
-  // Raises what stopped the call, or else the failure that `body` returns.
-  template <class Body>
-  void call(const Body& body) {
-    graft_code code = GRAFT_OK;
-    {
-      const py::gil_scoped_release unlocked;
-      code = body();
-    }
-    if (error_) std::rethrow_exception(error_);
-    check(code);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kInterval{200};
-
-  bool poll() {
-    if (current_ == this && Clock::now() > last_poll_ + kInterval) {
-      const py::gil_scoped_acquire locked;
-      if (PyErr_CheckSignals() != 0) stop_with(py::error_already_set());
-      last_poll_ = Clock::now();
-    }
-    return is_stopped_ || (stop_ && stop_->is_set);
-  }
-
-  static inline thread_local Interruptible* current_ = nullptr;
-  const Flag* stop_;
-  Interruptible* outer_;
-  Clock::time_point last_poll_ = Clock::now();
-  std::atomic<bool> is_stopped_ = false;
-  std::exception_ptr error_;
-};
-
-// Calls Python from where no exception can pass.
-template <class Body>
-// NOLINTNEXTLINE(bugprone-exception-escape): taking the lock throws only before the import.
-void call_back(const Body& body) noexcept {
-  if (!Py_IsInitialized()) return;
-  const py::gil_scoped_acquire locked;
-  try {
-    body();
-  } catch (py::error_already_set& error) {
-    if (!Interruptible::stop_with(error)) error.discard_as_unraisable("graft");
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-    PyErr_WriteUnraisable(nullptr);
-  }
-}
-
-// A dense array's elements, which stay in place while this lives.
-class Elements {
- public:
-  Elements(py::handle array, DType dtype) : dtype_(dtype) {
-    if (PyObject_GetBuffer(array.ptr(), &view_, PyBUF_ND) != 0) throw py::error_already_set();
-  }
-  Elements(const Elements&) = delete;
-  Elements& operator=(const Elements&) = delete;
-  ~Elements() { PyBuffer_Release(&view_); }
-
-  graft_tensor tensor() const {
-    if (view_.itemsize != byte_width(dtype_)) throw invalid_input("the array is not of ", dtype_);
-    return {view_.buf, GRAFT_MEMORY_HOST, 0, view_.ndim, to_c(dtype_), view_.shape};
-  }
-
- private:
-  Py_buffer view_{};
-  DType dtype_;
-};
 
 // A state, with the types of its tensors.
 class Carrier : public embed::State {
@@ -161,13 +56,7 @@ std::unique_ptr<Carrier> new_state(const embed::Model& model,
 
 py::list run(const embed::Model& model, const py::list& arrays, const Carrier* state,
              const Flag* stop, const py::object& kernels) {
-  if (arrays.size() != model.inputs().size()) throw py::value_error("one array for each input");
-  std::deque<Elements> held;
-  std::vector<graft_tensor> inputs(arrays.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!arrays[i].is_none())
-      inputs[i] = held.emplace_back(arrays[i], model.inputs()[i].dtype).tensor();
-  }
+  const InputArrays inputs(model, arrays);
   std::vector<Block> blocks(model.outputs().size());
   const auto allocate = [](void* self, uint64_t index, const graft_tensor* type,
                            uint64_t size) noexcept {
@@ -185,8 +74,8 @@ py::list run(const embed::Model& model, const py::list& arrays, const Carrier* s
 
   Interruptible call(stop);
   const graft_run_options options{.size = sizeof options,
-                                  .inputs = inputs.data(),
-                                  .input_count = inputs.size(),
+                                  .inputs = inputs.tensors.data(),
+                                  .input_count = inputs.tensors.size(),
                                   .allocator = {allocate, blocks.data()},
                                   .cancellation = call.cancellation(),
                                   .profiler = {kernels.is_none() ? nullptr : +record, &events},
@@ -256,44 +145,6 @@ py::list declared_inputs(const embed::Source& source) {
   return all;
 }
 
-// What `Request` of _source.py says, as the C API takes it.
-class Request : public Interruptible {
- public:
-  explicit Request(py::handle request)
-      : Interruptible(request.attr("stop").cast<const Flag*>()),
-        borrowed_(read(request)),
-        options_(*borrowed_.get()) {
-    options_.cancellation = cancellation();
-  }
-  const graft_compile_options* options() const { return &options_; }
-
- private:
-  const embed::CompileOptions& read(py::handle request) {
-    for (const auto [name, dims] : py::dict(request.attr("shapes")))
-      owned_.shapes.push_back({name.cast<std::string>(), dims.cast<Dims>()});
-    for (const auto [name, range] : py::dict(request.attr("dims"))) {
-      const auto [min, max] = range.cast<std::pair<int64_t, int64_t>>();
-      owned_.dimensions.push_back({name.cast<std::string>(), min, max});
-    }
-    for (const auto [name, example] : py::dict(request.attr("examples"))) {
-      const auto [dtype, array] = example.cast<std::pair<std::string, py::object>>();
-      owned_.examples.push_back({name.cast<std::string>(),
-                                 held_.emplace_back(array, parse_dtype(dtype).value()).tensor()});
-    }
-    owned_.outputs = request.attr("outputs").cast<std::vector<std::string>>();
-    owned_.database = request.attr("database").cast<std::string>();
-    owned_.opens_all_dimensions = request.attr("opens_all").cast<bool>();
-    owned_.is_for_deployment = request.attr("for_deployment").cast<bool>();
-    owned_.consumes_source = request.attr("consumes_source").cast<bool>();
-    return owned_;
-  }
-
-  std::deque<Elements> held_;
-  embed::CompileOptions owned_;
-  embed::detail::COptions borrowed_;
-  graft_compile_options options_;
-};
-
 embed::Model compile(const embed::Source& source, py::handle settings) {
   Request request(settings);
   embed::detail::Handle<graft_model, graft_model_release> model;
@@ -301,6 +152,8 @@ embed::Model compile(const embed::Source& source, py::handle settings) {
     graft_model* handle = nullptr;
     const graft_code code = graft_source_compile(source.get(), request.options(), &handle);
     model.reset(handle);
+    if (!request.report.empty())
+      call_back([&] { settings.attr("reports").attr("append")(to_python(request.report)); });
     return code;
   });
   return embed::Model(model.release());
@@ -529,4 +382,5 @@ PYBIND11_MODULE(_native, module) {
   bind_session(module);
   bind_context(module);
   bind_models(module);
+  bind_inspection(module);
 }

@@ -17,7 +17,14 @@ graft_add_plugin(cpu-codegen
     codegen/instructions.cpp
     codegen/llvm_printer.cpp
     codegen/processor.cpp
+    codegen/weight_pool.cpp
+    export/bounds.cpp
     export/driver.cpp
+    export/entries.cpp
+    export/inference.cpp
     export/library.cpp
+    export/model.cpp
     export/processor_check.cpp
+    export/script.cpp
+    export/sources.cpp
   LIBRARIES graft_cpu_plan graft_launch_builder graft_llvm)

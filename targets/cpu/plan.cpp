@@ -21,13 +21,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Step, name, sources, kernel, arg
 
 namespace graft::cpu {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Plan, arena_bytes, steps, formulas, architecture, features,
-                                   scratch_bytes)
+// Likewise.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Plan, arena_bytes, steps, formulas, architecture,
+                                                features, scratch_bytes, processor, symbol_prefix)
 
 std::vector<uint8_t> encode(const Plan& plan) { return nlohmann::json::to_cbor(plan); }
 
-Plan decode_plan(const Payload& payload) {
-  return launch::decode<Plan>(payload, "cpu", kPayloadVersion);
+std::vector<Plan> decode_plans(const Payload& payload) {
+  std::vector<Plan> plans;
+  do {
+    plans.push_back(
+        launch::decode<Plan>(payload, "cpu", kPayloadVersion, nullptr, plan_section(plans.size())));
+  } while (payload.has_section(plan_section(plans.size())));
+  return plans;
 }
 
 }  // namespace graft::cpu

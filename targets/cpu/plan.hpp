@@ -1,7 +1,9 @@
 // The payload that the cpu codegen writes and the cpu runtime reads.
 //
 // Section "code" is an ELF shared object with the kernels, "weights" is what they read, and "plan"
-// is the Plan below as CBOR. A model's partitions share the first two.
+// is the Plan below as CBOR. A model's partitions share the first two. Code for further
+// processors lies in the same two, and has "plan 1" and so on, from the most capable to the least.
+// For a library, "object 0" and so on are what "code" was linked from.
 #pragma once
 
 #include <cstddef>
@@ -32,9 +34,16 @@ struct Plan : launch::Plan<> {
   std::vector<std::string> features;  // All that the code uses beyond the architecture's baseline.
   int64_t arena_bytes = 0;
   int64_t scratch_bytes = 0;  // For each thread.
+  std::string processor;      // Its name, for people.
+  std::string symbol_prefix;  // Of the kernels.
 };
 
+inline std::string plan_section(size_t number) {
+  return number == 0 ? "plan" : concat("plan ", number);
+}
+
 std::vector<uint8_t> encode(const Plan& plan);
-Plan decode_plan(const Payload& payload);
+// One for each processor.
+std::vector<Plan> decode_plans(const Payload& payload);
 
 }  // namespace graft::cpu

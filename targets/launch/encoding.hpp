@@ -15,12 +15,12 @@ namespace graft::launch {
 // `upgrade` brings the plan of an earlier version up to date.
 template <class BackendPlan>
 BackendPlan decode(const Payload& payload, std::string_view backend, uint64_t newest_version,
-                   void (*upgrade)(nlohmann::json&) = nullptr) {
+                   void (*upgrade)(nlohmann::json&) = nullptr, std::string_view section = "plan") {
   if (payload.version() < 1 || payload.version() > newest_version) {
     throw unsupported("the ", backend, " partition has payload version ", payload.version(),
                       ", and this runtime reads up to version ", newest_version, "; update Graft");
   }
-  const std::string_view bytes = payload.text_section("plan");
+  const std::string_view bytes = payload.text_section(section);
   try {
     auto plan = nlohmann::json::from_cbor(bytes);
     if (payload.version() < newest_version) upgrade(plan);

@@ -29,9 +29,9 @@ function(graft_add_saboteurs kind provides)
 endfunction()
 
 set(shared is-sound crashes-at-load segfaults exits hangs miscomputes wants-exact-sizes)
-graft_add_saboteurs(pass [=[[{"kind": "pass"}]]=] ${shared} ties-a-knot)
+graft_add_saboteurs(pass [=[[{"kind": "pass"}]]=] ${shared} ties-a-knot misfuses)
 graft_add_saboteurs(pass [=[[{"kind": "pass", "tolerance": 0.01}]]=] is-lossy)
 graft_add_saboteurs(backend [=[[{"kind": "codegen"}, {"kind": "runtime"}]]=] ${shared}
   overclaims overclaims-and-fails segfaults-in-run hangs-in-run needs-its-process
-  shares-its-scratch writes-its-input forgets-to-finish)
+  shares-its-scratch writes-its-input forgets-to-finish errs-in-one-node exports-graphs)
 graft_add_saboteurs(search [=[[{"kind": "search"}]]=] is-sound leaves-the-space dies-of-errors)

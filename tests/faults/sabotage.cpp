@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "graft/codegen.hpp"
+#include "graft/cxx/text.hpp"
 #include "graft/pass.hpp"
 #include "graft/runtime.hpp"
 #include "graft/search.hpp"
@@ -50,6 +51,12 @@ void rewrite(Graph& graph, const Context& context) {
   for (const Node node : graph.nodes("relu")) {
     if (!is_plain_relu(node)) continue;
     if (has("ties-a-knot")) return graph.set_input(node, 0, node.output());
+    if (has("misfuses")) {
+      const Value x = node.input(0);
+      if (x.is_produced_by("neg") && x.sole_user())
+        graph.replace(node.output(), graph.add("abs", {x.producer().input(0)}));
+      continue;
+    }
     const Value floor = graph.scalar(DType::f32, has("miscomputes") || has("is-lossy") ? 0.002 : 0);
     graph.replace(node.output(), graph.add("max", {node.input(0), floor}));
   }
@@ -75,11 +82,17 @@ struct Codegen {
     }
     const std::vector<Value> inputs = graph.inputs();
     Dims sources;
+    std::vector<float> factors;
     for (Value value : graph.outputs()) {
-      while (!value.is_input()) value = value.producer().input(0);
+      float& factor = factors.emplace_back(1);
+      for (; !value.is_input(); value = value.producer().input(0)) {
+        if (has("errs-in-one-node") && contains(value.producer().sources(), "faulty"))
+          factor = 1.01F;
+      }
       sources.push_back(std::ranges::find(inputs, value) - inputs.begin());
     }
     payload.add_array("sources", sources);
+    payload.add_array("factors", factors);
     if (!payload.may_defer()) payload.add_array("process", Dims{getpid()});
   }
 
@@ -89,10 +102,17 @@ struct Codegen {
   }
 };
 
+struct ExportingCodegen : Codegen {
+  static void export_library(const Export& model, PayloadBuilder& files,
+                             const Context& /*context*/) {
+    files.add_section(concat(model.name, ".txt"), model.graph.to_text());
+  }
+};
+
 class Partition {
  public:
   Partition(const Payload& payload, const Context& /*context*/)
-      : sources_(payload.array<int64_t>("sources")) {
+      : sources_(payload.array<int64_t>("sources")), factors_(payload.array<float>("factors")) {
     // As a pointer in the payload would.
     if (payload.array<int64_t>("process")[0] != getpid() && has("needs-its-process")) segfault();
   }
@@ -105,7 +125,7 @@ class Partition {
       if (has("shares-its-scratch")) x = through_shared_scratch(x);
       const std::span<float> y = host_elements<float>(run.outputs()[i]);
       for (size_t at = has("miscomputes") ? 1 : 0; at < y.size(); ++at)
-        y[at] = x[at] < 0 ? 0 : x[at];
+        y[at] = x[at] < 0 ? 0 : x[at] * factors_[i];
       if (has("writes-its-input")) std::ranges::copy(y, x.begin());
     }
   }
@@ -118,6 +138,7 @@ class Partition {
   }
 
   std::span<const int64_t> sources_;
+  std::span<const float> factors_;
   mutable std::vector<float> scratch_ = std::vector<float>(1 << 20);
 };
 
@@ -146,6 +167,8 @@ class Strategy {
 const void* graft_plugin_entry(graft_str interface_name, graft_str name) {
   const std::string_view own = saboteur_name();
   return find_provided(
-      {pass<rewrite>(own), codegen<Codegen>(own), runtime<Partition>(own), search<Strategy>(own)},
+      {pass<rewrite>(own),
+       has("exports-graphs") ? codegen<ExportingCodegen>(own) : codegen<Codegen>(own),
+       runtime<Partition>(own), search<Strategy>(own)},
       interface_name, name);
 }

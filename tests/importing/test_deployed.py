@@ -3,17 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
+from libraries import tensors_in
 
 import graft
 
 CASES = Path(__file__).parent / "deployed"
-
-
-def tensors(folder, kind):
-    paths = sorted(folder.glob(f"{kind}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
-    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))
@@ -23,8 +18,8 @@ def test_a_session_gives_the_expected_outputs(name):
     folders = sorted((CASES / name).glob("test_data_set_*"))
     assert folders
     for folder in folders:
-        outputs = session.run(None, dict(zip(names, tensors(folder, "input"), strict=True)))
-        for actual, expected in zip(outputs, tensors(folder, "output"), strict=True):
+        outputs = session.run(None, dict(zip(names, tensors_in(folder, "input"), strict=True)))
+        for actual, expected in zip(outputs, tensors_in(folder, "output"), strict=True):
             if expected.dtype.kind != "f":
                 np.testing.assert_array_equal(actual, expected, strict=True)
                 continue

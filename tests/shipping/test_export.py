@@ -191,11 +191,19 @@ def test_neon_multiplies_bytes_with_dot_products(processor, name, seed, command,
     run(*LAUNCHER, "-cpu", "max", "./ask", status=1)
 
 
-def test_an_open_dimension_is_refused_until_it_is_fixed(command):
-    Path("m.txt").write_text("graft 1\nsymbol n: 1..9\ninput %x: f32[n]\noutput y = %x\n")
-    assert "the input 'x' is f32[n]" in command("export", "m.txt", "-o", ".", status=3).stderr
-    command("export", "m.txt", "-o", ".", "--shape", "n=7")
-    assert "M_OUTPUT_0_LENGTH 7 " in Path("m.h").read_text()
+def test_an_open_model_runs_at_any_size_unless_that_is_fixed(export, run):
+    graph = """graft 1 symbol n: 1..900 input %x: f32[n, 33]
+        %y = softmax(%x) {axis = 1} output y = %y"""
+    export(graph, "net", "--dim", "n")
+    run(*CC, "net_example.c", "libnet.a", "-lm", "-pthread", "-o", "example")
+    for rows in (1, 900):
+        x = np.random.default_rng(rows).uniform(-1, 1, (rows, 33)).astype("f4")
+        x.tofile("x")
+        assert run(*LAUNCHER, "./example", 3, rows, "x", "y").stdout == f"y: {rows} 33\n"
+        expected = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+        np.testing.assert_allclose(np.fromfile("y", "f4"), expected.ravel(), rtol=1e-5)
+    export(graph, "m", "--shape", "n=7")
+    assert "M_OUTPUT_0_LENGTH 231 " in Path("m.h").read_text()
 
 
 def schedule_cases():

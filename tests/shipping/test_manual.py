@@ -17,7 +17,7 @@ import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^(<!-- not run: .*? -->\n)?```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-CHECKED = re.compile(r"(\w+=\S* )*(graft|cc|c\+\+|cmake --install) ")
+CHECKED = re.compile(r"(\w+=\S* )*(graft|cc|c\+\+|cmake --install|\./classify) ")
 
 IMAGE_MODEL = """
     f (float[1, 3, 32, 32] image) => (float[1, 5] scores) <int64[4] shape = {5, 3, 3, 3}> {
@@ -92,13 +92,13 @@ def test_the_examples_of(page, build, demo, run):
     }
     program = script = ""
     for language, text in blocks_of(page):
-        if language == "cpp":
+        if language in ("c", "cpp"):
             program = text
         elif language == "python":
             script += text
         for command in commands_of(text) if language == "sh" else []:
             provide_files(command, demo)
-            for name in re.findall(r" (\w+\.cpp)", command):
+            for name in re.findall(r" (\w+\.c(?:pp)?)\b", command):
                 Path(name).write_text(program)
             brief = re.sub(r"--(seconds|trials) \d+", "--trials 1", command)
             run("bash", "-o", "pipefail", "-c", brief, env=environment)

@@ -161,8 +161,15 @@ Extent Builder::measure(Tensor count, std::string_view stem, Bounds bounds) {
 Extent Builder::abbreviate(Extent extent) {
   if (extent.is_number() || extent.is_symbol()) return extent;
   const auto [entry, is_new] = local.abbreviations.try_emplace(extent.handle());
-  if (is_new) entry->second = graph_.measure(number(extent), "sum", Integer(extent).bounds());
+  if (!is_new) return entry->second;
+  entry->second = graph_.measure(number(extent), "sum", Integer(extent).bounds());
+  note_bound(entry->second, extent);
   return entry->second;
+}
+
+void Builder::note_bound(Extent measured, Extent most) {
+  if (notes_bounds && measured.is_symbol())
+    graph_.require(measured, GRAFT_RELATION_AT_MOST, most, "a count is too large");
 }
 
 void Builder::plan_table(int64_t rows, int64_t columns) {

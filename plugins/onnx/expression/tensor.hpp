@@ -61,6 +61,9 @@ class Builder {
 
   // One i64 as an extent: a number if it is constant, and otherwise a new symbol.
   Extent measure(Tensor count, std::string_view stem, Bounds bounds);
+  // States what always holds, for a library, whose caller has to know how much room it can need.
+  void note_bound(Extent measured, Extent most);
+  bool notes_bounds = false;
 
   // A symbol with the value of an extent.
   Extent abbreviate(Extent extent);

@@ -105,7 +105,7 @@ Tensor lower_conv_transpose(Op& op) {
   };
   const bool suits_op = window.suits_ops() && is_static(weights.shape());
   const bool takes_phases =
-      suits_op && groups == 1 && !op.is_for_export() && suits_phases(weights, window);
+      suits_op && groups == 1 && !op.avoids_control_flow() && suits_phases(weights, window);
   if (suits_op && !takes_phases && window.has_fixed_pads()) return spread(bias);
   const auto as_growth = [&](Integers& pads) {
     Integers growth = for_all_axes(std::exchange(pads, Integers(rank)));

@@ -148,7 +148,7 @@ class Stepper {
   Tensor run(Tensors& states) const {
     const Extent steps = inputs_.extent(1);
     const bool is_short =
-        steps.is_number() && (steps.number() <= kShortLoop || op_.is_for_export());
+        steps.is_number() && (steps.number() <= kShortLoop || op_.avoids_control_flow());
     const Extent together = is_short ? 0 : steps / kStepsInBody * kStepsInBody;
     Tensors parts;
     if (together != 0) parts.push_back(run(0, together / kStepsInBody, kStepsInBody, states));

@@ -15,6 +15,7 @@ Tensor places_of(Tensor flags, std::string_view stem) {
   const Tensor ones = cast(flags, most < INT32_MAX ? DType::i32 : DType::i64);
   const Extent count = flags.builder().measure(
       cast(as_scalar(reduce("sum", ones, {0})), DType::i64), stem, {0, most});
+  flags.builder().note_bound(count, flags.extent(0));
   return unary("graft.true_places", flags, {{"count", Shape{count}}});
 }
 
@@ -55,6 +56,7 @@ Objects lower_unique(Op& op) {
   Tensor groups = unary("rank_rows", as_matrix(move_axis(x, axis, 0), 1));
   const Tensor highest = maximum(as_scalar(reduce("max", groups, {0})), -1);
   const Extent count = builder.measure(highest + 1, "unique", {0, length.bounds().max});
+  builder.note_bound(count, length);
 
   Tensor firsts =
       scatter(broadcast(builder.number(length), {count}), groups, builder.iota(length), "min");

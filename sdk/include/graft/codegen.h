@@ -42,8 +42,8 @@ struct graft_payload_builder {
 
   /* Nonzero if the host will call the codegen's `finish`. Then `compile` need only decide whether
    * it takes the partition and state its tasks, and may leave any sections for `finish`. It is zero
-   * where the payload is needed at once: to verify, isolate, tune, compute constants or export.
-   * Older hosts lack it, so test GRAFT_HAS. */
+   * where the payload is needed at once: to verify, isolate, tune or compute constants, and in
+   * `export_library`. Older hosts lack it, so test GRAFT_HAS. */
   int64_t may_defer;
 };
 
@@ -100,6 +100,13 @@ typedef struct graft_codegen {
   graft_code (*finish)(void* instance, const graft_call* call,
                        graft_payload_builder* const* builders, uint64_t count,
                        graft_payload_builder* shared);
+
+  /* Optional, and takes the place of `export_library` for models of any kind: with open dimensions,
+   * measures and control flow. The host compiles the model as usual, with the library's name in the
+   * config key "export.name", and then has this join the payloads, which are all its own. `program`
+   * is an artifact of format version 1, which cxx/artifact.hpp reads. The files are as above. */
+  graft_code (*link_library)(void* instance, const graft_call* call, graft_bytes program,
+                             graft_payload_builder* builder);
 } graft_codegen;
 
 #endif

@@ -9,6 +9,8 @@
 //                       const graft::Context&);      // optional
 //   void graft_finish(std::span<graft::PayloadBuilder> builders, graft::PayloadBuilder& shared,
 //                     const graft::Context&);        // optional
+//   void graft_link_library(std::string_view artifact, graft::PayloadBuilder&,
+//                           const graft::Context&);  // optional
 #pragma once
 
 #include <algorithm>
@@ -92,6 +94,22 @@ struct Export {
 namespace detail {
 
 template <class Codegen>
+constexpr decltype(graft_codegen::link_library) linker() {
+  if constexpr (requires { &Codegen::graft_link_library; }) {
+    return
+        [](void* self, const graft_call* call, graft_bytes program, graft_payload_builder* handle) {
+          return guard(call, [&] {
+            PayloadBuilder builder(handle);
+            static_cast<Codegen*>(self)->graft_link_library(
+                std::string_view(static_cast<const char*>(program.data), program.length), builder,
+                Context(call));
+          });
+        };
+  }
+  return nullptr;
+}
+
+template <class Codegen>
 constexpr decltype(graft_codegen::export_library) exporter() {
   if constexpr (requires { &Codegen::export_library; }) {
     return [](void* self, const graft_call* call, const graft_export* request,
@@ -159,7 +177,8 @@ Provided codegen(std::string_view name) {
             });
           },
       .export_library = detail::exporter<Codegen>(),
-      .finish = detail::finisher<Codegen>()};
+      .finish = detail::finisher<Codegen>(),
+      .link_library = detail::linker<Codegen>()};
   return {GRAFT_CODEGEN_INTERFACE, name, &kTable};
 }
 

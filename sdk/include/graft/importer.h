@@ -70,7 +70,8 @@ struct graft_import {
 
   /* Nonzero if the caller wants all open that can be, so sizes are better measured than bound. */
   int32_t opens_all;
-  /* Nonzero if the model is to become a library, which has no control flow and measures nothing. */
+  /* Nonzero if the model is to become a library. One of fixed shapes is then best without control
+   * flow and measures, so that its sizes are constants and any backend can export it. */
   int32_t is_for_export;
   /* Says what the numbers of the input or output of that name stand for: see graft_port. */
   graft_code (*set_meaning)(graft_import* import, graft_str port, graft_str meaning);

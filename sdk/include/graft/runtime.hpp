@@ -13,6 +13,7 @@
 //   bool may_tie(int64_t input, int64_t output) const;
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <type_traits>
@@ -49,6 +50,10 @@ class Payload {
   uint64_t version() const { return payload_->version; }
   size_t thread_count() const { return payload_->thread_count; }
 
+  bool has_section(std::string_view name) const {
+    return std::any_of(payload_->sections, payload_->sections + payload_->section_count,
+                       [&](const graft_section& section) { return view(section.name) == name; });
+  }
   std::span<const std::byte> section(std::string_view name) const {
     for (const graft_section& section : std::span(payload_->sections, payload_->section_count)) {
       if (view(section.name) == name)

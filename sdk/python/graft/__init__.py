@@ -7,6 +7,7 @@ scores = model(image)
 from graft import _native, _ort
 from graft._context import Instrument, PassContext, PassEvent
 from graft._errors import Error, InvalidInputError, UnsupportedError, UsageError
+from graft._inspect import Fault, Reduced, debug, info
 from graft._model import Model, Port
 from graft._ort import *  # noqa: F403
 from graft._ort.replace import replace_onnxruntime
@@ -18,6 +19,7 @@ __version__: str = _native.version
 
 __all__ = [
     "Error",
+    "Fault",
     "Instrument",
     "InvalidInputError",
     "Model",
@@ -26,12 +28,15 @@ __all__ = [
     "PassEvent",
     "Port",
     "Progress",
+    "Reduced",
     "State",
     "UnsupportedError",
     "UsageError",
     "add_plugin",
     "compile",
+    "debug",
     "extract_tasks",
+    "info",
     "load",
     "onnxruntime_provider",
     "plugins",

@@ -1,10 +1,14 @@
 """The host's failures as exceptions."""
 
-from typing import Self
+import difflib
+from collections.abc import Iterable
+from typing import Any, Self
 
 
 class Error(RuntimeError):
     """A failure. `code` is the host's name for it, such as "build_error"."""
+
+    report: dict[str, Any] | None = None  # Of a compile that was asked for one.
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -35,3 +39,9 @@ _CLASSES: dict[str, type[Error]] = {
 
 def make_error(code: str, message: str) -> Error:
     return _CLASSES.get(code, Error)(code, message)
+
+
+def near_name(name: object, known: Iterable[str]) -> str:
+    """Give the end of a message that suggests a name, if one is near."""
+    near = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.7)
+    return f"; did you mean '{near[0]}'?" if near else ""

@@ -1,5 +1,6 @@
 """A compiled model."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ import numpy as np
 
 from graft import _native
 from graft._arrays import Array, DType, Shape, as_array, numpy_dtype, shape_of
-from graft._errors import make_error
+from graft._errors import make_error, near_name
 from graft._meanings import Meaning, Texts
 from graft._session import StrPath
 from graft._state import ROWS_AXIS, Carried, State
@@ -53,6 +54,7 @@ class Model:
 
     def __init__(self, native: _native.Model) -> None:
         self._native = native
+        self.report: dict[str, Any] | None = None  # If graft.compile was asked for it.
         self._inputs = [_stored(*port) for port in native.inputs()]
         self._outputs = [_stored(*port) for port in native.outputs()]
         parts = {one.meaning.shapes for one in self._outputs if one.meaning.shapes}
@@ -87,6 +89,17 @@ class Model:
         """Take the inputs by name, and return the outputs in order. `kernels` gets their times."""
         return self._run(inputs, None, self._inputs, self._outputs, stop, kernels)
 
+    def profile(self, inputs: Mapping[str, object], *, runs: int = 20) -> dict[str, Any]:
+        """Time each kernel, after one run to warm up.
+
+        It gives `kernels` and `peak_gflops` as `graft bench --profile --json` does, and a `trace`
+        for Perfetto.
+        """
+        if runs < 1:
+            raise make_error("invalid_usage", f"runs is {runs}, and has to be at least 1")
+        arrays, _ = self._arrays(inputs, self._inputs)
+        return dict(json.loads(_native.profile(self._native, arrays, runs)))
+
     def new_state(
         self,
         carried: Mapping[str, str] | None = None,
@@ -108,7 +121,9 @@ class Model:
             ("input", pairs.values(), self._input_names),
         ):
             for name in set(names) - set(known):
-                raise make_error("invalid_usage", f"the model has no {side} '{name}'")
+                raise make_error(
+                    "invalid_usage", f"the model has no {side} '{name}'{near_name(name, known)}"
+                )
         numbers = [(outputs.index(o), self._input_names.index(i)) for o, i in pairs.items()]
         native = self._native.new_state(numbers)
         tensors = [self._carried(output, number) for output, number in numbers]
@@ -137,20 +152,14 @@ class Model:
         }
         return {new: old for new, old in pairs.items() if old in self._known_names and old != new}
 
-    def _run(
-        self,
-        inputs: Mapping[str, object],
-        state: _native.State | None,
-        given: Sequence[_Stored | None],
-        taken: Sequence[_Stored | None],
-        stop: _native.Flag | None = None,
-        kernels: list[KernelEvent] | None = None,
-    ) -> list[Any]:
-        """Run with the ports that the state does not carry."""
+    def _arrays(
+        self, inputs: Mapping[str, object], given: Sequence[_Stored | None]
+    ) -> tuple[list[Array | None], Texts | None]:
         if not self._known_names.issuperset(inputs):
             unknown = next(name for name in inputs if name not in self._known_names)
+            near = near_name(unknown, self._input_names)
             raise make_error(
-                "invalid_usage", f"the model has no input '{unknown}'; it has {self._listed}"
+                "invalid_usage", f"the model has no input '{unknown}'; it has {self._listed}{near}"
             )
         texts = None if self._is_plain else Texts(self._texts)
         arrays: list[Array | None] = []
@@ -168,6 +177,19 @@ class Model:
                 arrays.append(meaning.encode(value, dtype, name, texts))
             else:
                 arrays.append(as_array(value, dtype, name))
+        return arrays, texts
+
+    def _run(
+        self,
+        inputs: Mapping[str, object],
+        state: _native.State | None,
+        given: Sequence[_Stored | None],
+        taken: Sequence[_Stored | None],
+        stop: _native.Flag | None = None,
+        kernels: list[KernelEvent] | None = None,
+    ) -> list[Any]:
+        """Run with the ports that the state does not carry."""
+        arrays, texts = self._arrays(inputs, given)
         results = [
             np.ndarray(shape, one.dtype, block)
             for one, (shape, block) in zip(

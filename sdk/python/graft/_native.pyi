@@ -64,6 +64,29 @@ class Source:
         /,
     ) -> str: ...
 
+# Its name, its element type, its shape and its bytes.
+Tensor = tuple[str, str, list[int], bytes]
+
+class ModelFile:
+    source: Source
+    # The path is empty unless the content is that of a regular file.
+    def __init__(self, session: Session, content: bytes, name: bytes, path: bytes, /) -> None: ...
+    def info(self, request: Request, /) -> str: ...
+    # The fault as JSON and as text; the reduced model, its extension, nodes, inputs and outputs.
+    def debug(
+        self,
+        request: Request,
+        rtol: float | None,
+        atol: float | None,
+        reduces: bool,
+        oracle_name: str,
+        oracle: Callable[[bytes, list[Tensor]], list[Tensor]] | None,
+        on_progress: Callable[[str], object],
+        /,
+    ) -> tuple[str, str, tuple[bytes, str, int, list[Tensor], list[Tensor]] | None] | None: ...
+
+def profile(model: Model, inputs: list[Any], runs: int, /) -> str: ...
+
 class State:
     def dims(self, index: int, /) -> list[int]: ...
     def read(self, index: int, array: object, /) -> None: ...

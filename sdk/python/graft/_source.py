@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypedDict, Unpack
 from graft import _native
 from graft._arrays import Array, numpy_dtype
 from graft._context import ConfigValue, PassContext
-from graft._errors import make_error
+from graft._errors import Error, make_error, near_name
 from graft._meanings import as_example
 from graft._model import Model
 from graft._session import StrPath, session
@@ -34,7 +34,7 @@ class Options(TypedDict, total=False):
     shapes: Mapping[str, int | Sequence[int]] | None  # Of inputs, or of single dimensions.
     inputs: Mapping[str, object] | None  # Examples, which fix shapes too.
     dims: Mapping[str, tuple[int, int]] | None  # Open dimensions, with their least and most.
-    outputs: Sequence[str] | None  # Where to cut the graph.
+    outputs: Sequence[str] | None  # The values or nodes at which to cut the graph.
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Request:
     for_deployment: bool
     consumes_source: bool
     stop: _native.Flag | None
+    reports: list[str] | None  # Gets the report.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,10 @@ def can_reopen(model: Stored) -> bool:
 def _examples(source: _native.Source, given: Mapping[str, object]) -> dict[str, tuple[str, Array]]:
     types = {name: dtype for name, dtype, *_ in source.inputs()} if given else {}
     for name in given.keys() - types.keys():
-        raise make_error("invalid_usage", f"the model has no input '{name}'; it has {list(types)}")
+        raise make_error(
+            "invalid_usage",
+            f"the model has no input '{name}'; it has {list(types)}{near_name(name, types)}",
+        )
     return {
         name: (types[name], as_example(value, numpy_dtype(types[name]), name))
         for name, value in given.items()
@@ -115,6 +119,7 @@ def requesting(
     for_deployment: bool = False,
     consumes_source: bool = False,
     stop: _native.Flag | None = None,
+    reports: list[str] | None = None,
 ) -> Iterator[Request]:
     """Put the target and the threads on top of the caller's context, and the rest in a request."""
     for name in options.keys() - Options.__annotations__.keys():
@@ -130,6 +135,7 @@ def requesting(
         for_deployment=for_deployment,
         consumes_source=consumes_source,
         stop=stop,
+        reports=reports,
     )
     settings = {"target": options.get("target"), "threads": options.get("threads")}
     config: dict[str, ConfigValue] = {k: v for k, v in settings.items() if v is not None}
@@ -142,16 +148,19 @@ def compile(
     *,
     database: StrPath | None = None,
     for_deployment: bool = False,
+    report: bool = False,
     **options: Unpack[Options],
 ) -> Model:
     """Compile an ONNX model or graph text, or read an artifact whose name ends in .graft.
 
     Dynamic dimensions that `shapes` does not fix stay open, unless there are example `inputs`.
     `database` holds the results of tuning. With `for_deployment` the model is meant to be saved,
-    so the target's devices need not be here.
+    so the target's devices need not be here. With `report`, the model has the compile's report,
+    and so has an error; the cache is then not used.
     """
     source = open_source(model)
     opens_all = not options.get("inputs")
+    reports: list[str] = []
     with requesting(
         source,
         options,
@@ -159,8 +168,15 @@ def compile(
         opens_all=opens_all,
         for_deployment=for_deployment,
         consumes_source=True,
+        reports=reports if report else None,
     ) as request:
-        return Model(source.compile(request))
+        try:
+            compiled = Model(source.compile(request))
+        except Error as error:
+            error.report = json.loads(reports[0]) if reports else None
+            raise
+    compiled.report = json.loads(reports[0]) if reports else None
+    return compiled
 
 
 def load(artifact: StrPath | bytes, *, threads: int | None = None) -> Model:

@@ -8,7 +8,7 @@ import numpy as np
 
 from graft import _native
 from graft._arrays import Array, DType, Shape, as_array
-from graft._errors import make_error
+from graft._errors import make_error, near_name
 
 ROWS_AXIS = 2  # Of a cache.
 _FIRST_CAPACITY = 512
@@ -72,7 +72,9 @@ class State:
 
     def _number_of(self, name: str) -> int:
         if name not in self._numbers:
-            raise make_error("invalid_usage", f"the state does not hold '{name}'")
+            raise make_error(
+                "invalid_usage", f"the state does not hold '{name}'{near_name(name, self._numbers)}"
+            )
         return self._numbers[name]
 
     def _read(self, number: int) -> Array:

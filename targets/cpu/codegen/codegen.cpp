@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "cpu/codegen/llvm_printer.hpp"
+#include "cpu/codegen/weight_pool.hpp"
 #include "cpu/export/library.hpp"
 #include "cpu/plan.hpp"
 #include "kernelgen/module.hpp"
@@ -56,13 +57,26 @@ std::vector<std::span<const Kernel>> split_into_objects(std::span<const Kernel> 
   return objects;
 }
 
-Plan plan_of(const kernelgen::Program& program, const Processor& processor, SizeWriter sizes) {
+// How the code for one processor lies in a payload.
+struct Placement {
+  std::string symbol_prefix;
+  WeightPlaces moved_weights;
+};
+
+Plan plan_of(const kernelgen::Program& program, const Processor& processor, SizeWriter sizes,
+             const Placement& placement) {
   Plan plan{{},
             processor.architecture,
             processor.features,
             sizes.add(program.arena_bytes()),
-            sizes.add(program.scratch_bytes())};
-  const std::vector<launch::Location> buffers = launch::locate_buffers(program);
+            sizes.add(program.scratch_bytes()),
+            processor.name,
+            placement.symbol_prefix};
+  std::vector<launch::Location> buffers = launch::locate_buffers(program);
+  for (auto& [space, index, offset] : buffers) {
+    if (space == Address::Space::weights && placement.moved_weights.contains(offset.number()))
+      offset = placement.moved_weights.at(offset.number());
+  }
   for (const kernelgen::Launch& each : program.launches())
     plan.steps.push_back(launch::step_of(each, buffers, sizes));
   plan.formulas = sizes.formulas();
@@ -71,7 +85,7 @@ Plan plan_of(const kernelgen::Program& program, const Processor& processor, Size
 
 // Partitions that are planned, and whose kernels are yet to be written.
 struct Planned {
-  std::vector<kernelgen::Plan> plans;
+  std::map<size_t, std::vector<kernelgen::Plan>> plans;  // By processor.
   std::vector<SizeWriter> symbols;
 };
 
@@ -80,27 +94,36 @@ class Codegen {
   static constexpr uint64_t kPayloadVersion = cpu::kPayloadVersion;
 
   explicit Codegen(const Context& context)
-      : processor_(select_processor(context)), toolchain_(processor_.triple, context) {}
+      : processors_(select_processors(context)), toolchain_(processors_[0].triple, context) {}
 
+  // Tuning concerns the first, and the context's names say all there is to most of the others.
   std::string fingerprint(const Context& /*context*/) const {
-    return concat("LLVM ", llvmgen::llvm_version(), " ", processor_.triple, " ", processor_.name,
-                  " ", processor_.features, " l2=", processor_.machine.l2_bytes,
-                  " threads=", processor_.machine.threads);
+    std::string text = concat("LLVM ", llvmgen::llvm_version());
+    for (const Processor& processor : processors_) {
+      if (&processor != processors_.data() && !processor.is_host) continue;
+      text += concat(" ", processor.triple, " ", processor.name, " ", processor.features,
+                     " l2=", processor.machine.l2_bytes, " threads=", processor.machine.threads);
+    }
+    return text;
   }
 
   void claim(Offer& offer, const Context& context) const {
-    kernelgen::claim_nodes(offer, processor_.machine, context.opt_level());
+    kernelgen::claim_nodes(offer, processors_[0].machine, context.opt_level());
   }
 
   void compile(const Graph& partition, PayloadBuilder& payload, const Context& context) {
     const Tuning tuning(payload.tuning());
     kernelgen::Plan plan =
-        kernelgen::plan_partition(partition, processor_.machine, tuning, context);
+        kernelgen::plan_partition(partition, processors_[0].machine, tuning, context);
     if (!tuning.needs_payload()) return;
     Planned alone;
     Planned& planned = payload.may_defer() ? deferred_ : alone;
     planned.symbols.emplace_back(partition.symbols());
-    planned.plans.push_back(std::move(plan));
+    planned.plans[0].push_back(std::move(plan));
+    for (size_t i = 1; i < processors_.size(); ++i) {
+      planned.plans[i].push_back(
+          kernelgen::plan_partition(partition, processors_[i].machine, Tuning(), context));
+    }
     if (!payload.may_defer()) write_payloads(alone, std::span(&payload, 1), payload, context);
   }
 
@@ -109,41 +132,51 @@ class Codegen {
     write_payloads(std::exchange(deferred_, {}), payloads, shared, context);
   }
 
-  void export_library(const Export& model, PayloadBuilder& files, const Context& context) const {
-    const kernelgen::Plan plan =
-        kernelgen::plan_partition(model.graph, processor_.machine, Tuning(files.tuning()), context);
-    const Module module(std::span(&plan, 1));
-    dump(std::span(&plan, 1), module, context);
-    std::vector<std::byte> weights(module.weight_bytes());
-    std::vector<std::string> kernels =
-        generate(module, symbol_prefix(model), weights.data(), context);
-    const Processor needed = needed_by(module.kernels(), processor_);
-    write_library(model, plan_of(module.programs()[0], needed, SizeWriter({})), std::move(kernels),
-                  weights, needed, toolchain_, files);
+  void graft_link_library(std::string_view artifact, PayloadBuilder& files,
+                          const Context& context) const {
+    write_library(artifact, processors_[0].triple, toolchain_, files, context);
   }
 
  private:
   void write_payloads(const Planned& planned, std::span<PayloadBuilder> payloads,
-                      PayloadBuilder& shared, const Context& context) const {
-    if (payloads.size() != planned.plans.size())
-      throw internal_error(planned.plans.size(), " partitions were planned, and ", payloads.size(),
-                           " are to be finished");
-    const Module module(planned.plans);
-    dump(planned.plans, module, context);
-    std::byte* weights = shared.allocate_section("weights", module.weight_bytes()).data();
-    shared.add_section("code",
-                       toolchain_.link_shared_object(generate(module, "", weights, context)));
-    const Processor needed = needed_by(module.kernels(), processor_);
-    for (size_t i = 0; i < payloads.size(); ++i) {
-      const std::vector<uint8_t> plan =
-          encode(plan_of(module.programs()[i], needed, planned.symbols[i]));
-      payloads[i].add_section("plan", std::as_bytes(std::span(plan)));
+                      PayloadBuilder& shared, const Context& context) {
+    if (payloads.size() != planned.symbols.size())
+      throw internal_error(planned.symbols.size(), " partitions were planned, and ",
+                           payloads.size(), " are to be finished");
+    const std::string library = context.get_string("export.name");
+    const bool pools = processors_.size() > 1;
+    WeightPool pool;
+    std::vector<std::string> objects;
+    for (const auto& [number, plans] : planned.plans) {
+      const Processor& processor = processors_[number];
+      const Module module(plans);
+      dump(plans, module, processor, context);
+      Placement placement;
+      if (pools || !library.empty())
+        placement.symbol_prefix = concat(library, "_", modules_++, "_");
+      std::vector<std::byte> own(pools ? module.weight_bytes() : 0);
+      std::byte* weights =
+          pools ? own.data() : shared.allocate_section("weights", module.weight_bytes()).data();
+      std::ranges::move(generate(module, processor, placement.symbol_prefix, weights, context),
+                        std::back_inserter(objects));
+      if (pools) placement.moved_weights = pool.add(module, own);
+      const Processor needed = needed_by(module.kernels(), processor);
+      for (size_t i = 0; i < payloads.size(); ++i) {
+        const std::vector<uint8_t> plan =
+            encode(plan_of(module.programs()[i], needed, planned.symbols[i], placement));
+        payloads[i].add_section(plan_section(number), std::as_bytes(std::span(plan)));
+      }
     }
+    if (pools) shared.add_section("weights", pool.bytes());
+    shared.add_section("code", toolchain_.link_shared_object(objects));
+    for (size_t i = 0; i < objects.size() && !library.empty(); ++i)
+      shared.add_section(concat("object ", i), objects[i]);
   }
 
   // Fills in the weights, and returns the kernels' objects.
-  std::vector<std::string> generate(const Module& module, const std::string& symbol_prefix,
-                                    std::byte* weights, const Context& context) const {
+  std::vector<std::string> generate(const Module& module, const Processor& processor,
+                                    const std::string& symbol_prefix, std::byte* weights,
+                                    const Context& context) const {
     const auto shares = split_into_objects(module.kernels());
     std::vector<std::string> objects(shares.size());
     std::vector<Job> jobs;
@@ -151,7 +184,7 @@ class Codegen {
     for (size_t i = 0; i < shares.size(); ++i) {
       jobs.emplace_back([&, i] {
         const std::string text = print_module(shares[i], shares[i].data() - module.kernels().data(),
-                                              processor_, symbol_prefix);
+                                              processor, symbol_prefix);
         objects[i] = toolchain_.compile_module(text, Output::object);
       });
     }
@@ -162,7 +195,7 @@ class Codegen {
   }
 
   void dump(std::span<const kernelgen::Plan> plans, const Module& module,
-            const Context& context) const {
+            const Processor& processor, const Context& context) const {
     const std::string stage = context.get_string("cpu.dump");
     if (stage.empty()) return;
     std::string text;
@@ -171,7 +204,7 @@ class Codegen {
     } else if (stage == "ir") {
       text = module.print_kernels();
     } else if (stage == "llvm" || stage == "asm") {
-      text = print_module(module.kernels(), 0, processor_);
+      text = print_module(module.kernels(), 0, processor);
       if (stage == "asm") text = toolchain_.compile_module(text, Output::assembly);
     } else {
       throw Error(GRAFT_INVALID_USAGE,
@@ -180,9 +213,10 @@ class Codegen {
     context.log(GRAFT_LOG_OUTPUT, module.print_launches() + text);
   }
 
-  Processor processor_;
+  std::vector<Processor> processors_;
   mutable llvmgen::Toolchain toolchain_;
   Planned deferred_;
+  int64_t modules_ = 0;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "cpu/features.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -115,9 +116,7 @@ std::optional<int64_t> own_l2_bytes() {
   return level == 2 && kibibytes > 0 ? std::optional(kibibytes << 10) : std::nullopt;
 }
 
-}  // namespace
-
-Processor select_processor(const Context& context) {
+Processor select_processor(const Context& context, const std::string& name) {
   const llvm::Triple own(llvm::sys::getProcessTriple());
   const std::string named = context.get_string("arch.triple");
   const llvm::Triple triple = named.empty() ? own : llvm::Triple(llvm::Triple::normalize(named));
@@ -136,9 +135,8 @@ Processor select_processor(const Context& context) {
   }
 
   const std::string architecture = llvm::Triple::getArchTypeName(triple.getArch()).str();
-  Processor processor{architecture + "-unknown-linux-gnu", architecture,
-                      context.get_string("arch.cpu")};
-  const bool is_host =
+  Processor processor{architecture + "-unknown-linux-gnu", architecture, name};
+  const bool is_host = processor.is_host =
       triple.getArch() == own.getArch() && (processor.name.empty() || processor.name == "native");
   if (is_host) processor.name = llvm::sys::getHostCPUName().str();
   if (processor.is_x86()) {
@@ -156,6 +154,22 @@ Processor select_processor(const Context& context) {
   const int64_t threads = context.get_int("threads");
   machine.threads = threads > 0 ? threads : context.cpu_count();
   return processor;
+}
+
+}  // namespace
+
+std::vector<Processor> select_processors(const Context& context) {
+  Names names = split(context.get_string("arch.cpu"), ',');
+  if (names.empty()) names.emplace_back();
+  std::vector<Processor> processors;
+  for (auto name = names.begin(); name != names.end(); ++name) {
+    if (std::find(names.begin(), name, *name) == name)
+      processors.push_back(select_processor(context, *name));
+  }
+  std::ranges::stable_sort(processors, std::greater(), [](const Processor& one) {
+    return std::pair(one.machine.vector_bytes, one.features.size());
+  });
+  return processors;
 }
 
 Processor needed_by(std::span<const kernelgen::Kernel> kernels, Processor processor) {

@@ -18,13 +18,14 @@ struct Processor {
   std::string name;                   // LLVM's. It tunes the code, but enables nothing.
   std::vector<std::string> features;  // From features.hpp.
   kernelgen::Machine machine;
+  bool is_host = false;
 
   bool is_x86() const { return architecture == "x86_64"; }
   bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
 };
 
-// The one that the context names, or this machine's.
-Processor select_processor(const Context& context);
+// Those that the context names, or this machine's. The most capable comes first.
+std::vector<Processor> select_processors(const Context& context);
 
 // Without the extensions for dot products that these kernels do not use, so that a model of floats
 // runs on more processors.

@@ -1,364 +1,435 @@
 #include "cpu/export/driver.hpp"
 
 #include "cpu/export/processor_check.hpp"
+#include "cpu/export/template.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::cpu {
 namespace {
 
-constexpr int64_t kPage = 4096;
-constexpr int64_t kNoFalseSharing = 128;
-constexpr int64_t kWord = 8;
+// Threads start and end with each run, so the library keeps no state. The caller's thread follows
+// the script, and deals each kernel's tasks out. It waits for no thread, only for tasks that are
+// taken: one that starts late, or not at all, has its share taken over.
+constexpr std::string_view kTeam = R"llvm(
+; 0: the number of kernels dealt out, or -1 at the end. 2: the tasks of this one that are done.
+; 4: the kernel. 5: its arguments. 6 to 9: see driver.hpp. 10: whether a task has failed.
+%Team = type {i64, [15 x i64], i64, [15 x i64], ptr, ptr, ptr, i64, ptr, i64, i64}
+; The first of its tasks that is left and their end, in the halves of a word; the team; its index;
+; its pthread_t, and pthread_create's result.
+%Member = type {i64, ptr, i64, i64, i32}
 
-// Threads start and end with each run, so the library keeps no state. No thread waits for another,
-// only for a step's tasks to be done: one that starts late, or not at all, has its share taken
-// over.
-constexpr std::string_view kDriver = R"llvm(target triple = "${triple}"
-
-%Step = type {ptr, i64, i64}    ; Its kernel, its tasks, and the first of its arguments.
-%Address = type {i64, i64}      ; Which of the run's bases, and the offset from it.
-; The head of a thread's block: the workspace, its index, the team's size, its pthread_t and
-; pthread_create's result. For each step, the count of tasks taken from its share follows.
-%Member = type {ptr, i64, i64, i64, i32}
-
-@steps = internal constant [${step_count} x %Step] [${steps}]
-@addresses = internal constant [${address_count} x %Address] [${addresses}]
-@${weights} = external hidden constant i8
-${kernels}
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
 declare i32 @sched_yield()
 
-define internal ptr @member(ptr %base, i64 %index) nounwind {
-  %blocks = getelementptr i8, ptr %base, i64 ${shared_bytes}
-  %member = getelementptr [${thread_bytes} x i8], ptr %blocks, i64 %index
+define internal ptr @member(ptr %team, i64 %index) nounwind {
+  %members.at = getelementptr %Team, ptr %team, i64 0, i32 8
+  %members = load ptr, ptr %members.at
+  %member = getelementptr [${member_bytes} x i8], ptr %members, i64 %index
   ret ptr %member
 }
 
-; Rounds up, so that a lone task falls to the caller's thread.
-define internal i64 @share_start(i64 %tasks, i64 %owner, i64 %count) nounwind {
-  %product = mul i64 %tasks, %owner
-  %spare = sub i64 %count, 1
-  %raised = add i64 %product, %spare
-  %start = udiv i64 %raised, %count
-  ret i64 %start
+define internal i64 @size(ptr %team) nounwind {
+  %size.at = getelementptr %Team, ptr %team, i64 0, i32 9
+  %size = load i64, ptr %size.at
+  ret i64 %size
 }
 
-; Runs what is left of a thread's share, and returns how many tasks that were. The owner works from
-; the front and counts in the low half of the word; helpers work from the back.
-define internal i64 @run_share(ptr %base, i64 %step, i64 %owner, i64 %count, i1 %is_own,
-                               ptr %scratch) nounwind {
+define internal void @wait(i64 %turn) nounwind {
 entry:
-  %step.at = getelementptr %Step, ptr @steps, i64 %step
-  %fields = load %Step, ptr %step.at
-  %kernel = extractvalue %Step %fields, 0
-  %tasks = extractvalue %Step %fields, 1
-  %first_argument = extractvalue %Step %fields, 2
-  %all_arguments = getelementptr i8, ptr %base, i64 ${arguments}
-  %arguments = getelementptr ptr, ptr %all_arguments, i64 %first_argument
-  %status = getelementptr i8, ptr %base, i64 ${status}
-  %neighbor = add i64 %owner, 1
-  %start = call i64 @share_start(i64 %tasks, i64 %owner, i64 %count)
-  %end = call i64 @share_start(i64 %tasks, i64 %neighbor, i64 %count)
-  %member = call ptr @member(ptr %base, i64 %owner)
-  %counters = getelementptr i8, ptr %member, i64 ${taken}
-  %taken = getelementptr i64, ptr %counters, i64 %step
-  %unit = select i1 %is_own, i64 1, i64 4294967296
-  br label %take
-take:
-  %ran = phi i64 [0, %entry], [%ran.next, %run], [%ran.next, %fail]
-  %before = atomicrmw add ptr %taken, i64 %unit monotonic
-  %from_front = and i64 %before, 4294967295
-  %from_back = lshr i64 %before, 32
-  %front = add i64 %start, %from_front
-  %past_back = sub i64 %end, %from_back
-  %is_left = icmp slt i64 %front, %past_back
-  br i1 %is_left, label %run, label %leave
-run:
-  %back = sub i64 %past_back, 1
-  %task = select i1 %is_own, i64 %front, i64 %back
+  %is_patient = icmp ult i64 %turn, 2000
+  br i1 %is_patient, label %spin, label %yield
+spin:
+  call void ${relax}
+  ret void
+yield:
+  call i32 @sched_yield()
+  ret void
+}
+
+define internal void @run_task(ptr %team, i64 %index, i64 %task) nounwind {
+entry:
+  %work.at = getelementptr %Team, ptr %team, i64 0, i32 4
+  %work = load {ptr, ptr, ptr, i64}, ptr %work.at
+  %kernel = extractvalue {ptr, ptr, ptr, i64} %work, 0
+  %arguments = extractvalue {ptr, ptr, ptr, i64} %work, 1
+  %all_scratch = extractvalue {ptr, ptr, ptr, i64} %work, 2
+  %scratch_bytes = extractvalue {ptr, ptr, ptr, i64} %work, 3
+  %offset = mul i64 %scratch_bytes, %index
+  %scratch = getelementptr i8, ptr %all_scratch, i64 %offset
   %code = call i32 %kernel(ptr %arguments, i64 %task, ptr %scratch)
-  %ran.next = add i64 %ran, 1
   %has_failed = icmp ne i32 %code, 0
-  br i1 %has_failed, label %fail, label %take
+  br i1 %has_failed, label %fail, label %leave
 fail:
-  store atomic i32 1, ptr %status monotonic, align 4
-  br label %take
+  %failed = getelementptr %Team, ptr %team, i64 0, i32 10
+  store atomic i64 1, ptr %failed monotonic, align 8
+  br label %leave
 leave:
-  ret i64 %ran
+  ret void
 }
 
-; Returns once all the step's tasks are done, by whichever threads.
-define internal void @run_step(ptr %base, i64 %step, i64 %index, i64 %count, ptr %scratch) nounwind {
+; Runs what is left of the share of the thread `turn` places on. The owner works from the front and
+; others from the back. The kernel is read only once a task is taken, and cannot change until that
+; is counted as done.
+define internal void @run_share(ptr %team, i64 %index, i64 %turn, i64 %size) nounwind {
 entry:
-  %tasks.at = getelementptr %Step, ptr @steps, i64 %step, i32 1
-  %tasks = load i64, ptr %tasks.at
-  %counters = getelementptr i8, ptr %base, i64 ${done}
-  %done = getelementptr i64, ptr %counters, i64 %step
-  %is_shared = icmp sgt i64 %tasks, 1
-  %shares = select i1 %is_shared, i64 %count, i64 1
+  %unwrapped = add i64 %index, %turn
+  %owner = urem i64 %unwrapped, %size
+  %is_own = icmp eq i64 %turn, 0
+  %change = select i1 %is_own, i64 1, i64 -4294967296
+  %share = call ptr @member(ptr %team, i64 %owner)
   br label %look
 look:
-  %turn = phi i64 [0, %entry], [%turn.next, %work], [%turn.next, %spin], [%turn.next, %yield]
+  %ran = phi i64 [0, %entry], [%ran, %take], [%ran.next, %run]
+  %left = load atomic i64, ptr %share monotonic, align 8
+  %front = and i64 %left, 4294967295
+  %end = lshr i64 %left, 32
+  %has_task = icmp ult i64 %front, %end
+  br i1 %has_task, label %take, label %finish
+take:
+  %rest = add i64 %left, %change
+  %exchange = cmpxchg ptr %share, i64 %left, i64 %rest acquire monotonic
+  %is_taken = extractvalue {i64, i1} %exchange, 1
+  br i1 %is_taken, label %run, label %look
+run:
+  %back = sub i64 %end, 1
+  %task = select i1 %is_own, i64 %front, i64 %back
+  call void @run_task(ptr %team, i64 %index, i64 %task)
+  %ran.next = add i64 %ran, 1
+  br label %look
+finish:
+  %has_run = icmp ne i64 %ran, 0
+  br i1 %has_run, label %count, label %leave
+count:
+  %done = getelementptr %Team, ptr %team, i64 0, i32 2
+  %ignored = atomicrmw add ptr %done, i64 %ran release
+  br label %leave
+leave:
+  ret void
+}
+
+; In a large team, asking everyone for work would cost more than it gains.
+define internal ptr @help(ptr %member) nounwind {
+entry:
+  %team.at = getelementptr %Member, ptr %member, i64 0, i32 1
+  %team = load ptr, ptr %team.at
+  %index.at = getelementptr %Member, ptr %member, i64 0, i32 2
+  %index = load i64, ptr %index.at
+  %size = call i64 @size(ptr %team)
+  %shares = call i64 @llvm.smin.i64(i64 %size, i64 4)
+  br label %look
+look:
+  %seen = phi i64 [0, %entry], [%seen, %idle], [%round, %work]
+  %waits = phi i64 [0, %entry], [%waits.next, %idle], [0, %work]
+  %round = load atomic i64, ptr %team acquire, align 8
+  %is_old = icmp eq i64 %round, %seen
+  br i1 %is_old, label %idle, label %wake
+idle:
+  call void @wait(i64 %waits)
+  %waits.next = add i64 %waits, 1
+  br label %look
+wake:
+  %is_over = icmp slt i64 %round, 0
+  br i1 %is_over, label %leave, label %work
+work:
+  %turn = phi i64 [0, %wake], [%turn.next, %work]
+  call void @run_share(ptr %team, i64 %index, i64 %turn, i64 %size)
+  %turn.next = add i64 %turn, 1
+  %has_next = icmp slt i64 %turn.next, %shares
+  br i1 %has_next, label %work, label %look
+leave:
+  ret ptr null
+}
+
+define internal void @start_helpers(ptr %team, i64 %size) nounwind {
+entry:
+  br label %start
+start:
+  %index = phi i64 [1, %entry], [%index.next, %start]
+  %member = call ptr @member(ptr %team, i64 %index)
+  %team.at = getelementptr %Member, ptr %member, i64 0, i32 1
+  store ptr %team, ptr %team.at
+  %index.at = getelementptr %Member, ptr %member, i64 0, i32 2
+  store i64 %index, ptr %index.at
+  %thread.at = getelementptr %Member, ptr %member, i64 0, i32 3
+  %error = call i32 @pthread_create(ptr %thread.at, ptr null, ptr @help, ptr %member)
+  %error.at = getelementptr %Member, ptr %member, i64 0, i32 4
+  store i32 %error, ptr %error.at
+  %index.next = add i64 %index, 1
+  %has_next = icmp slt i64 %index.next, %size
+  br i1 %has_next, label %start, label %leave
+leave:
+  ret void
+}
+
+define internal void @join_helpers(ptr %team) nounwind {
+entry:
+  %rounds = atomicrmw xchg ptr %team, i64 -1 release
+  %size = call i64 @size(ptr %team)
+  %has_started = icmp ne i64 %rounds, 0
+  br i1 %has_started, label %test, label %leave
+test:
+  %index = phi i64 [1, %entry], [%index.next, %ask], [%index.next, %join]
+  %is_left = icmp slt i64 %index, %size
+  br i1 %is_left, label %ask, label %leave
+ask:
+  %index.next = add i64 %index, 1
+  %member = call ptr @member(ptr %team, i64 %index)
+  %error.at = getelementptr %Member, ptr %member, i64 0, i32 4
+  %error = load i32, ptr %error.at
+  %is_running = icmp eq i32 %error, 0
+  br i1 %is_running, label %join, label %test
+join:
+  %thread.at = getelementptr %Member, ptr %member, i64 0, i32 3
+  %thread = load i64, ptr %thread.at
+  call i32 @pthread_join(i64 %thread, ptr null)
+  br label %test
+leave:
+  ret void
+}
+
+; Returns whether a task has failed.
+define internal i1 @launch(ptr %team, ptr %kernel, ptr %arguments, i64 %tasks) nounwind {
+entry:
+  %kernel.at = getelementptr %Team, ptr %team, i64 0, i32 4
+  store ptr %kernel, ptr %kernel.at
+  %arguments.at = getelementptr %Team, ptr %team, i64 0, i32 5
+  store ptr %arguments, ptr %arguments.at
+  %done = getelementptr %Team, ptr %team, i64 0, i32 2
+  %size = call i64 @size(ptr %team)
+  %has_helpers = icmp sgt i64 %size, 1
+  %beyond_two = sub i64 %tasks, 2
+  %fits_share = icmp ult i64 %beyond_two, 4294967294
+  %is_shared = and i1 %has_helpers, %fits_share
+  br i1 %is_shared, label %share, label %alone.test
+alone.test:
+  %task = phi i64 [0, %entry], [%task.next, %alone]
+  %is_left = icmp slt i64 %task, %tasks
+  br i1 %is_left, label %alone, label %leave
+alone:
+  call void @run_task(ptr %team, i64 0, i64 %task)
+  %task.next = add i64 %task, 1
+  br label %alone.test
+share:
+  store atomic i64 0, ptr %done monotonic, align 8
+  br label %deal
+deal:
+  %owner = phi i64 [0, %share], [%owner.next, %deal]
+  %start = phi i64 [0, %share], [%end, %deal]
+  %owner.next = add i64 %owner, 1
+  %product = mul i64 %tasks, %owner.next
+  %end = udiv i64 %product, %size
+  %high_half = shl i64 %end, 32
+  %left = or i64 %high_half, %start
+  %member = call ptr @member(ptr %team, i64 %owner)
+  store atomic i64 %left, ptr %member release, align 8
+  %has_next = icmp slt i64 %owner.next, %size
+  br i1 %has_next, label %deal, label %announce
+announce:
+  %round = atomicrmw add ptr %team, i64 1 release
+  %is_first = icmp eq i64 %round, 0
+  br i1 %is_first, label %begin, label %look
+begin:
+  call void @start_helpers(ptr %team, i64 %size)
+  br label %look
+look:
+  %turn = phi i64 [0, %announce], [0, %begin], [%turn.next, %work], [%turn.next, %idle]
   %turn.next = add i64 %turn, 1
   %so_far = load atomic i64, ptr %done acquire, align 8
   %is_done = icmp eq i64 %so_far, %tasks
   br i1 %is_done, label %leave, label %choose
 choose:
-  %has_share = icmp ult i64 %turn, %shares
-  br i1 %has_share, label %work, label %wait
+  %has_share = icmp slt i64 %turn, %size
+  br i1 %has_share, label %work, label %idle
 work:
-  %unwrapped = add i64 %index, %turn
-  %owner = urem i64 %unwrapped, %count
-  %is_own = icmp eq i64 %turn, 0
-  %ran = call i64 @run_share(ptr %base, i64 %step, i64 %owner, i64 %count, i1 %is_own, ptr %scratch)
-  %ignored = atomicrmw add ptr %done, i64 %ran release
+  call void @run_share(ptr %team, i64 0, i64 %turn, i64 %size)
   br label %look
-wait:
-  %is_patient = icmp ult i64 %turn, 2000
-  br i1 %is_patient, label %spin, label %yield
-spin:
-  call void ${relax}
-  br label %look
-yield:
-  call i32 @sched_yield()
+idle:
+  call void @wait(i64 %turn)
   br label %look
 leave:
-  ret void
+  %failed.at = getelementptr %Team, ptr %team, i64 0, i32 10
+  %failed = load atomic i64, ptr %failed.at monotonic, align 8
+  %has_failed = icmp ne i64 %failed, 0
+  ret i1 %has_failed
 }
-
-define internal ptr @take_part(ptr %member) nounwind {
-entry:
-  %fields = load {ptr, i64, i64}, ptr %member
-  %base = extractvalue {ptr, i64, i64} %fields, 0
-  %index = extractvalue {ptr, i64, i64} %fields, 1
-  %count = extractvalue {ptr, i64, i64} %fields, 2
-  %scratch = getelementptr i8, ptr %member, i64 ${scratch}
-  br label %test
-test:
-  %step = phi i64 [0, %entry], [%step.next, %body]
-  %is_left = icmp ult i64 %step, ${step_count}
-  br i1 %is_left, label %body, label %leave
-body:
-  call void @run_step(ptr %base, i64 %step, i64 %index, i64 %count, ptr %scratch)
-  %step.next = add i64 %step, 1
-  br label %test
-leave:
-  ret ptr null
-}
-
-define internal void @bind_arguments(ptr %base, ptr %bases) nounwind {
-entry:
-  %arguments = getelementptr i8, ptr %base, i64 ${arguments}
-  br label %test
-test:
-  %i = phi i64 [0, %entry], [%i.next, %body]
-  %is_left = icmp ult i64 %i, ${address_count}
-  br i1 %is_left, label %body, label %leave
-body:
-  %address.at = getelementptr %Address, ptr @addresses, i64 %i
-  %address = load %Address, ptr %address.at
-  %which = extractvalue %Address %address, 0
-  %offset = extractvalue %Address %address, 1
-  %start.at = getelementptr ptr, ptr %bases, i64 %which
-  %start = load ptr, ptr %start.at
-  %argument = getelementptr i8, ptr %start, i64 %offset
-  %argument.at = getelementptr ptr, ptr %arguments, i64 %i
-  store ptr %argument, ptr %argument.at
-  %i.next = add i64 %i, 1
-  br label %test
-leave:
-  ret void
-}
-
-define internal void @run_team(ptr %base, i64 %count) nounwind {
-entry:
-  br label %prepare
-prepare:
-  %i = phi i64 [0, %entry], [%i.next, %prepare]
-  %member = call ptr @member(ptr %base, i64 %i)
-  call void @llvm.memset.p0.i64(ptr %member, i8 0, i64 ${scratch}, i1 false)
-  store ptr %base, ptr %member
-  %index.at = getelementptr %Member, ptr %member, i64 0, i32 1
-  store i64 %i, ptr %index.at
-  %count.at = getelementptr %Member, ptr %member, i64 0, i32 2
-  store i64 %count, ptr %count.at
-  %i.next = add i64 %i, 1
-  %has_next = icmp ult i64 %i.next, %count
-  br i1 %has_next, label %prepare, label %start.test
-start.test:
-  %j = phi i64 [1, %prepare], [%j.next, %start]
-  %is_to_start = icmp ult i64 %j, %count
-  br i1 %is_to_start, label %start, label %lead
-start:
-  %helper = call ptr @member(ptr %base, i64 %j)
-  %thread.out = getelementptr %Member, ptr %helper, i64 0, i32 3
-  %error = call i32 @pthread_create(ptr %thread.out, ptr null, ptr @take_part, ptr %helper)
-  %error.out = getelementptr %Member, ptr %helper, i64 0, i32 4
-  store i32 %error, ptr %error.out
-  %j.next = add i64 %j, 1
-  br label %start.test
-lead:
-  %leader = call ptr @member(ptr %base, i64 0)
-  call ptr @take_part(ptr %leader)
-  br label %join.test
-join.test:
-  %k = phi i64 [1, %lead], [%k.next, %join.ask], [%k.next, %join]
-  %is_to_join = icmp ult i64 %k, %count
-  br i1 %is_to_join, label %join.ask, label %leave
-join.ask:
-  %k.next = add i64 %k, 1
-  %started = call ptr @member(ptr %base, i64 %k)
-  %error.at = getelementptr %Member, ptr %started, i64 0, i32 4
-  %outcome = load i32, ptr %error.at
-  %has_started = icmp eq i32 %outcome, 0
-  br i1 %has_started, label %join, label %join.test
-join:
-  %thread.at = getelementptr %Member, ptr %started, i64 0, i32 3
-  %thread = load i64, ptr %thread.at
-  call i32 @pthread_join(i64 %thread, ptr null)
-  br label %join.test
-leave:
-  ret void
-}
-
-define i32 @${name}_run(${tensors}ptr %workspace, i64 %bytes, i32 %threads) nounwind uwtable {
-entry:
-  %bases = alloca [${base_count} x ptr]
-  %count = sext i32 %threads to i64
-  %block_bytes = mul i64 %count, ${thread_bytes}
-  %needed = add i64 %block_bytes, ${fixed_bytes}
-  %has_threads = icmp sgt i64 %count, 0
-  %has_room = icmp uge i64 %bytes, %needed
-  %exists = icmp ne ptr %workspace, null
-  %has_workspace = and i1 %exists, %has_room
-  %can_run = and i1 %has_threads, %has_workspace
-  br i1 %can_run, label %check, label %refuse
-check:
-  %support = call i32 @${name}_is_supported()
-  %is_supported = icmp ne i32 %support, 0
-  br i1 %is_supported, label %run, label %lack
-lack:
-  ret i32 3
-run:
-  %address = ptrtoint ptr %workspace to i64
-  %negated = sub i64 0, %address
-  %padding = urem i64 %negated, ${page}
-  %base = getelementptr i8, ptr %workspace, i64 %padding
-${store_bases}  call void @bind_arguments(ptr %base, ptr %bases)
-  %status = getelementptr i8, ptr %base, i64 ${status}
-  call void @llvm.memset.p0.i64(ptr %status, i8 0, i64 ${counter_bytes}, i1 false)
-  call void @run_team(ptr %base, i64 %count)
-  %result = load i32, ptr %status
-  ret i32 %result
-refuse:
-  ret i32 2
-}
-${is_supported}
 )llvm";
 
-int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-
-int64_t count_addresses(const Plan& plan) {
-  int64_t count = 0;
-  for (const Step& step : plan.steps) count += std::ssize(step.arguments) + std::ssize(step.sizes);
-  return count;
+// The cases are script.hpp's actions, in order.
+constexpr std::string_view kFollower = R"llvm(
+define internal i32 @follow(ptr %steps, ptr %constants, ptr %frame, ptr %team, i1 %saturates) nounwind {
+entry:
+  br label %next
+next:
+  %at = phi ptr [%steps, %entry], [%after, %assign], [%after, %store], [%after, %copy], [%goal, %jump], [%after, %launch]
+  %after = getelementptr [4 x i32], ptr %at, i64 1
+  %step = load [4 x i32], ptr %at
+  %action = extractvalue [4 x i32] %step, 0
+${find_operands}  %a = load i64, ptr %a.at
+  %b = load i64, ptr %b.at
+  %a.pointer = inttoptr i64 %a to ptr
+  %address = getelementptr i8, ptr %a.pointer, i64 %b
+  %is_less = icmp slt i64 %a, %b
+  %is_add = icmp eq i32 %action, 0
+  br i1 %is_add, label %add, label %choose
+choose:
+  switch i32 %action, label %leave [
+    i32 1, label %subtract  i32 2, label %multiply  i32 3, label %divide  i32 4, label %min
+    i32 5, label %max  i32 6, label %less  i32 7, label %equal  i32 8, label %load
+    i32 9, label %load_byte  i32 10, label %locate  i32 11, label %store  i32 12, label %copy
+    i32 13, label %jump  i32 14, label %launch]
+add:
+  %sum = call {i64, i1} @llvm.sadd.with.overflow.i64(i64 %a, i64 %b)
+  br label %check
+subtract:
+  %difference = call {i64, i1} @llvm.ssub.with.overflow.i64(i64 %a, i64 %b)
+  br label %check
+multiply:
+  %product = call {i64, i1} @llvm.smul.with.overflow.i64(i64 %a, i64 %b)
+  %signs = xor i64 %a, %b
+  br label %check
+check:
+  %checked = phi {i64, i1} [%sum, %add], [%difference, %subtract], [%product, %multiply]
+  %sign = phi i64 [%a, %add], [%a, %subtract], [%signs, %multiply]
+  %wrapped = extractvalue {i64, i1} %checked, 0
+  %overflows = extractvalue {i64, i1} %checked, 1
+  br i1 %overflows, label %overflow, label %assign
+overflow:
+  %is_negative = icmp slt i64 %sign, 0
+  %extreme = select i1 %is_negative, i64 -9223372036854775807, i64 9223372036854775807
+  br i1 %saturates, label %assign, label %too_large
+divide:
+  %divisor = call i64 @llvm.smax.i64(i64 %b, i64 1)
+  %truncated = sdiv i64 %a, %divisor
+  %remainder = srem i64 %a, %divisor
+  %borrow = ashr i64 %remainder, 63
+  %quotient = add i64 %truncated, %borrow
+  br label %assign
+min:
+  %lesser = select i1 %is_less, i64 %a, i64 %b
+  br label %assign
+max:
+  %greater = select i1 %is_less, i64 %b, i64 %a
+  br label %assign
+less:
+  %below = zext i1 %is_less to i64
+  br label %assign
+equal:
+  %is_equal = icmp eq i64 %a, %b
+  %same = zext i1 %is_equal to i64
+  br label %assign
+load:
+  %word = load i64, ptr %address
+  br label %assign
+load_byte:
+  %byte = load i8, ptr %address
+  %widened = zext i8 %byte to i64
+  br label %assign
+locate:
+  %location = ptrtoint ptr %a.at to i64
+  br label %assign
+assign:
+  %result = phi i64 [%wrapped, %check], [%extreme, %overflow], [%quotient, %divide], [%lesser, %min], [%greater, %max], [%below, %less], [%same, %equal], [%word, %load], [%widened, %load_byte], [%location, %locate]
+  store i64 %result, ptr %c.at
+  br label %next
+store:
+  %stored = load i64, ptr %c.at
+  store i64 %stored, ptr %address
+  br label %next
+copy:
+  %destination = load ptr, ptr %c.at
+  call void @llvm.memcpy.p0.p0.i64(ptr %destination, ptr %a.pointer, i64 %b, i1 false)
+  br label %next
+jump:
+  %label = getelementptr [4 x i32], ptr %steps, i32 %c.operand
+  %is_zero = icmp eq i64 %a, 0
+  %goal = select i1 %is_zero, ptr %label, ptr %after
+  br label %next
+launch:
+  %has_failed = call i1 @launch(ptr %team, ptr %a.pointer, ptr %c.at, i64 %b)
+  br i1 %has_failed, label %bad_index, label %next
+leave:
+  %outcome = trunc i64 %a to i32
+  ret i32 %outcome
+bad_index:
+  ret i32 ${bad_index}
+too_large:
+  ret i32 ${bad_size}
 }
+)llvm";
 
-void add_element(std::string& list, const std::string& element) {
-  list += concat(list.empty() ? "\n  " : ",\n  ", element);
+constexpr std::string_view kFindOperand =
+    R"llvm(  %${x}.operand = extractvalue [4 x i32] %step, ${field}
+  %${x}.is_constant = icmp slt i32 %${x}.operand, 0
+  %${x}.complement = xor i32 %${x}.operand, -1
+  %${x}.index = select i1 %${x}.is_constant, i32 %${x}.complement, i32 %${x}.operand
+  %${x}.table = select i1 %${x}.is_constant, ptr %constants, ptr %frame
+  %${x}.at = getelementptr i64, ptr %${x}.table, i32 %${x}.index
+)llvm";
+
+constexpr std::string_view kEntry = R"llvm(
+${script}
+define i32 @${name}_${entry}(${parameters}) nounwind uwtable "probe-stack"="inline-asm" {
+  %team = alloca %Team, align 128
+  %frame = alloca [${slots} x i64], align 64
+  store %Team zeroinitializer, ptr %team
+  store ptr %team, ptr %frame
+  %processor = call i64 @choose_processor()
+  %processor.at = getelementptr i64, ptr %frame, i64 1
+  store i64 %processor, ptr %processor.at
+${stores}  %outcome = call i32 @follow(ptr @${entry}.steps, ptr @${entry}.constants, ptr %frame, ptr %team, i1 ${saturates})
+  call void @join_helpers(ptr %team)
+  ret i32 %outcome
 }
+)llvm";
 
-// The bases of a run are null, which sizes count from, the arena, the weights, the inputs and the
-// outputs.
-int64_t base_of(const Address& address, int64_t input_count) {
-  switch (address.space) {
-    case Address::Space::arena: return 1;
-    case Address::Space::weights: return 2;
-    case Address::Space::input: return 3 + address.index;
-    default: return 3 + input_count + address.index;
+std::string print_entry(const std::string& library, const Entry& entry) {
+  Names parameters;
+  std::string stores;
+  for (const std::string_view type : entry.types) {
+    const std::string name = concat("%parameter", parameters.size());
+    const std::string_view conversion = type == "ptr"   ? "ptrtoint"
+                                        : type == "i32" ? "sext"
+                                                        : "bitcast";
+    stores += concat("  ", name, ".word = ", conversion, ' ', type, ' ', name, " to i64\n  ", name,
+                     ".at = getelementptr i64, ptr %frame, i64 ",
+                     Entry::kHiddenParameters + parameters.size(), "\n  store i64 ", name,
+                     ".word, ptr ", name, ".at\n");
+    parameters.push_back(concat(type, ' ', name));
   }
+  return fill_in(kEntry, {{"script", entry.script.print(entry.name)},
+                          {"name", library},
+                          {"entry", entry.name},
+                          {"parameters", join(parameters)},
+                          {"slots", concat(entry.script.frame_slots())},
+                          {"stores", stores},
+                          {"saturates", entry.script.saturates() ? "true" : "false"}});
 }
 
 }  // namespace
 
-Workspace::Workspace(const Plan& plan)
-    : arguments(round_up(plan.arena_bytes, kNoFalseSharing)),
-      status(round_up(arguments + count_addresses(plan) * kWord, kNoFalseSharing)),
-      done(status + kWord),
-      shared_bytes(round_up(done + std::ssize(plan.steps) * kWord, kPage)),
-      scratch(round_up(kNoFalseSharing + std::ssize(plan.steps) * kWord, kPage)),
-      thread_bytes(scratch + round_up(plan.scratch_bytes, kPage)),
-      fixed_bytes(shared_bytes + kPage) {}
-
-std::string weights_symbol(const Export& model) { return concat(model.name, "_graft_weights"); }
-
-std::string print_driver(const Export& model, const Plan& plan, const Processor& processor) {
-  const int64_t input_count = std::ssize(model.graph.inputs());
-  std::map<int64_t, std::string> symbols;
-  std::string steps;
-  std::string addresses;
-  int64_t address_count = 0;
-  for (const Step& step : plan.steps) {
-    symbols[step.kernel] = symbol_prefix(model) + kernel_symbol(step.kernel);
-    add_element(steps, concat("%Step {ptr @", symbols[step.kernel], ", i64 ", step.tasks, ", i64 ",
-                              address_count, '}'));
-    const auto add_address = [&](int64_t base, int64_t offset) {
-      add_element(addresses, concat("%Address {i64 ", base, ", i64 ", offset, '}'));
-      ++address_count;
-    };
-    for (const Address& address : step.arguments)
-      add_address(base_of(address, input_count), address.offset);
-    for (const int64_t size : step.sizes) add_address(0, size);
+std::string print_driver(const LibraryModel& model, const Interface& interface,
+                         const LibraryData& data, const std::string& triple) {
+  const bool is_x86 = triple.starts_with("x86");
+  std::string find_operands;
+  for (int field = 1; const char* operand : {"c", "a", "b"})
+    find_operands += fill_in(kFindOperand, {{"x", operand}, {"field", concat(field++)}});
+  const Blanks blanks{{"find_operands", find_operands},
+                      {"relax", is_x86 ? "@llvm.x86.sse2.pause()" : "@llvm.aarch64.isb(i32 15)"},
+                      {"member_bytes", concat(kMemberBytes)},
+                      {"bad_index", concat(int{kIndexOutOfRange})},
+                      {"bad_size", concat(int{kBadSize})}};
+  std::string text = concat("target triple = \"", triple, "\"\n", fill_in(kTeam, blanks),
+                            fill_in(kFollower, blanks), print_processor_check(model, is_x86));
+  const std::map<std::string, std::string_view> stored = data.by_symbol();
+  for (const Entry& entry : interface.entries) {
+    text += print_entry(model.name, entry);
+    for (const std::string& symbol : entry.script.symbols()) {
+      text += stored.contains(symbol) ? concat('@', symbol, " = external hidden constant i8\n")
+                                      : concat("declare hidden i32 @", symbol, "(ptr, i64, ptr)\n");
+    }
   }
-  std::string kernels;
-  for (const auto& [number, symbol] : symbols)
-    kernels += concat("declare hidden i32 @", symbol, "(ptr, i64, ptr)\n");
-
-  std::vector<std::string> bases{"null", "%base", "@" + weights_symbol(model)};
-  std::string tensors;
-  for (size_t i = 0; i < input_count + model.output_names.size(); ++i)
-    tensors += concat("ptr ", bases.emplace_back(concat("%tensor", i)), ", ");
-  std::string store_bases;
-  for (size_t i = 0; i < bases.size(); ++i) {
-    store_bases += concat("  %base", i, " = getelementptr ptr, ptr %bases, i64 ", i,
-                          "\n  store ptr ", bases[i], ", ptr %base", i, '\n');
-  }
-
-  const Workspace workspace(plan);
-  return fill_in(kDriver, {{"triple", processor.triple},
-                           {"relax", processor.is_x86() ? "@llvm.x86.sse2.pause()"
-                                                        : "@llvm.aarch64.isb(i32 15)"},
-                           {"name", std::string(model.name)},
-                           {"is_supported", print_processor_check(model.name, processor)},
-                           {"weights", weights_symbol(model)},
-                           {"kernels", kernels},
-                           {"steps", steps},
-                           {"step_count", concat(plan.steps.size())},
-                           {"addresses", addresses},
-                           {"address_count", concat(address_count)},
-                           {"tensors", tensors},
-                           {"store_bases", store_bases},
-                           {"base_count", concat(bases.size())},
-                           {"page", concat(kPage)},
-                           {"arguments", concat(workspace.arguments)},
-                           {"status", concat(workspace.status)},
-                           {"done", concat(workspace.done)},
-                           {"counter_bytes", concat(workspace.shared_bytes - workspace.status)},
-                           {"shared_bytes", concat(workspace.shared_bytes)},
-                           {"taken", concat(kNoFalseSharing)},
-                           {"scratch", concat(workspace.scratch)},
-                           {"thread_bytes", concat(workspace.thread_bytes)},
-                           {"fixed_bytes", concat(workspace.fixed_bytes)}});
-}
-
-std::string fill_in(std::string_view text, const std::map<std::string_view, std::string>& values) {
-  std::string result;
-  for (size_t start = 0; (start = text.find("${")) != std::string_view::npos;) {
-    const size_t end = text.find('}', start);
-    result += concat(text.substr(0, start), values.at(text.substr(start + 2, end - start - 2)));
-    text.remove_prefix(end + 1);
-  }
-  return result.append(text);
+  return text;
 }
 
 }  // namespace graft::cpu

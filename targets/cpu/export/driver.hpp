@@ -1,35 +1,19 @@
-// The part of an exported library that takes the runtime's place. It is LLVM IR, so that exporting
-// needs no C compiler for the target.
+// The part of an exported library that follows its scripts and runs its threads. It is LLVM IR, so
+// that exporting needs no C compiler for the target.
 #pragma once
 
-#include <map>
-
-#include "cpu/export/library.hpp"
+#include "cpu/export/entries.hpp"
 
 namespace graft::cpu {
 
-// A run's memory: what all threads share, and then a block for each.
-struct Workspace {
-  explicit Workspace(const Plan& plan);
+// The words of the team that a script sets, by their offsets.
+inline constexpr int64_t kTeamScratch = 272;
+inline constexpr int64_t kTeamScratchBytes = 280;  // For each thread.
+inline constexpr int64_t kTeamMembers = 288;
+inline constexpr int64_t kTeamSize = 296;
 
-  // Within the shared part, which starts with the arena.
-  int64_t arguments;
-  int64_t status;
-  int64_t done;
-  int64_t shared_bytes;
-  // Within a thread's block.
-  int64_t scratch;
-  int64_t thread_bytes;
-  // What the caller provides apart from the blocks: the shared part, and room to align it.
-  int64_t fixed_bytes;
-};
-
-std::string weights_symbol(const Export& model);
-
-// A module that defines NAME_run.
-std::string print_driver(const Export& model, const Plan& plan, const Processor& processor);
-
-// Replaces each ${key}. What it puts in is not searched again.
-std::string fill_in(std::string_view text, const std::map<std::string_view, std::string>& values);
+// A module that defines the library's functions.
+std::string print_driver(const LibraryModel& model, const Interface& interface,
+                         const LibraryData& data, const std::string& triple);
 
 }  // namespace graft::cpu

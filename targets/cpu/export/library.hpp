@@ -1,18 +1,13 @@
 // A model as a C library that needs nothing of Graft. docs/export.md describes its files.
 #pragma once
 
-#include "cpu/codegen/processor.hpp"
-#include "cpu/plan.hpp"
 #include "graft/codegen.hpp"
 #include "llvm/toolchain.hpp"
 
 namespace graft::cpu {
 
-// `kernels` are objects whose symbols start with `symbol_prefix(model)`.
-void write_library(const Export& model, const Plan& plan, std::vector<std::string> kernels,
-                   std::span<const std::byte> weights, const Processor& processor,
-                   llvmgen::Toolchain& toolchain, PayloadBuilder& files);
-
-inline std::string symbol_prefix(const Export& model) { return concat(model.name, '_'); }
+// The artifact's payloads have been compiled for the library that the context names.
+void write_library(std::string_view artifact, const std::string& triple,
+                   llvmgen::Toolchain& toolchain, PayloadBuilder& files, const Context& context);
 
 }  // namespace graft::cpu

@@ -1,36 +1,28 @@
 #include "cpu/export/processor_check.hpp"
 
-#include "cpu/export/driver.hpp"
+#include "cpu/export/template.hpp"
 #include "cpu/features.hpp"
 
 namespace graft::cpu {
 namespace {
 
-constexpr std::string_view kAlwaysSupported = R"llvm(
-define i32 @${name}_is_supported() nounwind {
-  ret i32 1
-})llvm";
-
 // The kernel's AT_HWCAP and AT_HWCAP2.
 constexpr std::string_view kSupportedOnAarch64 = R"llvm(
 declare i64 @getauxval(i64) nounwind
 
-define i32 @${name}_is_supported() nounwind {
+define internal i1 @has_features(i64 %hwcap, i64 %hwcap_2) nounwind {
   %first = call i64 @getauxval(i64 16)
   %second = call i64 @getauxval(i64 26)
-  %first.present = and i64 %first, ${hwcap}
-  %second.present = and i64 %second, ${hwcap_2}
-  %a = icmp eq i64 %first.present, ${hwcap}
-  %b = icmp eq i64 %second.present, ${hwcap_2}
+  %first.present = and i64 %first, %hwcap
+  %second.present = and i64 %second, %hwcap_2
+  %a = icmp eq i64 %first.present, %hwcap
+  %b = icmp eq i64 %second.present, %hwcap_2
   %all = and i1 %a, %b
-  %verdict = zext i1 %all to i32
-  ret i32 %verdict
-})llvm";
+  ret i1 %all
+}
+)llvm";
 
-// A virtual machine takes microseconds over each CPUID, so a yes is remembered.
 constexpr std::string_view kSupportedOnX86 = R"llvm(
-@was_supported = internal global i32 0
-
 define internal {i32, i32, i32, i32} @cpuid(i32 %leaf, i32 %part) nounwind {
   %words = call {i32, i32, i32, i32} asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}"(i32 %leaf, i32 %part)
   ret {i32, i32, i32, i32} %words
@@ -42,11 +34,7 @@ define internal i1 @has_all(i32 %word, i32 %needed) nounwind {
   ret i1 %all
 }
 
-define i32 @${name}_is_supported() nounwind {
-entry:
-  %earlier = load atomic i32, ptr @was_supported monotonic, align 4
-  %is_known = icmp ne i32 %earlier, 0
-  br i1 %is_known, label %done, label %ask
+define internal i1 @has_features(i32 %leaf_1_ecx, i32 %leaf_7_ebx, i32 %leaf_7_ecx, i32 %leaf_7_1_eax, i32 %saved_state) nounwind {
 ask:
   %leaf0 = call {i32, i32, i32, i32} @cpuid(i32 0, i32 0)
   %leaf1 = call {i32, i32, i32, i32} @cpuid(i32 1, i32 0)
@@ -67,38 +55,63 @@ read_state:
   br label %judge
 judge:
   %state = phi i32 [0, %ask], [%low, %read_state]
-  %a = call i1 @has_all(i32 %leaf1.ecx, i32 ${leaf_1_ecx})
-  %b = call i1 @has_all(i32 %leaf7.ebx, i32 ${leaf_7_ebx})
-  %c = call i1 @has_all(i32 %leaf7.ecx, i32 ${leaf_7_ecx})
-  %d = call i1 @has_all(i32 %state, i32 ${saved_state})
+  %a = call i1 @has_all(i32 %leaf1.ecx, i32 %leaf_1_ecx)
+  %b = call i1 @has_all(i32 %leaf7.ebx, i32 %leaf_7_ebx)
+  %c = call i1 @has_all(i32 %leaf7.ecx, i32 %leaf_7_ecx)
+  %d = call i1 @has_all(i32 %state, i32 %saved_state)
   %ab = and i1 %a, %b
   %cd = and i1 %c, %d
-  %e = call i1 @has_all(i32 %leaf7.1.eax, i32 ${leaf_7_1_eax})
+  %e = call i1 @has_all(i32 %leaf7.1.eax, i32 %leaf_7_1_eax)
   %abcd = and i1 %ab, %cd
   %all = and i1 %abcd, %e
-  %verdict = zext i1 %all to i32
-  store atomic i32 %verdict, ptr @was_supported monotonic, align 4
+  ret i1 %all
+}
+)llvm";
+
+// A virtual machine takes microseconds over each CPUID, so a choice is remembered.
+constexpr std::string_view kChoice = R"llvm(
+@chosen = internal global i64 -1
+
+define internal i64 @choose_processor() nounwind {
+entry:
+  %earlier = load atomic i64, ptr @chosen monotonic, align 8
+  %is_known = icmp sge i64 %earlier, 0
+  br i1 %is_known, label %known, label %ask
+known:
+  ret i64 %earlier
+ask:
+${questions}  store atomic i64 ${choice}, ptr @chosen monotonic, align 8
+  ret i64 ${choice}
+}
+
+define i32 @${name}_is_supported() nounwind {
+  %choice = call i64 @choose_processor()
+  %is_supported = icmp sge i64 %choice, 0
+  %verdict = zext i1 %is_supported to i32
   ret i32 %verdict
-done:
-  ret i32 1
-})llvm";
+}
+)llvm";
 
 }  // namespace
 
-std::string print_processor_check(std::string_view name, const Processor& processor) {
-  const FeatureBits needed = bits_of(processor.features);
-  return fill_in(processor.features.empty() ? kAlwaysSupported
-                 : processor.is_x86()       ? kSupportedOnX86
-                                            : kSupportedOnAarch64,
-                 {{"name", std::string(name)},
+std::string print_processor_check(const LibraryModel& model, bool is_x86) {
+  std::string questions;
+  std::string choice = "-1";
+  for (size_t i = model.processors.size(); i-- > 0;) {
+    const FeatureBits bits = bits_of(model.processors[i].features);
+    const std::string needed =
+        is_x86 ? concat("i32 ", bits.leaf_1_ecx, ", i32 ", bits.leaf_7_ebx, ", i32 ",
+                        bits.leaf_7_ecx, ", i32 ", bits.leaf_7_1_eax, ", i32 ", bits.saved_state)
+               : concat("i64 ", bits.hwcap, ", i64 ", bits.hwcap_2);
+    questions += concat("  %has", i, " = call i1 @has_features(", needed, ")\n  %choice", i,
+                        " = select i1 %has", i, ", i64 ", i, ", i64 ", choice, '\n');
+    choice = concat("%choice", i);
+  }
+  return fill_in(concat(is_x86 ? kSupportedOnX86 : kSupportedOnAarch64, kChoice),
+                 {{"name", model.name},
                   {"has_saved_state", concat(kHasSavedState)},
-                  {"leaf_1_ecx", concat(needed.leaf_1_ecx)},
-                  {"leaf_7_ebx", concat(needed.leaf_7_ebx)},
-                  {"leaf_7_ecx", concat(needed.leaf_7_ecx)},
-                  {"leaf_7_1_eax", concat(needed.leaf_7_1_eax)},
-                  {"hwcap", concat(needed.hwcap)},
-                  {"hwcap_2", concat(needed.hwcap_2)},
-                  {"saved_state", concat(needed.saved_state)}});
+                  {"questions", questions},
+                  {"choice", choice}});
 }
 
 }  // namespace graft::cpu

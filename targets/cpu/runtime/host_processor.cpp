@@ -54,19 +54,21 @@ double spin_widest() { return spin<Floats4>(); }
 
 }  // namespace
 
-void require_processor_for(const Plan& plan) {
+size_t choose_plan(std::span<const Plan> plans) {
+  const Plan& plan = plans.back();
   if (plan.architecture != kArchitecture) {
     throw unsupported("the model was compiled for ", plan.architecture, ", and this machine is ",
                       kArchitecture, "; compile it again with --triple ", kArchitecture,
                       "-linux-gnu");
   }
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (std::ranges::all_of(plans[i].features, host_has)) return i;
+  }
   std::vector<std::string> missing = plan.features;
   std::erase_if(missing, host_has);
-  if (!missing.empty()) {
-    throw unsupported(
-        "the model was compiled for a processor with ", missing,
-        ", which this one lacks; compile it again here, or with --cpu and this processor's name");
-  }
+  throw unsupported(
+      "the model was compiled for a processor with ", missing,
+      ", which this one lacks; compile it again here, or add this processor's name to --cpu");
 }
 
 double measure_peak_gflops(const Threads& threads) {

@@ -6,8 +6,8 @@
 
 namespace graft::cpu {
 
-// Throws `unsupported`, naming what is missing.
-void require_processor_for(const Plan& plan);
+// The first that it can run. Throws `unsupported`, naming what it lacks for the last.
+size_t choose_plan(std::span<const Plan> plans);
 
 // The most fp32 GFLOP/s that a team reaches with the widest multiply-adds.
 double measure_peak_gflops(const Threads& threads);

@@ -27,10 +27,11 @@ uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Plan read_plan(const Payload& payload) {
-  Plan plan = decode_plan(payload);
-  require_processor_for(plan);
-  return plan;
+Plan read_plan(const Payload& payload, const Context& context) {
+  std::vector<Plan> plans = decode_plans(payload);
+  Plan& plan = plans[choose_plan(plans)];
+  if (plans.size() > 1) context.log(GRAFT_LOG_INFO, "running the code for ", plan.processor);
+  return std::move(plan);
 }
 
 class Partition {
@@ -51,15 +52,16 @@ class Partition {
     std::vector<uint64_t> finish_times;  // For each thread, of each of those.
   };
 
-  Partition(const Payload& payload, const Context& /*context*/)
-      : plan_(read_plan(payload)),
+  Partition(const Payload& payload, const Context& context)
+      : plan_(read_plan(payload, context)),
         code_(Code::shared(payload.section("code"))),
         weights_(payload.section("weights").data()),
         threads_(payload.thread_count()) {
     size_t slot = 0;
     for (const Step& step : plan_.steps) {
-      calls_.push_back(
-          {reinterpret_cast<KernelFunction>(code_->find(kernel_symbol(step.kernel))), slot});
+      calls_.push_back({reinterpret_cast<KernelFunction>(
+                            code_->find(plan_.symbol_prefix + kernel_symbol(step.kernel))),
+                        slot});
       for (const Address& address : step.arguments) {
         if (address.is_callers()) bound_each_run_.emplace_back(slot, address);
         ++slot;

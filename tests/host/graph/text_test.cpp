@@ -81,7 +81,7 @@ TEST(Text, IsCutAtOutputsOrValues) {
   EXPECT_EQ(host::to_text(host::parse_graph(text, {}, std::vector<std::string>{"inner", "same"})),
             normalized("input %x: f32[1] %a = neg(%x) output inner = %a output same = %x"));
   EXPECT_THAT(error_of([&] { host::parse_graph(text, {}, std::vector<std::string>{"outer"}); }),
-              Is(GRAFT_INVALID_USAGE, "no output or value 'outer'"));
+              Is(GRAFT_INVALID_USAGE, "unknown output, value or node 'outer'"));
 }
 
 TEST(Text, ErrorsGiveTheirPlace) {

@@ -145,7 +145,7 @@ TEST(OnnxImport, CutsAtNamedValuesBeforeRefusing) {
   const auto model = make_model("{ t = Neg(a) y = Bernoulli(t) }", inputs);
   EXPECT_EQ(run_onnx(model, inputs, {}, {.outputs = {"t"}}), Tensors{f32({2}, {-1, -2})});
   EXPECT_THAT(error_of([&] { run_onnx(model, inputs, {}, {.outputs = {"u"}}); }).what(),
-              HasSubstr("no value named 'u'"));
+              HasSubstr("unknown value or node 'u'"));
 }
 
 TEST(OnnxImport, TakesAChainOfTwentyThousandNodesInReverseOrder) {

@@ -112,6 +112,12 @@ inline std::string unknown_name(std::string_view kind, std::string_view name, co
   return concat(start, "the choices are ", join(shown));
 }
 
+// "; did you mean 'relu'?", or nothing.
+inline std::string near_name(std::string_view name, const Names& known) {
+  const std::string* best = detail::nearest(name, known);
+  return best ? concat("; did you mean '", *best, "'?") : "";
+}
+
 template <class Map>
 Names keys_of(const Map& map) {
   Names keys;

@@ -76,7 +76,7 @@ typedef struct graft_compile_options {
    * settles them. */
   int32_t opens_all_dimensions;
 
-  /* If there are any, the model is cut there. */
+  /* If there are any, the model is cut there. A node's name stands for its first result. */
   const graft_str* output_names;
   uint64_t output_name_count;
 
@@ -123,8 +123,8 @@ GRAFT_API graft_code graft_source_draw(graft_source* source, const graft_compile
                                        graft_writer dot);
 
 /* Compiles the source into a library that runs without Graft, and then calls `take` for each of its
- * files. `name` is a C identifier, and starts the library's symbols. GRAFT_UNSUPPORTED if a
- * dimension is open, or a node goes to a backend that cannot export. */
+ * files. `name` is a C identifier, and starts the library's symbols. GRAFT_UNSUPPORTED unless
+ * one backend takes all nodes, and can export such a model. */
 GRAFT_API graft_code
 graft_source_export(graft_source* source, const graft_compile_options* options, graft_str name,
                     void (*take)(void* self, graft_str file_name, graft_bytes content), void* self);

@@ -7,6 +7,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 
 from graft import _ort
+from graft._errors import make_error
 from graft._ort import errors, functions
 from graft._ort import fallback as fallback_module
 
@@ -61,3 +62,14 @@ def replace_onnxruntime(*, fallback: bool = True) -> None:
         else:
             _stand_in_for_the_package()
     fallback_module.original = _original if fallback else None
+
+
+def real_onnxruntime() -> SimpleNamespace:
+    """Give the names of ONNX Runtime's own module, even if Graft has taken their place."""
+    if _original:
+        return _original
+    if "onnxruntime" in sys.modules or importlib.util.find_spec("onnxruntime"):
+        package = importlib.import_module("onnxruntime")
+        if package.InferenceSession is not _ort.InferenceSession:
+            return SimpleNamespace(**vars(package))
+    raise make_error("unsupported", "ONNX Runtime is not installed; pip install onnxruntime")
