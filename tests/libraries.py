@@ -49,6 +49,7 @@ class Library:
         fields = [
             ("threads", ctypes.c_int64),
             ("limit", ctypes.c_int64),
+            ("kept", ctypes.c_void_p),
             ("workspace", type("Workspace", (ctypes.Structure,), {"_fields_": room})),
             ("dims", ctypes.c_int64 * max(len(self.dims), 1)),
             ("inputs", tensor * max(len(self.inputs), 1)),

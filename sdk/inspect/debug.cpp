@@ -140,14 +140,16 @@ class Debugger {
   }
 
   // Empty if it is right. Otherwise whether it is not finite on both sides.
-  std::optional<bool> judge(const std::string& value, const Values& results) const {
+  std::optional<bool> judge(const std::string& value, const Values& results) {
     const auto got = results.find(value);
     if (got == results.end()) return std::nullopt;
     if (suspects_.contains(value) && !spread_of(got->second).is_finite()) return true;
     if (!heeds_differences_ ||
         compare(got->second, trials_.expected.at(value), trials_.tolerance).agrees())
       return std::nullopt;
-    return false;
+    // Two sums that both overflow need not do so alike.
+    return !spread(value).is_finite() && !spread_of(got->second).is_finite() &&
+           starts_trouble(trials_.node(trials_.step_of(value).value_or(0)), value);
   }
 
   // Only what is still needed after `last` is an output, so all before is fused as it really is.

@@ -102,7 +102,7 @@ def mobilenet_v3(path: Path) -> None:
     classifier("mobilenet_v3_large", path)
 
 
-def ssdlite(path: Path) -> None:
+def ssdlite(path: Path, dynamic_axes: Any = None) -> None:
     """With its post-processing, and seeded weights under which a few hundred boxes stand out."""
     import torchvision
 
@@ -132,13 +132,19 @@ def ssdlite(path: Path) -> None:
         path,
         input_names=["image"],
         output_names=["boxes", "scores", "labels"],
+        dynamic_axes=dynamic_axes,
         dynamo=False,
     )
 
 
+def ssdlite_open(path: Path) -> None:
+    """The same for pictures of any size, which compare_exported.py takes."""
+    ssdlite(path, {"image": {1: "height", 2: "width"}})
+
+
 EXPORTERS: dict[str, Callable[[Path], None]] = {
     exporter.__name__: exporter
-    for exporter in (minilm, distilgpt2, resnet18, mobilenet_v3, ssdlite)
+    for exporter in (minilm, distilgpt2, resnet18, mobilenet_v3, ssdlite, ssdlite_open)
 }
 
 

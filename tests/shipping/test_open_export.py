@@ -54,6 +54,32 @@ def test_each_size_in_the_range_is_right_and_the_others_are_refused(export):
             assert library.invoke(function) == libraries.BAD_SIZE
 
 
+def test_a_started_call_keeps_its_threads(export):
+    table = normal(5000, 320)  # It covers a huge page.
+    text = "(int64[n] ids) => (y) { rows = Gather(table, ids) y = Softmax(rows) }"
+    model = parse(text, table=table)
+    library = export(model)
+
+    def threads():
+        return {path.name for path in Path("/proc/self/task").iterdir()}
+
+    before = threads()
+    library.call.threads = 3
+    assert library.invoke("start") == library.invoke("start") == libraries.OK
+    helpers = threads() - before
+    ids = np.arange(0, 5000, 7)
+    for count in (3, 3, 2, 3):
+        library.call.threads = count
+        assert_same(library.run(ids), standard(model, ids))
+        library.set_inputs([ids + 9])
+        assert library.invoke("run") == libraries.INDEX_OUT_OF_RANGE
+    assert len(helpers & threads()) == 2
+    for _ in range(2):
+        library.invoke("stop")
+    assert library.call.kept is None
+    assert_same(library.run(ids), standard(model, ids))
+
+
 def test_too_little_memory_is_an_error_code(export):
     library = export(parse(LAYER, m=normal(24, 40)))
     call = library.call
@@ -108,7 +134,7 @@ def test_a_library_gives_what_an_artifact_does(name, export):
     assert "lstm" not in name or not library.has_limit
     for folder in sorted(path.parent.glob("test_data_set_*")):
         inputs = tensors_in(folder, "input")
-        assert_same(library.run(*inputs, limit=64), artifact.run(feeds_of(artifact, inputs)))
+        assert_same(library.run(*inputs, limit=100), artifact.run(feeds_of(artifact, inputs)))
 
 
 def feeds_of(model, arrays):

@@ -7,12 +7,13 @@
 namespace graft::cpu {
 namespace {
 
-// Threads start and end with each run, so the library keeps no state. The caller's thread follows
+// Threads start and end with each run, unless its caller keeps them. The caller's thread follows
 // the script, and deals each kernel's tasks out. It waits for no thread, only for tasks that are
 // taken: one that starts late, or not at all, has its share taken over.
 constexpr std::string_view kTeam = R"llvm(
-; 0: the number of kernels dealt out, or -1 at the end. 2: the tasks of this one that are done.
-; 4: the kernel. 5: its arguments. 6 to 9: see driver.hpp. 10: whether a task has failed.
+; 0: the number of kernels dealt out, or -1 at the end. 1: the helpers that are asleep. 2: the tasks
+; of this kernel that are done. 4: the kernel. 5: its arguments. 6 to 9: see driver.hpp.
+; 10: whether a task has failed.
 %Team = type {i64, [15 x i64], i64, [15 x i64], ptr, ptr, ptr, i64, ptr, i64, i64}
 ; The first of its tasks that is left and their end, in the halves of a word; the team; its index;
 ; its pthread_t, and pthread_create's result.
@@ -21,6 +22,7 @@ constexpr std::string_view kTeam = R"llvm(
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
 declare i32 @sched_yield()
+declare i64 @syscall(i64, ...)
 
 define internal ptr @member(ptr %team, i64 %index) nounwind {
   %members.at = getelementptr %Team, ptr %team, i64 0, i32 8
@@ -44,6 +46,28 @@ spin:
   ret void
 yield:
   call i32 @sched_yield()
+  ret void
+}
+
+; A private futex on the low half of the team's first word.
+define internal void @sleep(ptr %team, i64 %seen) nounwind {
+  %sleepers = getelementptr %Team, ptr %team, i64 0, i32 1
+  %before = atomicrmw add ptr %sleepers, i64 1 seq_cst
+  call i64 (i64, ...) @syscall(i64 ${futex}, ptr %team, i64 128, i64 %seen, ptr null)
+  %after = atomicrmw sub ptr %sleepers, i64 1 seq_cst
+  ret void
+}
+
+define internal void @wake_sleepers(ptr %team) nounwind {
+entry:
+  %sleepers = getelementptr %Team, ptr %team, i64 0, i32 1
+  %count = load atomic i64, ptr %sleepers seq_cst, align 8
+  %has_any = icmp ne i64 %count, 0
+  br i1 %has_any, label %wake, label %leave
+wake:
+  call i64 (i64, ...) @syscall(i64 ${futex}, ptr %team, i64 129, i64 2147483647)
+  br label %leave
+leave:
   ret void
 }
 
@@ -119,12 +143,18 @@ entry:
   %shares = call i64 @llvm.smin.i64(i64 %size, i64 4)
   br label %look
 look:
-  %seen = phi i64 [0, %entry], [%seen, %idle], [%round, %work]
-  %waits = phi i64 [0, %entry], [%waits.next, %idle], [0, %work]
+  %seen = phi i64 [0, %entry], [%seen, %linger], [%seen, %rest], [%round, %work]
+  %waits = phi i64 [0, %entry], [%waits.next, %linger], [0, %rest], [0, %work]
   %round = load atomic i64, ptr %team acquire, align 8
   %is_old = icmp eq i64 %round, %seen
   br i1 %is_old, label %idle, label %wake
 idle:
+  %is_tired = icmp ugt i64 %waits, 6000
+  br i1 %is_tired, label %rest, label %linger
+rest:
+  call void @sleep(ptr %team, i64 %seen)
+  br label %look
+linger:
   call void @wait(i64 %waits)
   %waits.next = add i64 %waits, 1
   br label %look
@@ -164,7 +194,8 @@ leave:
 
 define internal void @join_helpers(ptr %team) nounwind {
 entry:
-  %rounds = atomicrmw xchg ptr %team, i64 -1 release
+  %rounds = atomicrmw xchg ptr %team, i64 -1 seq_cst
+  call void @wake_sleepers(ptr %team)
   %size = call i64 @size(ptr %team)
   %has_started = icmp ne i64 %rounds, 0
   br i1 %has_started, label %test, label %leave
@@ -226,7 +257,8 @@ deal:
   %has_next = icmp slt i64 %owner.next, %size
   br i1 %has_next, label %deal, label %announce
 announce:
-  %round = atomicrmw add ptr %team, i64 1 release
+  %round = atomicrmw add ptr %team, i64 1 seq_cst
+  call void @wake_sleepers(ptr %team)
   %is_first = icmp eq i64 %round, 0
   br i1 %is_first, label %begin, label %look
 begin:
@@ -358,6 +390,139 @@ too_large:
 }
 )llvm";
 
+// NAME_start and NAME_stop, which spare a run what an artifact's is spared: starting threads, and
+// reading its weights through small pages.
+constexpr std::string_view kKeeping = R"llvm(
+declare ptr @aligned_alloc(i64, i64)
+declare void @free(ptr)
+declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
+declare ptr @mremap(ptr, i64, i64, i32, ...)
+declare i32 @madvise(ptr, i64, i32)
+declare i32 @mprotect(ptr, i64, i32)
+declare i32 @munmap(ptr, i64)
+
+@has_moved_weights = internal global i64 0
+
+; Puts a copy in the place of the whole huge pages among the bytes. That is one step for other
+; threads, and the copy goes when the library does. If it fails, the bytes stay as they are.
+define internal void @move_to_huge_pages(ptr %bytes, i64 %size) nounwind {
+entry:
+  %address = ptrtoint ptr %bytes to i64
+  %raised = add i64 %address, 2097151
+  %start = and i64 %raised, -2097152
+  %last = add i64 %address, %size
+  %end = and i64 %last, -2097152
+  %has_any = icmp ult i64 %start, %end
+  br i1 %has_any, label %map, label %leave
+map:
+  %length = sub i64 %end, %start
+  %roomy = add i64 %length, 2097152
+  %mapping = call ptr @mmap(ptr null, i64 %roomy, i32 3, i32 34, i32 -1, i64 0)
+  %mapped = ptrtoint ptr %mapping to i64
+  %has_failed = icmp eq i64 %mapped, -1
+  br i1 %has_failed, label %leave, label %advise
+advise:
+  %negated = sub i64 0, %mapped
+  %head = and i64 %negated, 2097151
+  %copy = getelementptr i8, ptr %mapping, i64 %head
+  %tail = getelementptr i8, ptr %copy, i64 %length
+  %tail_length = sub i64 2097152, %head
+  call i32 @munmap(ptr %mapping, i64 %head)
+  call i32 @munmap(ptr %tail, i64 %tail_length)
+  %advice = call i32 @madvise(ptr %copy, i64 %length, i32 14)
+  %has_huge_pages = icmp eq i32 %advice, 0
+  br i1 %has_huge_pages, label %move, label %give_up
+move:
+  %original = inttoptr i64 %start to ptr
+  call void @llvm.memcpy.p0.p0.i64(ptr %copy, ptr %original, i64 %length, i1 false)
+  call i32 @mprotect(ptr %copy, i64 %length, i32 1)
+  %moved = call ptr (ptr, i64, i64, i32, ...) @mremap(ptr %copy, i64 %length, i64 %length, i32 3, ptr %original)
+  %is_moved = icmp eq ptr %moved, %original
+  br i1 %is_moved, label %leave, label %give_up
+give_up:
+  call i32 @munmap(ptr %copy, i64 %length)
+  br label %leave
+leave:
+  ret void
+}
+
+define internal ptr @team_for(ptr %call, ptr %own) nounwind {
+entry:
+  %kept.at = getelementptr i8, ptr %call, i64 ${kept}
+  %kept = load ptr, ptr %kept.at
+  %is_started = icmp ne ptr %kept, null
+  br i1 %is_started, label %compare, label %alone
+compare:
+  %threads = load i64, ptr %call
+  %size = call i64 @size(ptr %kept)
+  %fits = icmp eq i64 %size, %threads
+  br i1 %fits, label %reuse, label %alone
+reuse:
+  %failed = getelementptr %Team, ptr %kept, i64 0, i32 10
+  store atomic i64 0, ptr %failed monotonic, align 8
+  ret ptr %kept
+alone:
+  ret ptr %own
+}
+
+define void @${name}_stop(ptr %call) nounwind uwtable {
+entry:
+  %kept.at = getelementptr i8, ptr %call, i64 ${kept}
+  %kept = load ptr, ptr %kept.at
+  %is_started = icmp ne ptr %kept, null
+  br i1 %is_started, label %stop, label %leave
+stop:
+  call void @join_helpers(ptr %kept)
+  call void @free(ptr %kept)
+  store ptr null, ptr %kept.at
+  br label %leave
+leave:
+  ret void
+}
+
+define i32 @${name}_start(ptr %call) nounwind uwtable {
+entry:
+  call void @${name}_stop(ptr %call)
+  %threads = load i64, ptr %call
+  %helpers = sub i64 %threads, 1
+  %is_valid = icmp ult i64 %helpers, 2147483647
+  br i1 %is_valid, label %ask, label %refuse
+refuse:
+  ret i32 ${bad_workspace}
+ask:
+  %earlier = atomicrmw xchg ptr @has_moved_weights, i64 1 monotonic
+  %is_first = icmp eq i64 %earlier, 0
+  br i1 %is_first, label %move, label %choose
+move:
+${move_weights}  br label %choose
+choose:
+  %has_helpers = icmp ne i64 %helpers, 0
+  br i1 %has_helpers, label %allocate, label %done
+allocate:
+  %member_bytes = mul i64 %threads, ${member_bytes}
+  %bytes = add i64 %member_bytes, 384
+  %team = call ptr @aligned_alloc(i64 128, i64 %bytes)
+  %has_memory = icmp ne ptr %team, null
+  br i1 %has_memory, label %start, label %lack
+lack:
+  ret i32 ${no_room}
+start:
+  call void @llvm.memset.p0.i64(ptr %team, i8 0, i64 %bytes, i1 false)
+  store i64 1, ptr %team
+  %members = getelementptr i8, ptr %team, i64 384
+  %members.at = getelementptr %Team, ptr %team, i64 0, i32 8
+  store ptr %members, ptr %members.at
+  %size.at = getelementptr %Team, ptr %team, i64 0, i32 9
+  store i64 %threads, ptr %size.at
+  call void @start_helpers(ptr %team, i64 %threads)
+  %kept.at = getelementptr i8, ptr %call, i64 ${kept}
+  store ptr %team, ptr %kept.at
+  br label %done
+done:
+  ret i32 0
+}
+)llvm";
+
 constexpr std::string_view kFindOperand =
     R"llvm(  %${x}.operand = extractvalue [4 x i32] %step, ${field}
   %${x}.is_constant = icmp slt i32 %${x}.operand, 0
@@ -370,20 +535,21 @@ constexpr std::string_view kFindOperand =
 constexpr std::string_view kEntry = R"llvm(
 ${script}
 define i32 @${name}_${entry}(${parameters}) nounwind uwtable "probe-stack"="inline-asm" {
-  %team = alloca %Team, align 128
+  %own = alloca %Team, align 128
   %frame = alloca [${slots} x i64], align 64
-  store %Team zeroinitializer, ptr %team
+  store %Team zeroinitializer, ptr %own
+  %team = ${team}
   store ptr %team, ptr %frame
   %processor = call i64 @choose_processor()
   %processor.at = getelementptr i64, ptr %frame, i64 1
   store i64 %processor, ptr %processor.at
 ${stores}  %outcome = call i32 @follow(ptr @${entry}.steps, ptr @${entry}.constants, ptr %frame, ptr %team, i1 ${saturates})
-  call void @join_helpers(ptr %team)
+  call void @join_helpers(ptr %own)
   ret i32 %outcome
 }
 )llvm";
 
-std::string print_entry(const std::string& library, const Entry& entry) {
+std::string print_entry(const LibraryModel& model, const Entry& entry) {
   Names parameters;
   std::string stores;
   for (const std::string_view type : entry.types) {
@@ -398,7 +564,10 @@ std::string print_entry(const std::string& library, const Entry& entry) {
     parameters.push_back(concat(type, ' ', name));
   }
   return fill_in(kEntry, {{"script", entry.script.print(entry.name)},
-                          {"name", library},
+                          {"name", model.name},
+                          {"team", !model.is_fixed && entry.name == "run"
+                                       ? "call ptr @team_for(ptr %parameter0, ptr %own)"
+                                       : "getelementptr i8, ptr %own, i64 0"},
                           {"entry", entry.name},
                           {"parameters", join(parameters)},
                           {"slots", concat(entry.script.frame_slots())},
@@ -414,21 +583,34 @@ std::string print_driver(const LibraryModel& model, const Interface& interface,
   std::string find_operands;
   for (int field = 1; const char* operand : {"c", "a", "b"})
     find_operands += fill_in(kFindOperand, {{"x", operand}, {"field", concat(field++)}});
-  const Blanks blanks{{"find_operands", find_operands},
+  const std::map<std::string, std::string_view> stored = data.by_symbol();
+  std::string move_weights;
+  for (const auto& [symbol, bytes] : stored)
+    move_weights +=
+        concat("  call void @move_to_huge_pages(ptr @", symbol, ", i64 ", bytes.size(), ")\n");
+  const Blanks blanks{{"name", model.name},
+                      {"move_weights", move_weights},
+                      {"kept", concat(CallLayout::kKept)},
+                      {"futex", is_x86 ? "202" : "98"},
+                      {"bad_workspace", concat(int{kBadWorkspace})},
+                      {"no_room", concat(int{kNoRoom})},
+                      {"find_operands", find_operands},
                       {"relax", is_x86 ? "@llvm.x86.sse2.pause()" : "@llvm.aarch64.isb(i32 15)"},
                       {"member_bytes", concat(kMemberBytes)},
                       {"bad_index", concat(int{kIndexOutOfRange})},
                       {"bad_size", concat(int{kBadSize})}};
   std::string text = concat("target triple = \"", triple, "\"\n", fill_in(kTeam, blanks),
                             fill_in(kFollower, blanks), print_processor_check(model, is_x86));
-  const std::map<std::string, std::string_view> stored = data.by_symbol();
+  if (!model.is_fixed) text += fill_in(kKeeping, blanks);
   for (const Entry& entry : interface.entries) {
-    text += print_entry(model.name, entry);
+    text += print_entry(model, entry);
     for (const std::string& symbol : entry.script.symbols()) {
-      text += stored.contains(symbol) ? concat('@', symbol, " = external hidden constant i8\n")
-                                      : concat("declare hidden i32 @", symbol, "(ptr, i64, ptr)\n");
+      if (!stored.contains(symbol))
+        text += concat("declare hidden i32 @", symbol, "(ptr, i64, ptr)\n");
     }
   }
+  for (const auto& [symbol, bytes] : stored)
+    text += concat('@', symbol, " = external hidden constant i8\n");
   return text;
 }
 

@@ -36,7 +36,8 @@ struct CallLayout {
 
   static constexpr int64_t kThreads = 0;
   static constexpr int64_t kLimit = 8;
-  static constexpr int64_t kWorkspace = 16;
+  static constexpr int64_t kKept = 16;
+  static constexpr int64_t kWorkspace = 24;
   static constexpr int64_t kDimensions = kWorkspace + kShape;
 
   explicit CallLayout(const LibraryModel& model);

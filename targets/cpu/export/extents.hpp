@@ -34,10 +34,12 @@ inline Range combine(int64_t kind, const Range& a, const Range& b) {
     return factor.is_exact() && factor.low.constant().value_or(-1) >= 0;
   };
   const bool is_product = kind == GRAFT_EXTENT_MUL;
-  if (is_product ? keeps_order(a) || keeps_order(b) : kind != GRAFT_EXTENT_FLOOR_DIV || b.is_exact())
+  if (is_product ? keeps_order(a) || keeps_order(b)
+                 : kind != GRAFT_EXTENT_FLOOR_DIV || b.is_exact())
     return {combine(kind, a.low, b.low), combine(kind, a.high, b.high)};
   Range all(combine(kind, a.low, b.low));
-  for (const Word& corner : {combine(kind, a.low, b.high), combine(kind, a.high, b.low), combine(kind, a.high, b.high)})
+  for (const Word& corner :
+       {combine(kind, a.low, b.high), combine(kind, a.high, b.low), combine(kind, a.high, b.high)})
     all = {least(all.low, corner), most(all.high, corner)};
   return all;
 }

@@ -480,8 +480,12 @@ void write_inference(Script& script, const LibraryModel& model, const Caller& ca
                      LibraryData& data) {
   Heap heap(script, caller);
   const Surroundings around{script, model, caller, data, heap, script.label()};
-  script.store(caller.team, kTeamMembers, heap.take_low(caller.threads * kMemberBytes));
-  script.store(caller.team, kTeamSize, caller.threads);
+  const Word members = heap.take_low(caller.threads * kMemberBytes);
+  // A team that the caller keeps has its own.
+  script.when(negated(script.load(caller.team, kTeamMembers)), [&] {
+    script.store(caller.team, kTeamMembers, members);
+    script.store(caller.team, kTeamSize, caller.threads);
+  });
   InferenceWriter(around, model.program).write_model();
   script.leave(kOk);
   script.place(around.bad_size);

@@ -83,9 +83,11 @@ typedef struct ${name}_workspace {
   size_t bytes, needed;
 } ${name}_workspace;
 
+/* It has to start as zeros. */
 typedef struct ${name}_call {
   int64_t threads; /* The caller's, and others that a run starts and joins. */
   int64_t limit;   /* ${limit} */
+  void* kept;      /* The library's. */
   ${name}_workspace workspace;
   int64_t dims[${dimension_slots}];
   ${name}_input inputs[${input_slots}];
@@ -103,6 +105,12 @@ int ${name}_get_sizes_up_to(${name}_call* call);
  * Outputs overlap nothing. A run writes only them, the workspace and `call`, so runs that share
  * none of these may be concurrent. After ${NAME}_NO_ROOM, give each what is `needed` and run again. */
 int ${name}_run(${name}_call* call);
+
+/* For a program that runs the model more than once. Until ${name}_stop, the runs of this `call`
+ * share one set of `threads`, which sleep in between. The first start in a process also copies the
+ * weights to huge pages. Together that saves some tenths of a millisecond in each run. */
+int ${name}_start(${name}_call* call);
+void ${name}_stop(${name}_call* call);
 )c";
 
 constexpr std::string_view kCarries = R"c(
