@@ -28,6 +28,12 @@ Tensor shifted(Tensor tensor, double share) {
   return tensor;
 }
 
+// Masks are made of it too, and any score that is added to it may overflow.
+bool has_lowest_number(const Tensor& tensor) {
+  const int64_t lowest = spread_of(tensor).lowest;
+  return lowest >= 0 && tensor.at(lowest) <= (tensor.dtype == DType::f16 ? -65504 : -3.38e38);
+}
+
 class Debugger {
  public:
   Debugger(ModelFile& file, const DebugOptions& options)
@@ -35,7 +41,7 @@ class Debugger {
 
   std::optional<Fault> debug() {
     if (trials_.step_count() == 0) return std::nullopt;
-    suspect_what_reaches_the_outputs();
+    suspect_what_reaches(trials_.model_outputs());
     const bool has_wrong_outputs = look(0, last_step()).has_value();
 
     // The search goes on after a node that only magnifies, from the oracle's values.
@@ -50,9 +56,13 @@ class Debugger {
     }
     if (!found) {
       if (suspects_.empty() && !(magnifier && has_wrong_outputs)) suspect_what_is_absorbed();
-      heeds_differences_ = false;
-      sound_.clear();
-      if (!suspects_.empty()) found = search(0);
+      found = search_for_suspects();
+    } else if (!found->is_not_finite &&
+               spread(found->value).nan_count + spread(found->value).above_count > 0) {
+      // Fused code may get past an overflow that the oracle runs into, which is then the cause.
+      suspects_.clear();
+      suspect_what_reaches({found->value});
+      if (std::optional<Sighting> cause = search_for_suspects()) found = std::move(cause);
     }
     if (found)
       return explain(*found, found->is_not_finite ? Fault::Kind::not_finite : Fault::Kind::differs,
@@ -91,10 +101,10 @@ class Debugger {
     return !inherits && (is_bad || !has_operand(node, is_masked));
   }
 
-  // The values that are not finite on the oracle, all the way from their cause to an output.
-  void suspect_what_reaches_the_outputs() {
+  // The values that are not finite on the oracle, all the way from their cause to one of these.
+  void suspect_what_reaches(const Names& ends) {
     std::set<std::string> trail;
-    std::set<std::string> needed(trials_.model_outputs().begin(), trials_.model_outputs().end());
+    std::set<std::string> needed(ends.begin(), ends.end());
     for (size_t step = trials_.step_count(); step-- > 0;) {
       const OutlineNode& node = trials_.node(step);
       for (const std::string& value : node.results) {
@@ -121,6 +131,11 @@ class Debugger {
       if (spread(value).is_finite()) continue;
       const OutlineNode& node = trials_.node(trials_.step_of(value).value_or(0));
       const auto is_finite = [&](const std::string& name) { return spread(name).is_finite(); };
+      const bool is_only_below = spread(value).nan_count + spread(value).above_count == 0;
+      if (is_only_below &&
+          std::ranges::any_of(trials_.values_of(node.operands),
+                              [](const auto& one) { return has_lowest_number(one.second); }))
+        continue;
       if (!std::ranges::all_of(node.reads, is_finite) ||
           has_operand(node, [](const Spread& one) { return !one.is_finite(); }) || is_filler(node))
         continue;
@@ -205,6 +220,12 @@ class Debugger {
       found = std::move(earlier);
     }
     return found;
+  }
+
+  std::optional<Sighting> search_for_suspects() {
+    heeds_differences_ = false;
+    sound_.clear();
+    return suspects_.empty() ? std::nullopt : search(0);
   }
 
   size_t step_of(const Sighting& sighting) const {

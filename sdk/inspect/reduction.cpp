@@ -58,8 +58,10 @@ class Reducer {
     const size_t before = steps.size();
     for (size_t left = before < kFewSteps ? 1 : before; left > 0; --left) {
       std::optional<size_t> latest;
-      for (const auto& [name, type] : select(steps).fed)
-        latest = std::max(latest, trials_.step_of(name));
+      for (const auto& [name, type] : select(steps).fed) {
+        const std::optional<size_t> maker = trials_.step_of(name);
+        if (maker && !steps.contains(*maker)) latest = std::max(latest, maker);
+      }
       if (!latest) break;
       steps.insert(*latest);
     }

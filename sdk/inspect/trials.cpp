@@ -24,6 +24,11 @@ bool is_encoded(const embed::Port& port) {
   return meaning.is_object() && meaning.contains("type");
 }
 
+// No two runtimes draw the same numbers, so the target gets the oracle's.
+bool is_random(const OutlineNode& node) {
+  return node.op.starts_with("Random") || node.op == "Bernoulli" || node.op == "Multinomial";
+}
+
 bool has_dimension(const std::vector<embed::InputSpec>& inputs, const std::string& name) {
   return std::ranges::any_of(inputs, [&](const embed::InputSpec& input) {
     for (size_t axis = 0; axis < input.dim_names.size(); ++axis) {
@@ -71,7 +76,7 @@ void Trials::find_steps() {
     const OutlineNode& one = outline.nodes[index];
     for (const std::string& result : one.results) producers_[result] = index;
     const bool is_step =
-        one.op.starts_with("Random") ||
+        is_random(one) ||
         std::ranges::any_of(one.reads, [&](const auto& name) { return varying.contains(name); }) ||
         std::ranges::any_of(one.results,
                             [&](const auto& name) { return contains(outputs_, name); });
@@ -99,6 +104,7 @@ const OutlineNode* Trials::maker_of_constant(const std::string& value) const {
 Names Trials::results_of(size_t first, size_t last, bool only_lasting) const {
   Names found;
   for (size_t step = first; step <= last; ++step) {
+    if (is_random(node(step))) continue;
     for (const std::string& name : node(step).results) {
       if (expected.contains(name) && (!only_lasting || last_readers_.at(name) > last))
         found.push_back(name);
@@ -120,7 +126,7 @@ Selection Trials::select(const Names& outputs, const std::function<bool(size_t)>
     const auto can_be_fed = [&](const std::string& name) {
       return expected.contains(name) && !contains(outputs, name);
     };
-    if (step != steps_by_node_.end() && !is_chosen(step->second) &&
+    if (step != steps_by_node_.end() && (is_random(one) || !is_chosen(step->second)) &&
         std::ranges::all_of(wanted, can_be_fed)) {
       for (const std::string& name : wanted)
         part.fed[name] = {expected.at(name).dtype, expected.at(name).dims};

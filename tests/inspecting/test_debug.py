@@ -127,6 +127,26 @@ def test_a_mask_is_no_fault():
     assert graft.debug(model, {"keep": keep & [[False], [True]], "x": x}).node == "y"
 
 
+def test_a_mask_of_the_lowest_number_may_overflow():
+    model = parse("(float16[2] x, float16[2] mask) => (y) { s = Add(x, mask) y = Softmax(s) }")
+    assert not graft.debug(model, {"x": np.float16([1, -99]), "mask": np.float16([0, -65504])})
+
+
+def test_an_overflow_that_fused_code_gets_past_is_the_cause():
+    text = "(float16[2] x) => (y) { square = Mul(x, x) mean = ReduceMean(square) y = Sqrt(mean) }"
+    fault = graft.debug(parse(text), {"x": np.float16([1, 300])})
+    assert (fault.kind, fault.node) == ("not_finite", "square")
+
+
+def test_random_numbers_are_no_fault_and_hide_none():
+    model = parse(
+        "(float[9] x) => (y) { noise = RandomUniformLike(x) s = Add(x, noise) y = Log(s) }", 21
+    )
+    for against in ("reference", "onnxruntime"):
+        assert graft.debug(model, {"x": np.ones(9, "f4")}, against=against) is None
+        assert graft.debug(model, {"x": np.full(9, -2, "f4")}, against=against).node == "y"
+
+
 def test_an_overflow_among_the_weights_names_its_own_node():
     text = "(float[2] x) => (y) { big = Mul(w, w) y = Add(x, big) }"
     fault = graft.debug(parse(text, w=np.float32([1, 1e30])), {"x": [1, 2]})

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ _HOST_TYPES = {
         *(f"{k}{bits}" for k in "iu" for bits in (8, 16, 32, 64)),
     )
 }
+_PLAIN = re.compile(r"tensor\((bool|float|float16|double|u?int(8|16|32|64))\)")
 
 
 @dataclass(frozen=True)
@@ -120,13 +122,11 @@ def _onnxruntime(
 
     def run(model: bytes, inputs: "list[_native.Tensor]") -> "list[_native.Tensor]":
         runner = theirs.InferenceSession(model, options, ["CPUExecutionProvider"])
-        results = zip(runner.get_outputs(), runner.run(None, _arrays(inputs)), strict=True)
+        names = [port.name for port in runner.get_outputs() if _PLAIN.fullmatch(port.type)]
+        arrays = runner.run(names, _arrays(inputs)) if names else []
         return [
-            (port.name, _HOST_TYPES[array.dtype], list(array.shape), array.tobytes())
-            for port, array in results
-            if isinstance(array, np.ndarray)
-            and array.dtype in _HOST_TYPES
-            and "float8" not in port.type
+            (name, _HOST_TYPES[array.dtype], list(array.shape), array.tobytes())
+            for name, array in zip(names, arrays, strict=True)
         ]
 
     return run
