@@ -14,7 +14,8 @@ std::string Outline::find_value(const std::string& name) const {
   Names found;
   for (const OutlineNode& node : nodes) {
     if (contains(node.results, name)) return name;
-    if (node.name == name && !node.results.empty()) found.push_back(node.results.front());
+    if ((node.name == name || contains(node.sources, name)) && !node.results.empty())
+      found.push_back(node.results.front());
   }
   if (found.empty()) throw usage_error(unknown_name("value or node", name, known_names()));
   // In graph text, one node of the original model may have become several.

@@ -32,7 +32,8 @@ struct OutlineNode {
   std::string op;
   Names operands;
   Names results;
-  Names reads;  // The operands, and what it needs besides.
+  Names sources;  // In graph text, the names after `from`.
+  Names reads;    // The operands, and what it needs besides.
 };
 
 struct ValueType {

@@ -251,7 +251,8 @@ class TextOutline : public Outline {
       if (is_outermost) types_[node.results[i]] = std::move(type);
     }
     const std::string_view notes = in_.peek();
-    node.name = in_.accept("from") ? read_names().front() : node.results.front();
+    if (in_.accept("from")) node.sources = read_names();
+    node.name = (node.sources.empty() ? node.results : node.sources).front();
     if (in_.accept("meta")) skip_token();
     if (in_.peek().data() != notes.data()) statement.text += concat(' ', in_.since(notes));
     if (!is_outermost) return;

@@ -101,9 +101,10 @@ HostTest::HostTest() {
   in_pass = nullptr;
   in_hook = nullptr;
   session.set_log(GRAFT_LOG_DEBUG, [this](graft_log_level level, std::string_view text) {
-    (level >= GRAFT_LOG_NOTICE ? warnings
-     : level == GRAFT_LOG_INFO ? stages
-                               : details)
+    const bool is_verifying = level == GRAFT_LOG_NOTICE && text.find("verif") != std::string::npos;
+    (level == GRAFT_LOG_INFO || is_verifying ? stages
+     : level >= GRAFT_LOG_NOTICE             ? warnings
+                                             : details)
         .emplace_back(text);
   });
   session.add_plugin(BUNDLED_PLUGINS "/reference.so");

@@ -91,7 +91,7 @@ def error_of(got, expected):
 
 
 def in_order_of(expected, boxes, scores, labels):
-    """Pair each expected detection with the nearest, as scores that nearly tie come in any order."""
+    """Pair each expected detection with the nearest, as near ties come in any order."""
     boxes = boxes.reshape(-1, 4)
     distances = abs(expected[0][:, None] - boxes).max(2) + 1e3 * (expected[2][:, None] != labels)
     order = distances.argmin(1) if len(boxes) == len(expected[0]) else slice(None)
@@ -171,7 +171,7 @@ def main():
             results = in_order_of(expected, *results)
         errors = list(map(error_of, results, expected[: 1 if options.kind == "decoder" else None]))
         print(
-            f"{dims}: {list(expected[0].shape)}, {'equal to' if is_equal else 'NOT'} the artifact's, "
+            f"{dims}: {list(expected[0].shape)}, {'as' if is_equal else 'NOT as'} the artifact, "
             f"off ONNX Runtime's by {', '.join(f'{error:.1e}' for error in errors)}",
             flush=True,
         )

@@ -143,7 +143,7 @@ class Codegen {
     if (payloads.size() != planned.symbols.size())
       throw internal_error(planned.symbols.size(), " partitions were planned, and ",
                            payloads.size(), " are to be finished");
-    const std::string library = context.get_string("export.name");
+    const std::string library = library_name(context);
     const bool pools = processors_.size() > 1;
     WeightPool pool;
     std::vector<std::string> objects;

@@ -2,6 +2,7 @@
 
 #include "cpu/export/driver.hpp"
 #include "cpu/export/sources.hpp"
+#include "graft/cxx/text.hpp"
 
 namespace graft::cpu {
 namespace {
@@ -25,9 +26,17 @@ std::vector<std::string> objects_of_kernels(const artifact::Program& model) {
 
 }  // namespace
 
+// The host checks the name that it sets, but anyone can set a key.
+std::string library_name(const Context& context) {
+  std::string name = context.get_string("export.name");
+  if (!name.empty() && (!is_plain_name(name) || name.find_first_of("-.") != std::string::npos))
+    throw usage_error("export.name is '", name, "', which cannot start a symbol");
+  return name;
+}
+
 void write_library(std::string_view artifact, const std::string& triple,
                    llvmgen::Toolchain& toolchain, PayloadBuilder& files, const Context& context) {
-  const std::string name = context.get_string("export.name");
+  const std::string name = library_name(context);
   const LibraryModel model(name, artifact);
   for (const artifact::Port& input : model.program.inputs) {
     if (!input.is_bound) continue;

@@ -115,7 +115,7 @@ void ${name}_stop(${name}_call* call);
 
 constexpr std::string_view kCarries = R"c(
 /* The state: {output, input, in_place} for each output that the next run takes as an input. With
- * `in_place` the two may be one memory, as long as they have one shape. */
+ * `in_place` the two may, as an exception, be one memory, as long as they have one shape. */
 #define ${NAME}_STATES ${state_count}
 #define ${NAME}_STATE_LIST {${states}}
 )c";
