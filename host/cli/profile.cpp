@@ -28,20 +28,23 @@ std::string abbreviate(const std::string& sources) {
 
 std::string Profile::table() const {
   const bool is_mixed = backend_count() > 1;
-  Table table("rrrrrlll");
-  table.add({"ms", "share", "GFLOP/s", "of peak", "GB/s", is_mixed ? "backend" : "", "kernel",
-             "source nodes"});
+  Table table("rrrrrrlll");
+  table.add({"ms", "share", "idle", "GFLOP/s", "of peak", "GB/s", is_mixed ? "backend" : "",
+             "kernel", "source nodes"});
   double milliseconds = 0;
+  double idle = 0;
   double flops = 0;
   double bytes = 0;
   double f32_flops = 0;  // That would take as long at the peak.
   std::set<uint64_t> multiples;
   const Json profile = json();
   for (const Json& kernel : profile["kernels"]) {
-    table.add({fixed(kernel["median_ms"], 3), percent(kernel["share"]), fixed(kernel["gflops"], 1),
+    table.add({fixed(kernel["median_ms"], 3), percent(kernel["share"]),
+               percent(kernel["idle_share"]), fixed(kernel["gflops"], 1),
                percent(kernel["peak_fraction"]), fixed(kernel["gb_per_s"], 1),
                is_mixed ? kernel["backend"] : "", kernel["name"], abbreviate(kernel["sources"])});
     milliseconds += kernel["median_ms"].get<double>();
+    idle += kernel["share"].get<double>() * kernel["idle_share"].get<double>();
     flops += kernel["flops"].get<double>();
     bytes += kernel["bytes"].get<double>();
     f32_flops += kernel["flops"].get<double>() / kernel["peak_multiple"].get<double>();
@@ -50,7 +53,7 @@ std::string Profile::table() const {
 
   const double gflops = billions_per_second(flops, milliseconds);
   const Json& peaks = profile["peak_gflops"];
-  table.add({fixed(milliseconds, 3), "", fixed(gflops, 1),
+  table.add({fixed(milliseconds, 3), "", percent(idle), fixed(gflops, 1),
              percent(peaks.size() == 1
                          ? Json(ratio(billions_per_second(f32_flops, milliseconds), peaks.front()))
                          : Json()),

@@ -35,8 +35,12 @@ Profile::Profile(const embed::Model& model,
                           std::string(view(event.sources)), event.flops, event.bytes,
                           std::max<uint64_t>(event.peak_multiple, 1)});
       kernels_.back().spans.reserve(run_count);
+      kernels_.back().idle_shares.reserve(run_count);
     }
-    kernels_[place++].spans.push_back({event.start_ns, event.duration_ns});
+    Kernel& kernel = kernels_[place++];
+    kernel.spans.push_back({event.start_ns, event.duration_ns});
+    kernel.idle_shares.push_back(
+        ratio(static_cast<double>(event.idle_ns), static_cast<double>(event.duration_ns)));
   };
   for (int64_t done = 0; done < run_count; ++done) {
     place = 0;
@@ -75,6 +79,7 @@ Json Profile::json() const {
         {"sources", kernel.sources},
         {"median_ms", medians[i]},
         {"share", ratio(medians[i], total)},
+        {"idle_share", quantile(kernel.idle_shares, 0.5)},
         {"flops", kernel.flops},
         {"bytes", kernel.bytes},
         {"gflops", gflops},

@@ -47,6 +47,7 @@ class Profile {
     uint64_t bytes;
     uint64_t peak_multiple = 1;
     std::vector<Span> spans;
+    std::vector<double> idle_shares;
   };
 
   std::vector<Kernel> kernels_;

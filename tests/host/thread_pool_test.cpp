@@ -46,7 +46,7 @@ bool do_all_workers_sleep() {
 }
 
 TEST(ConcurrentTeams, SeeEachOthersWritesAfterABarrierAtAnySize) {
-  for (const size_t count : {1, 2, 3, 16}) {
+  for (const size_t count : {1, 2, 3, 5, 16, 18}) {
     const TeamSource source(count);
     for (int region = 0; region < 5; ++region) EXPECT_EQ(exchange_rounds(source, 20), count);
   }

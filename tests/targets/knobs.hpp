@@ -8,7 +8,8 @@
 
 namespace graft::test {
 
-// The tuner checks each candidate against `reference`, and any failure stops it.
+// Tries each plan, and then some knobs. The tuner checks each candidate against `reference`, and
+// any failure stops it.
 inline void expect_right_with_other_knobs(const std::string& graph, Settings settings,
                                           uint64_t trials = 6) {
   settings.config["tune.turn_ms"] = "0";
@@ -21,11 +22,15 @@ inline void expect_right_with_other_knobs(const std::string& graph, Settings set
   std::atomic<bool> is_done = false;
   const TemporaryFolder folder;
   const embed::CompileOptions options{.cancelled = &is_done, .database = folder / "tuning.db"};
+  int rounds = 0;
+  uint64_t trials_of_plans = 0;
   const auto watch = [&](const graft_tune_progress& progress) {
-    is_done = view(progress.stage) == "confirming";
+    if (view(progress.stage) == "profiling" && ++rounds == 2) trials_of_plans = progress.trials;
+    is_done = rounds == 2 &&
+              (progress.trials >= trials_of_plans + trials || view(progress.stage) == "confirming");
   };
   const Error error = error_of([&] {
-    embed::tune(source, options, {.strategy = "random", .trials = trials, .on_progress = watch});
+    embed::tune(source, options, {.strategy = "random", .trials = 1000, .on_progress = watch});
   });
   EXPECT_TRUE(error.code() == GRAFT_CANCELLED || error.code() == GRAFT_OK) << error.what();
   EXPECT_THAT(embed::export_database(options.database), testing::HasSubstr(R"("code":"ok")"));

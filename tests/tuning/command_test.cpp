@@ -131,7 +131,7 @@ TEST_F(TuneCommand, TunesAppliesMergesAndExports) {
   EXPECT_THAT(lines_of(run_command({GRAFT_COMMAND, "db", "export", merged}).out), SizeIs(24 + 1));
   EXPECT_THAT(run_command(graft({"tasks", model, "--db", merged})).out, HasSubstr("x=5 y=2"));
   EXPECT_THAT(run_command(graft({"bench", model, "--db", merged, "--runs=1", "--warmup=0"})).err,
-              HasSubstr("merged.db: 1 of 1 task matched"));
+              HasSubstr("merged.db changes 1 of 1 task"));
 }
 
 TEST_F(TuneCommand, MistakesGetTheirExitCodesAndLeaveNoDatabase) {

@@ -122,7 +122,7 @@ TEST_P(EachStrategy, ResumesFromEarlierRecordsAndFindsTheFastestWithoutRepeating
   EXPECT_LE(tried.size(), 58) << "only so many are valid";
   EXPECT_EQ(summary()["tasks"][0]["knobs"], kFastest);
   EXPECT_THAT(apply(), AllOf(Contains(HasSubstr("knobs=[5, 2]")),
-                             Contains(HasSubstr("1 of 1 task matched"))));
+                             Contains(HasSubstr("changes 1 of 1 task"))));
 }
 
 TEST_F(Tuner, TheSeedDecidesWhatIsTried) {
@@ -148,7 +148,7 @@ TEST_F(Tuner, IdenticalTasksMergeAndTheBudgetGoesWhereTheTimeDoes) {
   tune({.strategy = "grid", .trials = 32}, {}, kTwoTasks);
   EXPECT_EQ(summary()["trials"], 32);
   EXPECT_GE(summary()["tasks"][1]["trials"], 20);
-  EXPECT_THAT(apply({}, kTwoTasks), Contains(HasSubstr("of 2 tasks matched")));
+  EXPECT_THAT(apply({}, kTwoTasks), Contains(HasSubstr("changes 2 of 2 tasks")));
 }
 
 TEST_F(Tuner, CandidatesThatFailGetTheirOwnCodesAndAreNeverChosen) {
@@ -178,7 +178,22 @@ TEST_F(Tuner, WinnersThatSlowTheWholeModelAreNotKept) {
   tune({.trials = 12}, {{"dial.misleads", "true"}});
   EXPECT_LT(summary()["tasks"][0]["best_ms"], summary()["tasks"][0]["default_ms"]);
   EXPECT_EQ(summary()["tasks"][0]["improved"], false);
-  EXPECT_THAT(apply(), Contains(HasSubstr("knobs=[0, 0]")));
+  EXPECT_THAT(apply(), AllOf(Contains(HasSubstr("knobs=[0, 0]")),
+                             Contains(HasSubstr("changes 0 of 1 task"))));
+}
+
+TEST_F(Tuner, ProgressShowsNoGainThatIsNotKept) {
+  std::set<double> speeds;
+  const auto watch = [&](const graft_tune_progress& at) {
+    speeds.insert(at.best_ms - at.before_ms);
+  };
+  tune({.trials = 12, .on_progress = watch}, {{"dial.misleads", "true"}});
+  EXPECT_THAT(speeds, ElementsAre(0));
+}
+
+TEST_F(Tuner, AMachineThatSlowsDownDoesNotFavourEarlyTrials) {
+  tune({.strategy = "grid", .trials = 100}, {{"dial.drifts", "true"}});
+  EXPECT_EQ(summary()["tasks"][0]["knobs"], kFastest);
 }
 
 TEST_F(Tuner, OpenclCandidatesAreMeasuredAndApplied) {
@@ -188,7 +203,9 @@ TEST_F(Tuner, OpenclCandidatesAreMeasuredAndApplied) {
   tune({.trials = 3}, config, kProduct);
   EXPECT_EQ(summary()["trials"], 3);
   EXPECT_EQ(errors_in(summary()), "{}");
-  EXPECT_THAT(apply(config, kProduct), Contains(HasSubstr("1 of 1 task matched")));
+  const int improved = summary()["tasks"][0]["improved"] == true ? 1 : 0;
+  EXPECT_THAT(apply(config, kProduct),
+              Contains(HasSubstr(concat("changes ", improved, " of 1 task"))));
 }
 
 TEST_F(Tuner, ARunInWhichEverythingFailsIsAFailureAndALaterOneTriesAgain) {
@@ -275,7 +292,7 @@ class Contexts : public Tuner {
     for (const char* work : {"build pid=", "load pid=", "load-model pid="})
       EXPECT_THAT(those_with(tuning, work), AllOf(Not(IsEmpty()), Each(Not(HasSubstr(here)))));
     source.compile({.database = database});
-    EXPECT_THAT(expect_stage("the compile"), AllOf(Contains(HasSubstr("1 of 1 task matched")),
+    EXPECT_THAT(expect_stage("the compile"), AllOf(Contains(HasSubstr("changes 1 of 1 task")),
                                                    Not(Contains(HasSubstr("knobs=[0, 0]")))));
   }
 };
@@ -299,7 +316,7 @@ using Database = Tuner;
 TEST_F(Database, AStaleRecordIsSkippedWithANotice) {
   tune({.trials = 100});
   const auto skips = [](const char* reason) {
-    return AllOf(Contains(HasSubstr("knobs=[0, 0]")), Contains(HasSubstr("0 of 1 task matched")),
+    return AllOf(Contains(HasSubstr("knobs=[0, 0]")), Contains(HasSubstr("changes 0 of 1 task")),
                  Contains(AllOf(testing::StartsWith("note"), HasSubstr("skipped 1 stale record"),
                                 HasSubstr(reason))));
   };
@@ -327,7 +344,7 @@ TEST_F(Database, TheCacheFollowsItsChoices) {
   log.clear();
   EXPECT_EQ(ms(), 0.1);
   EXPECT_THAT(log, AllOf(Contains(HasSubstr("from the cache")),
-                         Contains(HasSubstr("1 of 1 task matched"))));
+                         Contains(HasSubstr("changes 1 of 1 task"))));
 }
 
 TEST_F(Database, AnotherKindOfFileIsRefusedUntouched) {

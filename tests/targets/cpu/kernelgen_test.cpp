@@ -6,6 +6,7 @@
 #include "kernelgen/ir/printer.hpp"
 #include "kernelgen/ir/verifier.hpp"
 #include "kernelgen/module.hpp"
+#include "kernelgen/plan/candidates.hpp"
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/cost_model.hpp"
 #include "kernelgen/program/arena.hpp"
@@ -140,8 +141,30 @@ TEST(CostModel, LargeWeightsArePrefetchedOnlyIfSeveralTilesReadThem) {
 }
 
 TEST(CostModel, ThreadsSplitWinogradsFiltersOnlyIfTheWeightsFarOutweighThePatches) {
-  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 28, 28, 128, 128}, 4, 4).filter_parts, 1);
-  EXPECT_EQ(choose_winograd(kTwoWideCores, {1, 14, 14, 256, 256}, 4, 4).filter_parts, 2);
+  const auto parts_for = [](int64_t side, int64_t channels) {
+    const WinogradSize size{1, {side, 3, 1, 1}, {side, 3, 1, 1}, 1, channels, channels};
+    const std::vector<WinogradPatch> patches = patches_for(size);
+    const WinogradPatch patch = *std::ranges::find(patches, "4x4", &WinogradPatch::name);
+    return choose_winograd(kTwoWideCores, size, patch, false)
+        .value_or(WinogradKnobs{})
+        .filter_parts;
+  };
+  EXPECT_EQ(parts_for(28, 128), 1);
+  EXPECT_EQ(parts_for(14, 256), 2);
+}
+
+TEST(CostModel, TheAlgorithmFollowsWhatEachOneSaves) {
+  const auto best_for = [](int64_t side, int64_t channels, int64_t dilation) {
+    const Sizes dims = sizes_of(Dims{1, channels, side, side});
+    const Dims both{dilation, dilation};
+    return candidates(kTwoWideCores,
+                      {dims, dims, {{3, 3}, {1, 1}, both, both, both}, 1, true, true})
+        .front()
+        .label();
+  };
+  EXPECT_THAT(best_for(56, 64, 1), testing::StartsWith("winograd"));
+  EXPECT_THAT(best_for(7, 512, 1), testing::EndsWith("from-taps"));
+  EXPECT_EQ(best_for(32, 256, 24), "regions");
 }
 
 }  // namespace

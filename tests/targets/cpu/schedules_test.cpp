@@ -57,18 +57,56 @@ weights %w: 32 32 3 3
 %y = conv(%x, %w) {pads_before = [1, 1], pads_after = [1, 1]}
 output y = %y)";
 
-TEST(Winograd, KeepsInfinitiesAndNanWhereThePlainConvolutionHasThem) {
-  const std::string graph = with_weights(kWinogradLayer);
-  const embed::Model model = compile_graph(graph, on_cpu(0));
-  Tensors inputs = random_inputs(model);
-  inputs[0].set(3 * 400 + 5 * 20 + 6, std::numeric_limits<double>::infinity());
-  inputs[0].set(9 * 400 + 14 * 20 + 13, std::numeric_limits<double>::quiet_NaN());
-  inputs[0].set(31 * 400 + 399, -std::numeric_limits<double>::infinity());
+struct Layer {
+  const char* name;
+  const char* input;
+  const char* weights;
+  const char* attributes;
+  const char* kernel = "winograd";
+};
 
-  const Profiled actual = run_profiled(model, inputs);
-  EXPECT_THAT(actual.kernels, Contains(StartsWith("winograd")));
-  EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
+std::string graph_of(const Layer& layer) {
+  return with_weights(concat("\ninput %x: f32[", layer.input, "]\nweights %w: ", layer.weights,
+                             "\n%y = conv(%x, %w) {", layer.attributes, "}\noutput y = %y"));
 }
+
+class Convolution : public testing::TestWithParam<Layer> {};
+
+TEST_P(Convolution, IsWithinItsErrorAndKeepsInfinitiesAndNanWhereThePlainOneHasThem) {
+  const std::string graph = graph_of(GetParam());
+  const embed::Model model = compile_graph(graph, on_cpu(16, 2));
+  Tensors inputs = random_inputs(model);
+  const Profiled actual = run_profiled(model, inputs);
+  EXPECT_THAT(actual.kernels, Contains(StartsWith(GetParam().kernel)));
+  EXPECT_TRUE(is_close(actual.outputs[0], run_graph(graph, inputs)[0]));
+
+  const int64_t count = inputs[0].size();
+  inputs[0].set(count / 7, std::numeric_limits<double>::infinity());
+  inputs[0].set(count / 3, std::numeric_limits<double>::quiet_NaN());
+  inputs[0].set(count - 1, -std::numeric_limits<double>::infinity());
+  EXPECT_TRUE(is_close(run_model(model, inputs), run_graph(graph, inputs)));
+}
+
+TEST_P(Convolution, MatchesReferenceWithOtherPlansAndKnobs) {
+  expect_right_with_other_knobs(graph_of(GetParam()), on_cpu(16, 2), 3);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Cpu, Convolution,
+    testing::Values(
+        Layer{"of_3x3", "1, 32, 20, 20", "32 32 3 3", "pads_before = [1, 1], pads_after = [1, 1]"},
+        Layer{"of_5x5", "1, 32, 17, 19", "33 32 5 5", "pads_before = [2, 1], pads_after = [2, 3]"},
+        Layer{"of_7x7", "1, 32, 16, 17", "32 32 7 7", "pads_before = [3, 3], pads_after = [3, 3]"},
+        Layer{"of_1x7", "1, 64, 9, 23", "48 64 1 7", "pads_before = [0, 3], pads_after = [0, 3]"},
+        Layer{"of_a_line", "2, 64, 201", "48 64 5", "pads_before = [2], pads_after = [1]"},
+        Layer{"strided", "1, 64, 33, 31", "64 64 5 5", "strides = [2, 2], pads_before = [2, 2]"},
+        Layer{"dilated", "1, 48, 25, 27", "48 48 3 3", "dilations = [2, 3], pads_after = [2, 3]"},
+        Layer{"grouped", "1, 96, 20, 21", "96 32 3 3", "groups = 3, pads_before = [1, 1]"},
+        Layer{"narrow_groups", "1, 40, 13, 15", "40 4 3 3", "groups = 10, pads_before = [1, 1]",
+              "group"},
+        Layer{"mostly_padding", "1, 64, 14, 15", "32 64 3 3",
+              "dilations = [12, 13], pads_before = [12, 13], pads_after = [12, 13]", "conv 2x2"}),
+    [](const auto& info) { return info.param.name; });
 
 TEST(Winograd, IsLeftToLevelThree) {
   const embed::Model model = compile_graph(with_weights(kWinogradLayer), on_cpu(0, 1, 2));
