@@ -388,8 +388,10 @@ void add_tuning_commands(CLI::App& app, Options& options) {
                         throw usage_error("'", text, "' is not a positive number");
                     });
         flags.value("--at", "NAME=N[,N...]",
-                    "Tune an open dimension at these sizes; may be repeated",
-                    [&](Text text) { tuning.sizes.push_back(parse_shape(text)); });
+                    "Tune an open dimension at these sizes; may be repeated", [&](Text text) {
+                      tuning.sizes.push_back(parse_shape(text));
+                      options.opens_all_dimensions = true;
+                    });
         flags.value("--seed", "N", "For the strategy (default: 0)",
                     [&](Text text) { tuning.seed = parse_integer(text, 0, INT64_MAX); });
         add_runner_flags(flags, "Where to measure: local (the default) or nats", options);

@@ -78,5 +78,5 @@ def test_a_tuned_quantised_model_gives_the_same_integers():
 def test_a_decoder_is_tuned_at_a_step_of_its_own():
     step = {"ids": np.array([[3, 1, 4, 1, 5]]), "mask": np.ones((1, 8), "i8")}
     step |= {f"past_{name}0": normal(1, 2, 3, 16) for name in "kv"}
-    names = tuned(small_decoder(layers=1), 8, inputs=step, dims={})
-    assert any("f32*u4" in name or "*u4" in name for name in names)
+    names = tuned(small_decoder(layers=1), 8, inputs=step, at={"batch": 1})
+    assert any("*u4" in name for name in names)

@@ -219,12 +219,12 @@ def tune(
     """Measure candidates into the database, which `compile` then takes, and return a summary.
 
     It ends at `trials` or `seconds`, or after 300 seconds if neither is given. What was measured
-    is kept even if it is interrupted. `at` has the sizes of open dimensions: one, or one for each
-    case to tune.
+    is kept even if it is interrupted. With `at`, dimensions stay open as in `compile`, and are
+    tuned at those sizes: one, or one for each case.
     """
     source = open_source(model)
     report = None if on_progress is None else lambda *fields: on_progress(Progress(*fields))
-    sizes = {name: list(n) if isinstance(n, Sequence) else [n] for name, n in (at or {}).items()}
-    with requesting(source, options, database=database) as request:
+    sizes = {name: _dims_of(n) for name, n in (at or {}).items()}
+    with requesting(source, options, database=database, opens_all=at is not None) as request:
         summary = source.tune(request, strategy, runner, seed, trials, seconds, sizes, report)
     return dict(json.loads(summary))

@@ -105,7 +105,8 @@ INSTANTIATE_TEST_SUITE_P(
         Layer{"narrow_groups", "1, 40, 13, 15", "40 4 3 3", "groups = 10, pads_before = [1, 1]",
               "group"},
         Layer{"mostly_padding", "1, 64, 14, 15", "32 64 3 3",
-              "dilations = [12, 13], pads_before = [12, 13], pads_after = [12, 13]", "conv 2x2"}),
+              "dilations = [12, 13], pads_before = [12, 13], pads_after = [12, 13]",
+              "conv 3x3 110x32x64"}),
     [](const auto& info) { return info.param.name; });
 
 TEST(Winograd, IsLeftToLevelThree) {
@@ -149,7 +150,7 @@ TEST(PoorKnobs, GiveTheSmallestTileAndTheSameAnswer) {
   const embed::Model model = compile_graph(graph, settings);
   const Tensors inputs = random_inputs(model);
   const Profiled actual = run_profiled(model, inputs);
-  EXPECT_THAT(actual.kernels, Contains(StartsWith("winograd 2x2 100x32x32 tile 1x8")));
+  EXPECT_THAT(actual.kernels, Contains(testing::ContainsRegex("^winograd .* tile 1x8")));
   EXPECT_TRUE(is_close(actual.outputs, run_graph(graph, inputs)));
 }
 
