@@ -73,6 +73,7 @@ def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
             rounds = [[model.time(artifact) for artifact in artifacts] for _ in range(args.rounds)]
             untuned, tuned = map(median, zip(*rounds, strict=True))
             first = model.time(model.compile("start", *start)) if start else untuned
+            listed = json.loads(model.on("tasks", None, "--json", "--db", database, *start))
         speed = median(before / after for before, after in rounds)
         times = " | ".join(f"{ms:.2f}" for ms in (first, untuned, tuned))
         changed = [task for task in summary["tasks"] if task["improved"]]
@@ -80,9 +81,11 @@ def compare(args: argparse.Namespace, start: list[str], least: float) -> None:
         share = f"{len(changed)} of {len(summary['tasks'])}"
         print(f"| {row} | {share} | {times} | {speed:.2f}x |", flush=True)
         if not start:  # Where the cost model has something to learn.
+            defaults = {task["task"]: task["default"] for task in listed}
             for task in changed:
-                gain = task["default_ms"] / task["ms"]
-                print(f"  {gain:.2f}x {task['name']}: {task['knobs']}", file=sys.stderr)
+                saved = (task["default_ms"] - task["ms"]) * task["count"]
+                change = f"{defaults.get(task['task'])} to {task['knobs']}"
+                print(f"  {saved:.3f} ms, {task['name']}: {change}", file=sys.stderr)
         if speed < least:
             short.append(case)
     if short:

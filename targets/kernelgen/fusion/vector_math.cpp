@@ -193,7 +193,14 @@ Expr VectorMath::tanh(const Expr& x) const {
 
 Expr VectorMath::times_sigmoid(const Expr& numerator, const Expr& x) const {
   if (is_exact(x)) return numerator / (call("exp", -x) + 1);
-  return numerator / (exp_of_bounded(at_most(at_least(-x, -88), 89)) + 1);
+  // Whole networks consist of this, so it is shorter than `exp`, and uses more of the allowed
+  // error.
+  const Expr bounded = at_most(at_least(x, -89), 88);
+  const Expr rounded = multiply_add(bounded, -log2e, kRounder);
+  const Expr r = multiply_add(rounded - kRounder, std::numbers::ln2, bounded);
+  const Expr exp_of_minus_r =
+      polynomial(r, {1, -0.999999702, 0.499991506, -0.166676372, 0.0418979749, -0.00829030667});
+  return numerator / multiply_add(exp_of_minus_r, power_of_two(bitcast(rounded, DType::u32)), 1);
 }
 
 Expr VectorMath::gelu(const Expr& x) const {

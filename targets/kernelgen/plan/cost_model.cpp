@@ -27,8 +27,9 @@ int64_t row_bytes(const ProductSize& size) {
   return std::max<int64_t>(1, size.depth) * byte_width(size.dtype);
 }
 
+// Larger ones would fit the second level, but the first rows would wait for each of them in turn.
 bool do_weights_stay(const Machine& machine, const ProductSize& size) {
-  return row_bytes(size) * size.columns <= machine.l2_bytes / 4;
+  return row_bytes(size) * size.columns <= machine.l1_bytes;
 }
 
 // Weights that stay in the cache serve a few rows at a time, and the output is written in order.
@@ -100,8 +101,12 @@ double product_cycles(const Machine& machine, const ProductSize& size, TileShape
   // A panel has to stay in the cache while the rows pass.
   const double spill =
       panel_bytes * 3 > machine.l2_bytes * 2 ? real(panel_bytes) / kL3BytesPerCycle / 8 : 0;
-  return real(ceil_div(tiles, machine.threads)) *
-         (tile_cycles(machine, tile, size.depth, size.dtype) + addressing + spill);
+  const double whole = tile_cycles(machine, tile, size.depth, size.dtype);
+  TileShape last = tile;
+  if (size.trims_last_panel) last.columns -= tile.repeated_columns(size.columns);
+  const double saved = (whole - tile_cycles(machine, last, size.depth, size.dtype)) /
+                       real(ceil_div(size.columns, tile.columns));
+  return real(ceil_div(tiles, machine.threads)) * (whole - saved + addressing + spill);
 }
 
 ContractionKnobs choose_contraction(const Machine& machine, const ProductSize& size) {
@@ -173,11 +178,14 @@ int64_t choose_row_pitch(int64_t extent, DType dtype) {
   return aligned - extent > extent / 8 ? extent : aligned;
 }
 
-int64_t choose_window_run(const Machine& machine, const Size& width, int64_t taps) {
+int64_t choose_window_run(const Machine& machine, const Size& width, int64_t taps,
+                          int64_t group_width) {
   // A longer run would repeat more cells at the end of an open row.
   constexpr int64_t kOpenRun = 7;
   if (machine.is_gpu()) return choose_gpu_window_run(width.typical());
-  const int64_t most = std::clamp<int64_t>(machine.vector_registers - taps - 3, 1, 14);
+  // Each cell of a group is kept in a register too, from which its members are spread.
+  const int64_t most =
+      std::clamp<int64_t>(machine.vector_registers - taps - 3, 2, 14) / (group_width > 1 ? 2 : 1);
   if (!width.is_fixed()) return std::min({most, kOpenRun, width.highest()});
   return ceil_div(width.number(), ceil_div(width.number(), most));
 }

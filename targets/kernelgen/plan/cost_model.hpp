@@ -37,6 +37,7 @@ struct ProductSize {
   SpareRegisters registers;
   bool has_open_rows = false;
   std::optional<TileShape> shared_panels;  // As in `Contraction`.
+  bool trims_last_panel = false;
 
   bool suits(TileShape tile) const {
     return !shared_panels ||
@@ -87,6 +88,7 @@ Size choose_strips(const Machine& machine, const Size& images, const Size& rows,
 int64_t choose_row_pitch(int64_t extent, DType dtype);
 
 // Output cells along a row that a depthwise convolution or a pool holds in registers.
-int64_t choose_window_run(const Machine& machine, const Size& width, int64_t taps);
+int64_t choose_window_run(const Machine& machine, const Size& width, int64_t taps,
+                          int64_t group_width);
 
 }  // namespace graft::kernelgen

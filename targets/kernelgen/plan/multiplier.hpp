@@ -23,6 +23,12 @@ struct TileShape {
   int64_t vectors() const { return ceil_div(columns, lanes); }
   // Columns from one row of a packed panel to the next.
   int64_t pitch() const { return vectors() * lanes; }
+  // The last panel steps back to end with the axis. These of its columns, in whole vectors, the one
+  // before has too. 0 if leaving them out is not worth a second copy of the code.
+  int64_t repeated_columns(int64_t extent) const {
+    const int64_t repeated = (round_up(extent, columns) - extent) / lanes * lanes;
+    return extent > columns && 32 * repeated >= extent ? repeated : 0;
+  }
 };
 
 // A tile's sums, by row and by vector.

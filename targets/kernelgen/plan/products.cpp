@@ -143,6 +143,7 @@ class ProductPlanner {
     const Machine& machine = plan_.machine();
     ProductSize size = size_of(product);
     size.shared_panels = work_.shared_panels;
+    size.trims_last_panel = !tune_tile && !size.has_open_columns && !machine.is_gpu();
     ContractionKnobs knobs = choose_contraction(machine, size);
     if (tune_tile) {
       knobs.tile = tune_tile(size, knobs.tile);

@@ -148,7 +148,7 @@ Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>&
   const Size& width = output[Sliding::kWidthAxis];
   work.unrolled_taps = work.window.taps[2] <= kMostUnrolledTaps ? work.window.taps[2] : 1;
   if (work.weights) choose_arithmetic(plan, work);
-  work.run = choose_window_run(machine, width, work.unrolled_taps);
+  work.run = choose_window_run(machine, width, work.unrolled_taps, work.group_width());
   if (machine.family().has_thread_per_item) work.edge = Tiling::Edge::overhang;
 
   // Returns the producer's tile.

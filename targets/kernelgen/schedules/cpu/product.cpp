@@ -39,6 +39,8 @@ void emit_for_cpu(const Product& product, Program& program) {
   const Size batches = product.batch();
   const Size& blocks = rows.blocks();
   const Size panels = columns.tiles();
+  const int64_t repeated =
+      columns.extent().is_fixed() ? product.tile.repeated_columns(columns.extent().number()) : 0;
   // Fetching a vector of weights takes as long as multiplying it with some rows.
   constexpr int64_t kRowsOfFetch = 4;
   const Size item_cost = larger(ceil_div(product.rows(), blocks), kRowsOfFetch) *
@@ -62,14 +64,24 @@ void emit_for_cpu(const Product& product, Program& program) {
       wide = widened(k, product, panel_at(k, product, batch, panel),
                      rows.first_tile(block) < rows.first_tile(block + 1));
     }
-    rows.each_tile(k, block, [&](const Span& span) {
-      ProductTile tile(k, product, batch, span, columns[panel]);
-      tile.prefetch_results();
-      tile.multiply(
-          product.streams_weights ? Lookahead::of(next_panel, rows, block, span) : std::nullopt,
-          span.count == rows.tile() ? wide : std::nullopt);
-      tile.store();
-    });
+    const auto multiply = [&](int64_t skipped) {
+      Span own = columns[panel];
+      own.first = own.first + skipped;
+      own.count -= skipped;
+      rows.each_tile(k, block, [&](const Span& span) {
+        const Pointer weights =
+            wide && span.count == rows.tile() ? *wide : panel_at(k, product, batch, panel);
+        ProductTile tile(k, product, batch, span, own);
+        tile.prefetch_results();
+        tile.multiply(
+            product.streams_weights ? Lookahead::of(next_panel, rows, block, span) : std::nullopt,
+            weights + skipped * product.multiplier.right.depth_group);
+        tile.store();
+      });
+    };
+    if (repeated == 0) return multiply(0);
+    k.when(panel < panels - 1, [&] { multiply(0); });
+    k.when(panel >= panels - 1, [&] { multiply(repeated); });
   });
   k.launch(product.title(), product.flops(), product.left.dtype);
 }
