@@ -68,7 +68,9 @@ class Tokens {
   }
 
   // From a token that `peek` gave to the last one taken.
-  std::string_view since(std::string_view first) const { return {first.data(), last_end_}; }
+  std::string_view since(std::string_view first) const {
+    return {std::to_address(first.begin()), last_end_};
+  }
 
  private:
   size_t length_of_next() const {

@@ -166,8 +166,8 @@ std::vector<Processor> select_processors(const Context& context) {
     if (std::find(names.begin(), name, *name) == name)
       processors.push_back(select_processor(context, *name));
   }
-  std::ranges::stable_sort(processors, std::greater(), [](const Processor& one) {
-    return std::pair(one.machine.vector_bytes, one.features.size());
+  std::ranges::sort(processors, std::greater(), [](const Processor& one) {
+    return std::tuple(one.machine.vector_bytes, one.features.size(), one.name);
   });
   return processors;
 }

@@ -11,7 +11,7 @@ std::vector<Plan> read_plans(const artifact::Partition& partition) {
   std::vector<graft_section> sections;
   sections.reserve(partition.sections.size());
   for (const auto& [name, bytes] : partition.sections)
-    sections.push_back({borrow(name), {bytes.data(), bytes.size()}});
+    sections.push_back({borrow(name), {std::to_address(bytes.begin()), bytes.size()}});
   const graft_payload payload{sizeof payload, static_cast<uint64_t>(partition.payload_version),
                               sections.data(), sections.size()};
   return decode_plans(Payload(&payload));

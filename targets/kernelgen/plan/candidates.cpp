@@ -69,7 +69,10 @@ std::vector<ConvolutionCandidate> fixed_candidates(const Machine& machine,
     }
   }
   // A tie goes to the smaller patch, which rounds less.
-  std::ranges::stable_sort(all, {}, [](const auto& one) { return one.cycles.number(); });
+  std::ranges::sort(all, {}, [](const auto& one) {
+    return std::tuple(one.cycles.number(), one.winograd ? one.winograd->patch.planes : 0,
+                      one.label());
+  });
   // No estimate has been seen to be further out than this. The plain way always gets its chance.
   constexpr double kMostError = 1.5;
   std::erase_if(all, [bar = kMostError * real(all[0].cycles.number())](const auto& one) {

@@ -124,8 +124,7 @@ class Planner {
  private:
   // 1 where the groups are one kernel, and 0 where they are apart.
   Size decide_fusion(const Cluster& cluster) {
-    const Size pays =
-        cluster.pays == 0 || has_better_first(plan_, storage_, cluster) ? 0 : cluster.pays;
+    Size pays = cluster.pays == 0 || has_better_first(plan_, storage_, cluster) ? 0 : cluster.pays;
     if (!plan_.tasks) return pays;
     tasks_.begin({&*cluster.first, &cluster.last});
     storage_.allocate(cluster.last.result(), channels_last(cluster.last.result().rank()));

@@ -61,7 +61,7 @@ std::vector<Region> regions_of(const Window& window, const Sizes& input, const S
     if (std::ssize(finer) > kMostRegions) return {};
     regions = std::move(finer);
   }
-  std::ranges::stable_sort(regions, std::greater(), work_of);
+  std::ranges::sort(regions, std::greater(), work_of);
   return regions;
 }
 

@@ -49,11 +49,11 @@ double value_at(const Coefficients& polynomial, double x) {
 class Combination {
  public:
   void add(const Expr& term, double factor) {
-    if (factor != 0) terms_.emplace_back(term, factor);
+    if (factor != 0)
+      terms_.emplace(factor == 1 ? terms_.begin() + ones_++ : terms_.end(), term, factor);
   }
 
   Expr sum() {
-    std::ranges::stable_partition(terms_, [](const auto& term) { return term.second == 1; });
     std::optional<Expr> total;
     for (const auto& [term, factor] : terms_)
       total = total ? plus(*total, term, factor) : factor == 1 ? term : term * factor;
@@ -66,6 +66,7 @@ class Combination {
 
  private:
   std::vector<std::pair<Expr, double>> terms_;
+  int64_t ones_ = 0;  // They come first.
 };
 
 }  // namespace

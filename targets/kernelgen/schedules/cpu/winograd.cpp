@@ -89,7 +89,7 @@ class WinogradSchedule {
   Corner corner_of(const Expr& patch) const {
     const Expr row = patch / work_.patches_along(1);
     const std::array<Expr, 2> places{row % work_.patches_along(0), patch % work_.patches_along(1)};
-    Corner corner{row / work_.patches_along(0)};
+    Corner corner{row / work_.patches_along(0), places, places};
     for (const size_t axis : {0, 1}) {
       corner.start[axis] = places[axis] / work_.dilations[axis] * work_.reach(axis);
       corner.phase[axis] = places[axis] % work_.dilations[axis];
