@@ -16,7 +16,8 @@ function(graft_keep_concurrent sources_name plugins_name)
   if(NOT unneeded STREQUAL "${${sources_name}}")
     list(REMOVE_ITEM ${sources_name} ${unneeded})
   endif()
-  list(FILTER ${plugins_name} INCLUDE REGEX "^graft-plugin-(reference|cpu-.*|opencl-.*|toy|dial|local|random)$")
+  list(FILTER ${plugins_name} INCLUDE REGEX
+       "^graft-plugin-(reference|cpu-.*|widen-half-floats|opencl-.*|toy|dial|local|random)$")
   return(PROPAGATE ${sources_name} ${plugins_name})
 endfunction()
 
