@@ -192,8 +192,10 @@ Job Tuner::job_for_model(Parts artifacts, uint64_t turns, bool times_kernels, si
 Constant Tuner::model_with(const Contenders& contenders, size_t rank) {
   Lister lister;
   lister.incumbents = &*records_;
-  for (const auto& [study, configs] : contenders)
-    lister.challengers[study->task.id] = configs[std::min(rank, configs.size() - 1)];
+  for (const auto& [study, configs] : contenders) {
+    lister.challengers[study->task.id] =
+        study->task.space->to_text(configs[std::min(rank, configs.size() - 1)]);
+  }
   return part_of(artifact_bytes(workload_.compile(lister)));
 }
 

@@ -22,7 +22,10 @@ Configuration Lister::choose(const Task& task) {
   } else if (!task.is_idle) {
     tasks.push_back({task, 1, incumbent});
   }
-  return challengers.contains(task.id) ? challengers[task.id] : incumbent;
+  // As from a database, since another task's choice may have changed this one's space.
+  const auto text = challengers.find(task.id);
+  if (text == challengers.end()) return incumbent;
+  return task.space->parse(text->second).value_or(task.space->defaults());
 }
 
 Workload::Workload(const Optimized& optimized) : optimized_(optimized), model_(optimized.model) {

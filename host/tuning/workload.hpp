@@ -13,14 +13,12 @@ struct ModelTask : Task {
   Configuration incumbent;  // What a compile uses so far.
 };
 
-using Configurations = std::map<TaskId, Configuration>;
-
 // Gives a task its challenger's knobs, or else the incumbents', and lists those with work.
 struct Lister : Chooser {
   Configuration choose(const Task& task) override;
 
   Chooser* incumbents = nullptr;  // Null for the defaults.
-  Configurations challengers;
+  std::map<TaskId, std::string> challengers;
   std::vector<ModelTask> tasks;
 };
 

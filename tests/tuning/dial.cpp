@@ -56,10 +56,12 @@ struct Codegen {
   static void compile(const Graph& graph, PayloadBuilder& payload, const Context& context) {
     const Tuning tuning(payload.tuning());
     std::string lines;
+    bool is_stuck = false;
     for (const Value output : graph.outputs()) {
       const Node node = output.producer();
       const std::vector<Value> inputs = graph.inputs();
-      const Dims values = tuning.choose(task_of(node, context));
+      const Dims values = tuning.choose(task_of(node, context, is_stuck));
+      is_stuck |= values[0] != 0 && context.get_bool("dial.coupled");
       const std::string& fault = kFaults[values.size() > 2 ? values[2] : 0];
       tell(context, tuning.candidate_setting() ? "build" : "compile",
            concat("marks=", node.metadata("dial.required"), node.metadata("dial.usual"),
@@ -78,7 +80,7 @@ struct Codegen {
     payload.add_section("lines", lines);
   }
 
-  static Task task_of(Node node, const Context& context) {
+  static Task task_of(Node node, const Context& context, bool is_stuck) {
     const int64_t hundreds = (node.output().element_count() + 50) / 100;
     Task task{concat("neg of about ", 100 * hundreds), node.inputs(), node.outputs()};
     const bool has_faults = context.get_bool("dial.faults");
@@ -87,9 +89,9 @@ struct Codegen {
       values.push_back(std::ssize(values));
     task.knobs = {Knob::number("x", 0, values), Knob::number("y", 0, values)};
     if (has_faults) task.knobs.push_back(Knob::label("fault", 0, kFaults));
-    task.assess = [](const Dims& tried) {
+    task.assess = [is_stuck](const Dims& tried) {
       const auto sum = static_cast<double>(tried[0] + tried[1]);
-      return sum > 11 ? std::nullopt : std::optional(Features{sum});
+      return sum > (is_stuck ? 0 : 11) ? std::nullopt : std::optional(Features{sum});
     };
     return task;
   }
@@ -192,6 +194,7 @@ GRAFT_PLUGIN(R"json({
     {"key": "dial.values", "default": 8},
     {"key": "dial.faults", "default": false},
     {"key": "dial.misleads", "default": false, "help": "Faster kernels make the model slower"},
+    {"key": "dial.coupled", "default": false, "help": "A changed task leaves later ones no choice"},
     {"key": "dial.drifts", "default": false, "help": "The machine slows with each trial"},
     {"key": "dial.counter", "default": ""},
     {"key": "dial.outage_from", "default": 0},

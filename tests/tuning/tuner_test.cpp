@@ -182,6 +182,19 @@ TEST_F(Tuner, WinnersThatSlowTheWholeModelAreNotKept) {
                              Contains(HasSubstr("changes 0 of 1 task"))));
 }
 
+TEST_F(Tuner, AFinalistThatAnotherTasksChoiceRulesOutIsNotApplied) {
+  constexpr std::string_view kModel =
+      R"(graft 1 input %a: f32[100] input %b: f32[5] %x = neg(%a) from "x" %y = neg(%b) from "y"
+         output x = %x output y = %y)";
+  const Config config{{"dial.coupled", "true"}};
+  tune({.strategy = "descent", .trials = 100}, config, kModel);
+  const Json tasks = summary()["tasks"];
+  EXPECT_LT(tasks[1]["best_ms"], tasks[1]["default_ms"]);
+  EXPECT_EQ(tasks[1]["improved"], false);
+  EXPECT_THAT(apply(config, kModel), AllOf(Contains(HasSubstr("changes 1 of 2 tasks")),
+                                           Not(Contains(HasSubstr("stale")))));
+}
+
 TEST_F(Tuner, ProgressShowsNoGainThatIsNotKept) {
   std::set<double> speeds;
   const auto watch = [&](const graft_tune_progress& at) {
