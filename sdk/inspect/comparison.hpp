@@ -38,6 +38,8 @@ Comparison compare(const Tensor& got, const Tensor& expected, Tolerance toleranc
 
 struct Spread {
   bool is_finite() const { return nan_count + above_count + below_count == 0; }
+  // A mask has -inf, but neither NaN nor inf.
+  bool is_beyond_masks() const { return nan_count + above_count > 0; }
 
   int64_t finite_count = 0;
   int64_t nan_count = 0;

@@ -57,8 +57,7 @@ class Debugger {
     if (!found) {
       if (suspects_.empty() && !(magnifier && has_wrong_outputs)) suspect_what_is_absorbed();
       found = search_for_suspects();
-    } else if (!found->is_not_finite &&
-               spread(found->value).nan_count + spread(found->value).above_count > 0) {
+    } else if (!found->is_not_finite && spread(found->value).is_beyond_masks()) {
       // Fused code may get past an overflow that the oracle runs into, which is then the cause.
       suspects_.clear();
       suspect_what_reaches({found->value});
@@ -89,14 +88,11 @@ class Debugger {
 
   // A mask is -inf on purpose, so passing that on is no fault.
   bool starts_trouble(const OutlineNode& node, const std::string& value) {
-    const auto is_beyond_masks = [](const Spread& one) {
-      return one.nan_count + one.above_count > 0;
-    };
     const auto is_masked = [](const Spread& one) { return one.below_count > 0; };
-    const bool is_bad = is_beyond_masks(spread(value));
+    const bool is_bad = spread(value).is_beyond_masks();
     const bool inherits = std::ranges::any_of(node.reads, [&](const std::string& name) {
       return trials_.step_of(name) &&
-             (is_bad ? is_beyond_masks(spread(name)) : is_masked(spread(name)));
+             (is_bad ? spread(name).is_beyond_masks() : is_masked(spread(name)));
     });
     return !inherits && (is_bad || !has_operand(node, is_masked));
   }
@@ -131,7 +127,7 @@ class Debugger {
       if (spread(value).is_finite()) continue;
       const OutlineNode& node = trials_.node(trials_.step_of(value).value_or(0));
       const auto is_finite = [&](const std::string& name) { return spread(name).is_finite(); };
-      const bool is_only_below = spread(value).nan_count + spread(value).above_count == 0;
+      const bool is_only_below = !spread(value).is_beyond_masks();
       if (is_only_below &&
           std::ranges::any_of(trials_.values_of(node.operands),
                               [](const auto& one) { return has_lowest_number(one.second); }))
@@ -284,9 +280,7 @@ class Debugger {
       const auto cause = std::ranges::find_if(node->operands, [&](const std::string& name) {
         const OutlineNode* maker = trials_.maker_of_constant(name);
         return maker && maker->operands.size() > (maker->op == "Identity" ? 1U : 0U) &&
-               operands.contains(name) &&
-               spread_of(operands.at(name)).nan_count + spread_of(operands.at(name)).above_count >
-                   0;
+               operands.contains(name) && spread_of(operands.at(name)).is_beyond_masks();
       });
       if (cause == node->operands.end()) break;
       fault.result = {*cause, operands.at(*cause)};

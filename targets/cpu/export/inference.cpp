@@ -1,6 +1,6 @@
 #include "cpu/export/inference.hpp"
 
-#include "cpu/export/driver.hpp"
+#include "cpu/export/team.hpp"
 
 namespace graft::cpu {
 namespace {
