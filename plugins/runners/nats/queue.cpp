@@ -170,6 +170,7 @@ void Queue::show_presence() const {
 
 Seconds Queue::join_workers(Seconds lease) {
   joined_at_ = connection_.reconnections();
+  asked_at_.reset();
   connection_.await({});
   jsConsumerInfo* consumer = nullptr;
   if (js_GetConsumerInfo(&consumer, jet_stream_.get(), jobs_.c_str(), kWorkers, nullptr, nullptr) !=
@@ -201,20 +202,29 @@ void Queue::check_still_joined() const {
 }
 
 // The library's own fetch can leave requests open, and so take a second job. Here each request is
-// answered before the next: with a job, or with an empty message once it has expired.
-std::optional<Lease> Queue::take_job(Seconds patience) const {
-  natsMsg* answer = nullptr;
-  natsStatus status = natsSubscription_NextMsg(&answer, subscription_.get(), 0);
-  if (status == NATS_TIMEOUT) {
+// answered before the next: with a job, or with an empty message once it has expired. It outlasts
+// many calls, since a server loses a redelivery that meets a request just as that expires.
+std::optional<Lease> Queue::take_job(Seconds patience) {
+  constexpr Seconds kRequestLife(10.3);  // No small multiple of a round lease.
+  constexpr Seconds kAnswerTime(3);
+  if (!asked_at_) {
     check_still_joined();
     const std::string subject = concat("$JS.API.CONSUMER.MSG.NEXT.", jobs_, '.', kWorkers);
-    const std::string request = concat(R"({"batch":1,"expires":)", nanoseconds(patience), '}');
+    const std::string request = concat(R"({"batch":1,"expires":)", nanoseconds(kRequestLife), '}');
     check(natsConnection_PublishRequestString(connection_.get(), subject.c_str(), inbox_.c_str(),
                                               request.c_str()),
           "ask for a job");
-    status = natsSubscription_NextMsg(&answer, subscription_.get(),
-                                      milliseconds(patience + std::chrono::seconds(3)));
+    asked_at_ = std::chrono::steady_clock::now();
   }
+  natsMsg* answer = nullptr;
+  const natsStatus status =
+      natsSubscription_NextMsg(&answer, subscription_.get(), milliseconds(patience));
+  if (status == NATS_TIMEOUT &&
+      std::chrono::steady_clock::now() < *asked_at_ + kRequestLife + kAnswerTime) {
+    check_still_joined();
+    return std::nullopt;
+  }
+  asked_at_.reset();
   check(status, "get a job");
   const Message message(answer, natsMsg_Destroy);
   check_still_joined();

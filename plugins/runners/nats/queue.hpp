@@ -58,7 +58,7 @@ class Queue {
 
   // For workers. `show_presence` and `renew` may be called from another thread.
   Seconds join_workers(Seconds lease);  // Returns the queue's lease, which the first worker set.
-  std::optional<Lease> take_job(Seconds patience) const;
+  std::optional<Lease> take_job(Seconds patience);
   void show_presence() const;
   void renew(const Lease& lease) const { acknowledge(lease, "+WPI"); }
   void finish(const Lease& lease) const { acknowledge(lease, "+ACK"); }
@@ -76,7 +76,8 @@ class Queue {
   std::string jobs_;  // The streams' names.
   std::string data_;
   std::string inbox_;
-  uint64_t joined_at_ = 0;  // In reconnections.
+  std::optional<std::chrono::steady_clock::time_point> asked_at_;  // Of a request that is open.
+  uint64_t joined_at_ = 0;                                         // In reconnections.
   // Each of these has to go before the one above it.
   Connection connection_;
   std::shared_ptr<__jsCtx> jet_stream_;
