@@ -89,6 +89,7 @@ class IsolatedCodegen : public Codegen {
       claims.is_claimed[node] = answer.next<bool>();
       if (std::string reason = answer.text(); !reason.empty())
         claims.reasons[node] = std::move(reason);
+      if (auto two = answer.next<std::vector<uint64_t>>(); !two.empty()) claims.costs[node] = two;
     }
     for (const Nodes& group : coder.read_groups(answer)) {
       if (!clusters.merge(group)) throw internal_error("it claimed a group that forms a cycle");
@@ -182,7 +183,7 @@ class Server {
     Clusters clusters(graph, coder.read_groups(arguments));
     Claims claims = instance().offer(graph, nodes, clusters, arguments.next<bool>());
     for (const graft_node node : nodes)
-      answer.add(bool{claims.is_claimed[node]}, claims.reasons[node]);
+      answer.add(bool{claims.is_claimed[node]}, claims.reasons[node], claims.costs[node]);
     answer.add(coder.encode(clusters));
   }
 

@@ -20,12 +20,9 @@ inline std::vector<Assignment> assign_nodes(const std::list<Backend>& backends,
   std::vector<Nodes> settled;
   Nodes left = graph.nodes();
   std::erase_if(left, [&](graft_node node) { return is_control_flow(graph.node(node)); });
-  for (const Backend& backend : backends) {
-    Nodes offered = left;
-    if (!backend.codegen().plugin().manifest().takes_symbolic_extents)
-      std::erase_if(offered, [&](graft_node node) { return graph.is_symbolic(node); });
-    if (offered.empty()) continue;
-    assignments.push_back({&backend, select_nodes(backend, graph, offered, settled)});
+  for (auto one = backends.begin(); one != backends.end() && !left.empty(); ++one) {
+    const Backend* next = next_after(backends, *one);
+    assignments.push_back({&*one, select_nodes(*one, graph, left, settled, next)});
     const Selection& selection = assignments.back().selection;
     settled.insert(settled.end(), selection.partitions.begin(), selection.partitions.end());
     std::erase_if(left, [&](graft_node node) { return selection.claims.is_claimed[node]; });

@@ -8,7 +8,6 @@
 
 namespace graft::host {
 
-// codegen.hpp states what each function does.
 class Backend {
  public:
   Backend(const Compilation& compilation, const Extension& codegen,
@@ -19,17 +18,9 @@ class Backend {
 
   const Extension& codegen() const { return codegen_; }
   const std::string& name() const { return codegen_.name(); }
-
-  Exports exports() const { return instance_->exports(); }
-  std::string fingerprint() const { return instance_->fingerprint(); }
-  Claims offer(const Graph& graph, const Nodes& nodes, Clusters& clusters,
-               bool is_expansion = false) const {
-    return instance_->offer(graph, nodes, clusters, is_expansion);
-  }
+  Codegen* operator->() const { return instance_.get(); }
   // Leaves the partition's inputs and outputs to the caller.
   Partition compile(const Graph& partition, std::string_view library = {}) const;
-  std::vector<std::vector<Section>> finish() const { return instance_->finish(); }
-  std::vector<Section> link(std::string_view artifact) const { return instance_->link(artifact); }
 
  private:
   const Compilation& compilation_;
@@ -40,6 +31,11 @@ class Backend {
 // Those of the target's backends that are usable and that the context allows, in order. With
 // `devices`, which gets those that are opened, a backend also has to be able to run here.
 std::list<Backend> open_backends(Compilation& compilation, OpenDevices* devices);
+
+inline const Backend* next_after(const std::list<Backend>& backends, const Backend& one) {
+  const auto next = ++std::ranges::find(backends, &one, [](const Backend& at) { return &at; });
+  return next == backends.end() ? nullptr : &*next;
+}
 
 // Hands a codegen's failure to the error policy. Without fallback there is no recovery.
 void report_codegen_failure(Compilation& compilation, const Extension& culprit, const Error& error);

@@ -14,7 +14,7 @@ class Offer : public graft_offer {
  public:
   Offer(const Graph& whole, const Nodes& offered, Clusters& clusters, bool are_expansions)
       : graft_offer{sizeof(graft_offer), &whole, offered.data(), offered.size(),
-                    are_expansions,      take,   leave},
+                    are_expansions,      take,   leave,          price},
         claims{std::vector<bool>(whole.node_id_limit())},
         is_open_(whole.node_id_limit()),
         clusters_(clusters) {
@@ -42,6 +42,10 @@ class Offer : public graft_offer {
 
   static void leave(graft_offer* handle, graft_node node, graft_str reason) {
     static_cast<Offer*>(handle)->claims.reasons[node] = view(reason);
+  }
+
+  static void price(graft_offer* handle, graft_node node, uint64_t work, uint64_t border) {
+    static_cast<Offer*>(handle)->claims.costs[node] = {work, border};
   }
 
   std::vector<bool> is_open_;

@@ -13,6 +13,7 @@ namespace graft::host {
 struct Claims {
   std::vector<bool> is_claimed;  // By node.
   std::unordered_map<graft_node, std::string> reasons;
+  std::unordered_map<graft_node, std::vector<uint64_t>> costs;  // Work and border.
 
   std::string reason_for(graft_node node) const {
     const auto found = reasons.find(node);

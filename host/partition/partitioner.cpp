@@ -69,14 +69,14 @@ class Partitioner {
     take_control_flow();
   }
 
-  void offer_rest_to(const Backend& backend) {
+  void offer_rest_to(const Backend& backend, const Backend* next) {
     std::vector<Partition*> compiled;
     for_each_graph([&](Partitioner& each) {
-      each.draft_with(backend);
+      each.draft_with(backend, next);
       for (Draft& draft : each.drafts_) compiled.push_back(&draft.partition);
     });
     try {
-      std::vector<std::vector<Section>> payloads = backend.finish();
+      std::vector<std::vector<Section>> payloads = backend->finish();
       for (size_t i = 0; i < payloads.size(); ++i)
         compiled.at(i)->sections = std::move(payloads[i]);
     } catch (const Error& error) {
@@ -169,23 +169,12 @@ class Partitioner {
     visit(*this);
   }
 
-  void draft_with(const Backend& backend) {
+  void draft_with(const Backend& backend, const Backend* next) {
     claims_ = {std::vector<bool>(graph_.node_id_limit())};
     // A partition cannot use a symbol that is measured from one of its own results.
     std::map<size_t, Nodes> by_round;
-    for (const graft_node node : left_) {
-      if (backend.codegen().plugin().manifest().takes_symbolic_extents ||
-          !graph_.is_symbolic(node)) {
-        by_round[rounds_[node]].push_back(node);
-      } else {
-        claims_.reasons[node] = "it takes only fixed shapes";
-      }
-    }
-    for (const auto& [round, nodes] : by_round) {
-      Claims own = claim_and_compile(backend, nodes);
-      claims_.reasons.merge(own.reasons);
-      for (const graft_node node : nodes) claims_.is_claimed[node] = own.is_claimed[node];
-    }
+    for (const graft_node node : left_) by_round[rounds_[node]].push_back(node);
+    for (const auto& [round, nodes] : by_round) claim_and_compile(backend, nodes, next);
   }
 
   void drop_drafts(const Error& error) {
@@ -263,10 +252,10 @@ class Partitioner {
     program_.formulas = writer.formulas();
   }
 
-  Claims claim_and_compile(const Backend& backend, const Nodes& offered) {
+  void claim_and_compile(const Backend& backend, const Nodes& offered, const Backend* next) {
     Selection selection{{std::vector<bool>(graph_.node_id_limit())}};
     try {
-      selection = select_nodes(backend, graph_, offered, groups_);
+      selection = select_nodes(backend, graph_, offered, groups_, next);
     } catch (const Error& error) {
       report_codegen_failure(compilation_, backend.codegen(), error);
       for (const graft_node node : offered) selection.claims.reasons[node] = error.what();
@@ -280,7 +269,8 @@ class Partitioner {
         for (const graft_node node : nodes) selection.claims.reasons[node] = error.what();
       }
     }
-    return std::move(selection.claims);
+    claims_.reasons.merge(selection.claims.reasons);
+    for (const graft_node id : offered) claims_.is_claimed[id] = selection.claims.is_claimed[id];
   }
 
   void compile(const Backend& backend, const Nodes& nodes,
@@ -380,7 +370,8 @@ class Partitioner {
 Program build_program(Compilation& compilation, const std::list<Backend>& backends,
                       ImportedModel model) {
   Partitioner partitioner(compilation, std::move(model));
-  for (const Backend& backend : backends) partitioner.offer_rest_to(backend);
+  for (const Backend& backend : backends)
+    partitioner.offer_rest_to(backend, next_after(backends, backend));
   return std::move(partitioner).finish();
 }
 

@@ -38,7 +38,7 @@ void offer_expansions(const Backend& backend, const Graph& graph, const Nodes& c
   Nodes parts = trial.nodes();
   std::erase_if(parts, [&](graft_node node) { return !composite_of.contains(node); });
   Clusters groups(trial, {});
-  const Claims claims = backend.offer(trial, parts, groups, /*is_expansion=*/true);
+  const Claims claims = backend->offer(trial, parts, groups, /*is_expansion=*/true);
 
   Bundles bundles(composites.size());
   for (const graft_node part : parts)
@@ -104,19 +104,60 @@ std::vector<Nodes> group_by_stage(const Graph& graph, const Clusters& clusters,
   return partitions;
 }
 
+// Whether all its groups have a cost, and do less work than is lost where they meet `others`.
+bool is_island(const Nodes& partition, const Clusters& clusters, const Claims& own,
+               const Claims& others) {
+  double gain = 0;
+  size_t priced = 0;
+  for (const graft_node node : partition) {
+    if (!others.is_claimed[node]) return false;
+    if (!own.costs.contains(node)) continue;
+    bool borders = false;
+    const auto meet = [&](graft_node at) { borders |= others.is_claimed[at] > own.is_claimed[at]; };
+    for (const Direction direction : {Direction::sources, Direction::readers})
+      clusters.for_each_neighbor(clusters.cluster_of(node), direction, meet);
+    gain += 1.0 * own.costs.at(node).at(0) - 1.0 * borders * own.costs.at(node).at(1);
+    priced += clusters.members(clusters.cluster_of(node)).size();
+  }
+  return gain < 0 && priced >= partition.size();
+}
+
 }  // namespace
 
-Selection select_nodes(const Backend& backend, const Graph& graph, const Nodes& offered,
-                       const std::vector<Nodes>& settled) {
+Selection select_nodes(const Backend& backend, const Graph& graph, const Nodes& all,
+                       const std::vector<Nodes>& settled, const Backend* next) {
+  const std::vector<bool> none(graph.node_id_limit());
+  Selection selection{{none}, none};
+  Claims& claims = selection.claims;
+  Nodes offered = all;
+  if (!backend.codegen().plugin().manifest().takes_symbolic_extents)
+    std::erase_if(offered, [&](graft_node node) { return graph.is_symbolic(node); });
   Clusters clusters(graph, settled);
-  Selection selection{backend.offer(graph, offered, clusters),
-                      std::vector<bool>(graph.node_id_limit())};
-  Nodes composites = offered;
-  std::erase_if(composites, [&](graft_node node) {
-    return selection.claims.is_claimed[node] || !graph.node(node).operation->is_composite();
+  if (!offered.empty()) claims = backend->offer(graph, offered, clusters, /*is_expansion=*/false);
+  for (const graft_node node : offered.size() < all.size() ? all : Nodes()) {
+    if (graph.is_symbolic(node)) claims.reasons[node] = "it takes only fixed shapes";
+  }
+  std::erase_if(offered, [&](graft_node node) {
+    return claims.is_claimed[node] || !graph.node(node).operation->is_composite();
   });
-  if (!composites.empty()) offer_expansions(backend, graph, composites, clusters, selection);
-  selection.partitions = group_by_stage(graph, clusters, selection.claims.is_claimed);
+  if (!offered.empty()) offer_expansions(backend, graph, offered, clusters, selection);
+  selection.partitions = group_by_stage(graph, clusters, claims.is_claimed);
+  if (claims.costs.empty() || !next || next->name() == kReferenceBackend) return selection;
+
+  Claims others;
+  try {
+    others = select_nodes(*next, graph, all, settled).claims;
+  } catch (const Error&) {
+    return selection;  // The failure is reported when that backend has its turn.
+  }
+  std::erase_if(selection.partitions, [&, own = claims](const Nodes& partition) {
+    if (!is_island(partition, clusters, own, others)) return false;
+    for (const graft_node node : partition) {
+      claims.is_claimed[node] = false;
+      claims.reasons[node] = "its partition would do less work than its borders cost";
+    }
+    return true;
+  });
   return selection;
 }
 

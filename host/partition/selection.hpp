@@ -13,7 +13,8 @@ struct Selection {
 
 // Offers the nodes, and then the expansions of the composites that are left. The graph stays as it
 // is, so the next backend sees those composites whole. `settled` are the partitions made so far.
-Selection select_nodes(const Backend& backend, const Graph& graph, const Nodes& offered,
-                       const std::vector<Nodes>& settled);
+// Islands that do not pay are left to `next`.
+Selection select_nodes(const Backend& backend, const Graph& graph, const Nodes& all,
+                       const std::vector<Nodes>& settled, const Backend* next = nullptr);
 
 }  // namespace graft::host

@@ -46,7 +46,7 @@ std::string describe_request(const Compilation& compilation, const std::list<Bac
   RecordWriter key;
   add_software(key, *compilation.context.registry);
   add_settings(key, compilation);
-  for (const Backend& backend : backends) key.add(backend.name(), backend.fingerprint());
+  for (const Backend& backend : backends) key.add(backend.name(), backend->fingerprint());
   key.add(compilation.chooser ? compilation.chooser->digest() : "", digest(source.content()));
   key.add(request.output_names, request.opens_all_dimensions, inputs.by_name.size());
   for (const auto& [name, input] : inputs.by_name) key.add(name, input.type.shape);

@@ -29,7 +29,7 @@ Files export_graph(const Backend& backend, Graph graph, std::string_view name) {
 void choose_exporter(std::list<Backend>& backends, const Graph& graph) {
   for (const auto& [backend, selection] : assign_nodes(backends, graph)) {
     if (selection.partitions.empty()) continue;
-    if (backend->exports() == Exports::nothing) {
+    if ((*backend)->exports() == Exports::nothing) {
       throw unsupported(graph.label(selection.partitions[0][0]),
                         " cannot be exported: it goes to the backend '", backend->name(),
                         "', which exports no library");
@@ -37,7 +37,7 @@ void choose_exporter(std::list<Backend>& backends, const Graph& graph) {
     while (&backends.front() != backend) backends.pop_front();
     break;
   }
-  backends.remove_if([](const Backend& one) { return one.exports() == Exports::nothing; });
+  backends.remove_if([](const Backend& one) { return one->exports() == Exports::nothing; });
   if (backends.empty()) throw unsupported("none of the target's backends exports a library");
   backends.erase(std::next(backends.begin()), backends.end());
 }
@@ -56,14 +56,14 @@ std::pair<Program, Files> export_model(Compilation& compilation, ImportedModel m
   std::list<Backend> backends = open_backends(compilation, nullptr);
   choose_exporter(backends, model.graph);
   const Backend& backend = backends.front();
-  const bool links = backend.exports() == Exports::programs;
+  const bool links = backend->exports() == Exports::programs;
   compilation.context.settings.config["fallback"] = false;
   compilation.runs_here = false;
   compilation.may_defer = links && !compilation.verifies && !compilation.isolates;
   Program program = build_program(compilation, backends, model);
   try {
     const auto& name = compilation.context.get<std::string>("export.name");
-    Files files = links ? backend.link(artifact_bytes(program))
+    Files files = links ? backend->link(artifact_bytes(program))
                         : export_graph(backend, std::move(model.graph), name);
     for (const Section& file : files) {
       if (file.name.empty() || file.name.starts_with('.') ||

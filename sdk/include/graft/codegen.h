@@ -24,6 +24,13 @@ struct graft_offer {
 
   /* Says why a node is left, for the report. Nodes that get neither call are left too. */
   void (*decline)(graft_offer* offer, graft_node node, graft_str reason);
+
+  /* Says what the group of a claimed node costs, in nanoseconds or any other one unit: its `work`,
+   * and what is lost at its `border` if it reads from or is read by another backend's nodes. A
+   * partition is left to the next backend if all its groups have a cost, their work is less than
+   * that of their borders with the next backend, and that one takes all its nodes. No partition is
+   * left to `reference` for this. Older hosts lack it, so test GRAFT_HAS. */
+  void (*state_cost)(graft_offer* offer, graft_node node, uint64_t work, uint64_t border);
 };
 
 /* Collects one partition's payload: named sections, which the runtime gets back as they are. */

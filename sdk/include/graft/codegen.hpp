@@ -40,6 +40,10 @@ class Offer {
   void decline(Node node, std::string_view reason) {
     offer_->decline(offer_, node.id(), borrow(reason));
   }
+  void state_cost(Node node, uint64_t work, uint64_t border) {
+    if (GRAFT_HAS(graft_offer, offer_, state_cost))
+      offer_->state_cost(offer_, node.id(), work, border);
+  }
 
  private:
   graft_offer* offer_;
