@@ -68,7 +68,7 @@ endfunction()
 find_file(GRAFT_OCLGRIND_DRIVER liboclgrind-rt-icd.so PATHS /usr/lib /usr/local/lib
           PATH_SUFFIXES oclgrind REQUIRED)
 set(graft_oclgrind_environment OCL_ICD_VENDORS=${GRAFT_OCLGRIND_DRIVER} OCLGRIND_CHECK_API=1
-    OCLGRIND_DATA_RACES=1 OCLGRIND_BUILD_OPTIONS=-cl-opt-disable)
+    OCLGRIND_DATA_RACES=1 OCLGRIND_UNIFORM_WRITES=1 OCLGRIND_BUILD_OPTIONS=-cl-opt-disable)
 set(graft_oclgrind_finding "\tKernel: |Oclgrind - |OCLGRIND ")
 
 # Runs the tests of <program> that <filter> selects on Oclgrind, with any further NAME=VALUE in its

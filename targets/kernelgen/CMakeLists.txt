@@ -47,12 +47,15 @@ add_library(graft_kernelgen STATIC
   schedules/common/append.cpp
   schedules/common/block_product.cpp
   schedules/common/block_rows.cpp
+  schedules/common/cached_queries.cpp
   schedules/common/forest.cpp
   schedules/common/map.cpp
+  schedules/common/patches.cpp
   schedules/common/product.cpp
   schedules/common/ranking.cpp
   schedules/common/reduce.cpp
   schedules/common/reduction.cpp
+  schedules/common/scatter.cpp
   schedules/common/selection.cpp
   schedules/common/sequential.cpp
   schedules/common/suppression.cpp
@@ -66,8 +69,11 @@ add_library(graft_kernelgen STATIC
   schedules/cpu/transpose.cpp
   schedules/cpu/window.cpp
   schedules/cpu/winograd.cpp
+  schedules/gpu/attention.cpp
+  schedules/gpu/operands.cpp
   schedules/gpu/product.cpp
   schedules/gpu/window.cpp
+  schedules/gpu/winograd.cpp
   schedules/schedules.cpp)
 target_include_directories(graft_kernelgen PUBLIC ..)
 target_link_libraries(graft_kernelgen PUBLIC Graft::sdk)

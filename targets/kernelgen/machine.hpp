@@ -59,6 +59,10 @@ struct Machine {
   bool converts_f16 = true;       // A vector at a time, in hardware.
   bool has_near_weights = false;  // The model's are so few that they stay in the last cache.
   bool stores_halves = false;     // Large f32 tensors are kept as f16.
+  bool multiplies_f16 = false;    // Products take short runs of their sums in f16.
+  bool has_sub_groups = false;    // Runs of a task's workers combine values without memory.
+  bool has_exclusive_stores = false;  // No two tasks or workers may store to one place.
+  int64_t largest_buffer = INT64_MAX;
 
   bool is_gpu() const { return style != Style::cpu; }
   bool has_mixed_dot() const { return byte_dot == ByteDot::mixed || byte_dot == ByteDot::matrix; }

@@ -23,6 +23,7 @@ graft_add_plugin(opencl-codegen
     codegen/hardware.cpp
     codegen/limits.cpp
     codegen/payload.cpp
+    codegen/preamble.cpp
     codegen/printer.cpp
     codegen/ranges.cpp
   LIBRARIES graft_launch_builder graft_opencl_plan graft_opencl_selection)

@@ -1,6 +1,7 @@
 // The payload that the opencl codegen writes and the opencl runtime reads.
 //
-// Section "source" is the OpenCL C, "weights" holds the blocks, and "plan" is the Plan as CBOR.
+// Section "source" is the OpenCL C of all partitions, "weights" holds the blocks, and "plan" is the
+// Plan as CBOR.
 //
 // The sizes of blocks and of groups are plain numbers, and never refer to the plan's formulas.
 //

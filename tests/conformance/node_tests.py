@@ -87,7 +87,7 @@ def with_open_extents(model):
     return opened
 
 
-def check(name, target, is_open):
+def check(name, target, is_open, config):
     """Return the test's outcome and a line of detail."""
     case = all_cases()[name]
     inputs, outputs = ([as_array(value) for value in values] for values in case.data_sets[0])
@@ -96,7 +96,8 @@ def check(name, target, is_open):
     feeds = {port.name: array for port, array in zip(case.model.graph.input, inputs, strict=False)}
     try:
         model, examples = (with_open_extents(case.model), None) if is_open else (case.model, feeds)
-        results = graft.compile(model, inputs=examples, target=target, threads=1).run(feeds)
+        with graft.PassContext(config=config):
+            results = graft.compile(model, inputs=examples, target=target, threads=1).run(feeds)
     except graft.Error as error:
         return "refused" if error.code == "unsupported" else "failed", str(error)
     for index, (actual, expected) in enumerate(zip(results, outputs, strict=True)):
@@ -126,6 +127,7 @@ def knows_newest_opset():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help="by default cpu, and then reference")
+    parser.add_argument("--config", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--refusals", action="store_true", help="list those too")
     parser.add_argument("--open", action="store_true", help="with each axis an open dimension")
     parser.add_argument("pattern", nargs="?", default="", help="run the tests that it is found in")
@@ -134,12 +136,15 @@ def main():
 
     names = [name for name in sorted(all_cases()) if re.search(arguments.pattern, name)]
     is_sound = bool(names)
+    config = dict(setting.split("=", 1) for setting in arguments.config)
     forking = multiprocessing.get_context("fork")  # The workers inherit the tests.
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), forking) as pool:
         for target in arguments.target or ["cpu", "reference"]:
             counts = Counter()
             verdicts = pool.map(
-                functools.partial(check, target=target, is_open=arguments.open), names, chunksize=8
+                functools.partial(check, target=target, is_open=arguments.open, config=config),
+                names,
+                chunksize=8,
             )
             for name, (outcome, detail) in zip(names, verdicts, strict=True):
                 counts[outcome] += 1

@@ -181,9 +181,10 @@ TEST(RandomGraphs, OpenclAgreesWithReference) {
 // What it leaves goes to `cpu`, whose kernels take far less time to build than `opencl`'s.
 TEST(RandomGraphs, ClmlAgreesWithReference) {
   check_on_random_graphs([](const Sample& sample, uint64_t seed) {
-    return differs_from_reference(
-        sample,
-        {.target = "clml,cpu", .opt_level = seed % 2 ? 3 : 0, .config = {{"fallback", "true"}}});
+    return differs_from_reference(sample,
+                                  {.target = "clml,cpu",
+                                   .opt_level = seed % 2 ? 3 : 0,
+                                   .config = {{"fallback", "true"}, {"clml.islands", "true"}}});
   });
 }
 

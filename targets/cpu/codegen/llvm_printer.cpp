@@ -130,9 +130,12 @@ class KernelPrinter {
       case Op::shift_left:
       case Op::shift_right: return body_.arithmetic(at.op, in[0], in[1]);
       case Op::worker:
+      case Op::sub_group:
+      case Op::fold_sub_group:
+      case Op::multiply_add_in_f16:
       case Op::barrier: break;
     }
-    throw internal_error("a kernel for a processor has workers that share a task");
+    throw internal_error("a kernel for a processor has an instruction of a GPU's");
   }
 
   std::string declare(Type type, const std::string& name = {}) {

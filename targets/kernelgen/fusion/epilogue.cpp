@@ -17,6 +17,10 @@ Expr Place::load(KernelWriter& k, const Tensor& tensor) const {
   return stride == 0 ? in(k, tensor).load() : in(k, tensor).load(lanes, stride);
 }
 
+void Place::store(KernelWriter& k, const Tensor& tensor, const Expr& value) const {
+  k.store_own(in(k, tensor), value, foreign_lanes, lane_stride(tensor));
+}
+
 Epilogue::Term Epilogue::add(Entry entry) {
   entries_.push_back(std::move(entry));
   return last_term();
@@ -147,7 +151,7 @@ Expr Epilogue::evaluate(KernelWriter& k, const Place& place, const Expr& result)
 
 Expr Epilogue::store(KernelWriter& k, const Place& place, const Expr& result) const {
   const Expr stored = evaluate(k, place, result);
-  place.in(k, output_).store(stored, place.lane_stride(output_));
+  place.store(k, output_, stored);
   return stored;
 }
 

@@ -24,6 +24,7 @@ struct Place {
   std::vector<Part> parts;
   int64_t lane_axis = 0;
   int64_t lanes = 1;
+  Expr foreign_lanes = 0;  // The leading ones, which another task stores.
 
   Pointer in(KernelWriter& k, const Tensor& tensor) const;
   Size lane_stride(const Tensor& tensor) const {
@@ -31,6 +32,7 @@ struct Place {
   }
   // A scalar if the tensor is the same in all lanes.
   Expr load(KernelWriter& k, const Tensor& tensor) const;
+  void store(KernelWriter& k, const Tensor& tensor, const Expr& value) const;
 };
 
 class Epilogue {

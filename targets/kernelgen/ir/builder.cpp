@@ -160,6 +160,7 @@ Pointer Builder::local(DType dtype, int64_t count) {
 }
 
 Pointer Builder::shared(DType dtype, int64_t count) {
+  if (workers() == 1) return local(dtype, count);
   return add_memory({Memory::Kind::shared, count * byte_width(dtype)}, dtype);
 }
 

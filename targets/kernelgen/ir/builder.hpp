@@ -64,7 +64,12 @@ class Builder {
   int64_t workers() const { return kernel_.workers; }
   Expr worker() { return workers() == 1 ? Expr(0) : emit({.op = Op::worker}); }
   void set_workers(int64_t count) { kernel_.workers = count; }
-  void barrier() { emit({.op = Op::barrier}); }
+  Expr sub_group(SubGroupIndex index) {
+    return emit({.op = Op::sub_group, .number = static_cast<int64_t>(index)});
+  }
+  void barrier() {
+    if (workers() > 1) emit({.op = Op::barrier});
+  }
 
   Expr constant(Type type, const Expr& literal) { return {this, materialize(literal, type), type}; }
   Expr constant_bits(DType dtype, int64_t bits) {

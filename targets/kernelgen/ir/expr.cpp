@@ -142,6 +142,14 @@ Expr multiply_add(const Expr& a, const Expr& b, const Expr& c) {
   return is_float(common({a, b, c}).type.dtype) ? apply(Op::multiply_add, {a, b, c}) : a * b + c;
 }
 
+Expr multiply_add_in_f16(const Expr& a, const Expr& b, const Expr& c) {
+  return apply(Op::multiply_add_in_f16, {a, b, c});
+}
+
+Expr fold_sub_group(std::string_view how, const Expr& value) {
+  return apply(Op::fold_sub_group, {value}, how);
+}
+
 Expr dot(const Expr& a, const Expr& b, const Expr& sums) {
   return sums.builder()->emit(
       {.op = Op::dot, .type = sums.type(), .operands = {a.ref(), b.ref(), sums.ref()}});

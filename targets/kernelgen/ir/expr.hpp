@@ -72,6 +72,8 @@ inline Expr operator>=(const Expr& a, const Expr& b) { return b <= a; }
 Expr equal(const Expr& a, const Expr& b);
 
 Expr multiply_add(const Expr& a, const Expr& b, const Expr& c);
+Expr multiply_add_in_f16(const Expr& a, const Expr& b, const Expr& c);
+Expr fold_sub_group(std::string_view how, const Expr& value);
 Expr dot(const Expr& a, const Expr& b, const Expr& sums);
 Expr matrix_dot(const Expr& a, const Expr& b, const Expr& sums);
 Expr select(const Expr& condition, const Expr& a, const Expr& b);

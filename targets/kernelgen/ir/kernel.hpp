@@ -20,10 +20,11 @@ struct Type {
 };
 
 enum class Op : uint8_t {
-  constant,  // All lanes have the bits `number`.
-  task,      // The index of the task that is running.
-  worker,    // The index of the worker, among those that share the task.
-  size,      // The launch's size number `number`.
+  constant,   // All lanes have the bits `number`.
+  task,       // The index of the task that is running.
+  worker,     // The index of the worker, among those that share the task.
+  size,       // The launch's size number `number`.
+  sub_group,  // The index that `number` names, as a `SubGroupIndex`.
 
   // Lane by lane, on operands of one type. Integers wrap; their `div` and `rem` need a divisor that
   // cannot trap, and shifts a count below the width.
@@ -38,7 +39,8 @@ enum class Op : uint8_t {
   bit_xor,
   shift_left,
   shift_right,
-  multiply_add,  // a * b + c, fused where the hardware does that.
+  multiply_add,         // a * b + c, fused where the hardware does that.
+  multiply_add_in_f16,  // The same on f32, which the hardware may first round to f16.
   equal,
   less,
   less_equal,
@@ -46,7 +48,7 @@ enum class Op : uint8_t {
   // As the graph's `cast`, but a float outside an integer's range gives any value. f16 goes only to
   // and from f32, and bf16 nowhere.
   convert,
-  bitcast,  // To a type of the same size, which on a processor may have other lanes.
+  bitcast,  // To a type of the same size, which may have other lanes.
   call,     // The C maths function `name`.
 
   splat,
@@ -57,6 +59,9 @@ enum class Op : uint8_t {
   // The 2x2 i32 matrix c, plus the products of the two rows of eight u8 in a and those of i8 in b.
   matrix_dot,
   shuffle,  // The lanes of a and b, joined, that `lanes` lists.
+  // For each lane, the "add", "min" or "max" that `name` says, over the workers of a sub-group. All
+  // of them get here. A NaN wins.
+  fold_sub_group,
 
   // Memory `memory`, at element a + `number`, with `stride` elements from lane to lane.
   // With an index c, and a stride of 1, only the lanes below c are accessed. The others load as 0.
@@ -76,6 +81,9 @@ enum class Op : uint8_t {
   fail,     // The run ends with "index out of range", after this kernel has gone on to its end.
   barrier,  // All workers get here, and then see what the others stored in shared memory.
 };
+
+// The machine cuts a task's workers into sub-groups, of sizes that only it knows.
+enum class SubGroupIndex : uint8_t { own, count, worker };
 
 constexpr bool has_result(Op op) {
   return op != Op::store && op != Op::prefetch && op != Op::write && op != Op::when &&

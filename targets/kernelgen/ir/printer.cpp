@@ -11,6 +11,9 @@ std::string_view name_of(Op op) {
     case Op::task: return "task";
     case Op::worker: return "worker";
     case Op::size: return "size";
+    case Op::sub_group: return "sub_group";
+    case Op::fold_sub_group: return "fold_sub_group";
+    case Op::multiply_add_in_f16: return "multiply_add_in_f16";
     case Op::add: return "add";
     case Op::sub: return "sub";
     case Op::mul: return "mul";

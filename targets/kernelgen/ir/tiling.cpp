@@ -37,7 +37,11 @@ Span Tiling::span_of(const Level& level, const Expr& index) const {
           .count = level.tile,
           .fresh = start,
           .overhung = overhangs_ ? std::optional(extent_) : std::nullopt,
-          .always_held = extent_.is_fixed() ? extent_.number() % level.tile : 1};
+          .always_held = extent_.is_fixed() ? extent_.number() % level.tile : 1,
+          .most_shared = !steps_back ? 0
+                         : extent_.is_fixed() && !has_tails()
+                             ? round_up(extent_.number(), level.tile) - extent_.number()
+                             : level.tile - 1};
 }
 
 Span Tiling::at(const Expr& first) const {
@@ -61,12 +65,16 @@ Size Tiling::block_cells() const {
 
 void Tiling::each_tile(Builder& k, const Expr& block, const Body& body) const {
   const Expr own = blocks_ == 1 ? Expr(0) : block;
-  k.loop(first_tile(own), first_tile(own + 1), [&](const Expr& number) { body((*this)[number]); });
+  const auto visit = [&](Span span) {
+    if (blocks_ == 1) span.most_shared = 0;
+    body(span);
+  };
+  k.loop(first_tile(own), first_tile(own + 1), [&](const Expr& number) { visit((*this)[number]); });
   if (!has_tails()) return;
   k.when(own + 1 >= blocks_, [&] {
     for (const Level& level : std::span(levels_).subspan(1)) {
       if (level.count.highest() > 0)
-        k.loop(level.count, [&](const Expr& index) { body(span_of(level, index)); });
+        k.loop(level.count, [&](const Expr& index) { visit(span_of(level, index)); });
     }
   });
 }

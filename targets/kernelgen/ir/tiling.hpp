@@ -16,6 +16,7 @@ struct Span {
   int64_t highest_first = Size::kUnbounded;
   std::optional<Size> overhung;  // The axis's extent, if the tile may reach past it.
   int64_t always_held = 1;       // Cells that lie on the axis even then.
+  int64_t most_shared = 0;       // Leading cells that a tile of another task may have too.
 
   // A cell past the end repeats the last one.
   Expr operator[](const Expr& i) const {

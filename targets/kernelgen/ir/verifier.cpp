@@ -104,6 +104,7 @@ class Verifier {
       case Op::constant:
       case Op::task:
       case Op::worker:
+      case Op::sub_group:
       case Op::variable:
       case Op::fail:
       case Op::barrier: return expect({});
@@ -120,8 +121,10 @@ class Verifier {
       case Op::bit_xor:
       case Op::shift_left:
       case Op::shift_right: return check_arithmetic({own, own});
-      case Op::neg: return check_arithmetic({own});
-      case Op::multiply_add: return check_arithmetic({own, own, own});
+      case Op::neg:
+      case Op::fold_sub_group: return check_arithmetic({own});
+      case Op::multiply_add:
+      case Op::multiply_add_in_f16: return check_arithmetic({own, own, own});
       case Op::call: return has(1) ? check_arithmetic({own, own}) : check_arithmetic({own});
       case Op::equal:
       case Op::less:

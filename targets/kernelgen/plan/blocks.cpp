@@ -2,6 +2,7 @@
 
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/epilogues.hpp"
+#include "kernelgen/plan/gpu_knobs.hpp"
 #include "kernelgen/plan/knobs.hpp"
 
 namespace graft::kernelgen {
@@ -74,7 +75,18 @@ void round_input(Plan& plan, Storage& storage, Value input, const Group* source,
     product.summaries = work.summaries = plan.buffers.add_temporary(DType::i32, each);
     work.sum_factor = product.weights.zeros ? 1 : -product.weights.middle();
   }
+  // Each worker takes whole blocks, and a few rows must not keep the device waiting.
+  work.workers = choose_splits(plan.machine(), 1, dims.back().number() / work.size, sizeof(float));
   plan.add(std::move(work));
+}
+
+int64_t splits_of(const Machine& machine, const BlockProduct& product) {
+  const Sizes& words = product.weights.words.dims;
+  const int64_t row_tiles =
+      product.tile_rows == 1 ? 1 : ceil_div(product.rows().typical(), product.tile_rows);
+  return choose_splits(machine, row_tiles * ceil_div(words[0].number(), product.tile_panels),
+                       words[1].number(),
+                       product.tile_rows * product.tile_panels * machine.vector_bytes);
 }
 
 }  // namespace
@@ -105,7 +117,11 @@ void plan_block_matmul(Plan& plan, Storage& storage, const Group& group, const G
   // One row waits on memory, which serves a single stream best.
   const Size rows = product.rows();
   const Size is_many = is_less(1, rows);
-  plan.when(1 - is_many, [&] { plan.add(tuned(plan, product)); });
+  const auto add = [&] {
+    product.splits = splits_of(machine, product);
+    plan.add(tuned(plan, product));
+  };
+  plan.when(1 - is_many, add);
   plan.when(is_many, [&] {
     const bool is_large = machine.vector_registers >= 32 && !machine.is_gpu();
     // Integers need sums for a block beside those for the row.
@@ -116,7 +132,7 @@ void plan_block_matmul(Plan& plan, Storage& storage, const Group& group, const G
     const int64_t row_bytes = product.left.dims.back().number() * byte_width(product.left.dtype);
     if (machine.family().has_own_caches)
       product.blocks = ceil_div(rows, std::max<int64_t>(machine.l2_bytes / 4 / row_bytes, 32));
-    plan.add(tuned(plan, product));
+    add();
   });
 }
 

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "kernelgen/plan/copies.hpp"
-#include "kernelgen/plan/cost_model.hpp"
+#include "kernelgen/plan/gpu_knobs.hpp"
 
 namespace graft::kernelgen {
 
@@ -55,6 +55,15 @@ void plan_cached_attention(Plan& plan, Storage& storage, Node node, const Epilog
   };
 
   const Size has_many_steps = is_less(1, dims[2]);
+  if (machine.family().has_thread_per_item) {
+    const auto add_for = [&](int64_t rows) {
+      work.team = choose_attention_team(machine, (dims[0] * work.keys.dims[1]).typical(),
+                                        {rows, length.typical(), depth, depth});
+      plan.add(work);
+    };
+    plan.when(has_many_steps, [&] { add_for(dims[2].typical() * work.group()); });
+    return plan.when(1 - has_many_steps, [&] { add_for(1); });
+  }
   plan.when(has_many_steps, [&] {
     choose_tiles(840, 192);
     // Later steps have more keys, so there are enough parts for a thread to take over some.

@@ -53,6 +53,20 @@ double cycles_by_regions(const Machine& machine, WinogradSize size,
   return cycles;
 }
 
+// Leaves the cheapest first.
+void keep_promising(std::vector<ConvolutionCandidate>& all) {
+  // A tie goes to the smaller patch, which rounds less.
+  std::ranges::sort(all, {}, [](const auto& one) {
+    return std::tuple(one.cycles.number(), one.winograd ? one.winograd->patch.planes : 0,
+                      one.label());
+  });
+  // No estimate has been seen to be further out than this. The plain way always gets its chance.
+  constexpr double kMostError = 1.5;
+  std::erase_if(all, [bar = kMostError * real(all[0].cycles.number())](const auto& one) {
+    return (one.winograd || one.has_regions) && real(one.cycles.number()) > bar;
+  });
+}
+
 std::vector<ConvolutionCandidate> fixed_candidates(const Machine& machine,
                                                    const ConvolutionShape& shape) {
   const WinogradSize size = size_at(shape, 1);
@@ -68,17 +82,41 @@ std::vector<ConvolutionCandidate> fixed_candidates(const Machine& machine,
         all.push_back({knobs, size, std::llround(winograd_cycles(machine, size, *knobs))});
     }
   }
-  // A tie goes to the smaller patch, which rounds less.
-  std::ranges::sort(all, {}, [](const auto& one) {
-    return std::tuple(one.cycles.number(), one.winograd ? one.winograd->patch.planes : 0,
-                      one.label());
-  });
-  // No estimate has been seen to be further out than this. The plain way always gets its chance.
-  constexpr double kMostError = 1.5;
-  std::erase_if(all, [bar = kMostError * real(all[0].cycles.number())](const auto& one) {
-    return (one.winograd || one.has_regions) && real(one.cycles.number()) > bar;
-  });
+  keep_promising(all);
   return all;
+}
+
+Size patches_of(const Sizes& output, const WinogradSize& size, const WinogradPatch& patch) {
+  const auto along = [](const Size& extent, const WinogradForm& form, int64_t dilation) {
+    return ceil_div(extent, form.outputs * dilation) * dilation;
+  };
+  return output[0] * along(output.size() == 4 ? output[2] : 1, patch.down, size.down.dilation) *
+         along(output.back(), patch.across, size.across.dilation);
+}
+
+// An open size gets the patch that suits a usual one, from half as many patches on and for as long
+// as their planes fit.
+std::vector<ConvolutionCandidate> gpu_candidates(const Machine& machine,
+                                                 const ConvolutionShape& shape, bool is_fixed) {
+  WinogradSize usual = size_at(shape, kUsualScale);
+  usual.images = std::max<int64_t>(shape.output[0].at_scale(1), 1);
+  const ConvolutionCandidate direct{std::nullopt, usual,
+                                    std::llround(gpu_direct_cycles(machine, usual))};
+  std::vector<ConvolutionCandidate> all{direct};
+  for (const WinogradPatch& patch : patches_for(usual)) {
+    if (usual.patches(patch) <= most_patches(machine, usual, patch))
+      all.push_back(
+          {WinogradKnobs{patch}, usual, std::llround(gpu_winograd_cycles(machine, usual, patch))});
+  }
+  keep_promising(all);
+  if (is_fixed) return all;
+  if (!all[0].winograd) return {direct};
+  const WinogradPatch& patch = all[0].winograd->patch;
+  const Size patches = patches_of(shape.output, usual, patch);
+  all[0].is_possible = 1 - is_less(most_patches(machine, usual, patch), patches);
+  all[0].cycles +=
+      direct.cycles * larger(is_less(2 * patches, usual.patches(patch)), 1 - all[0].is_possible);
+  return {all[0], direct};
 }
 
 // A candidate whose time is simple enough to be estimated in each run.
@@ -91,12 +129,7 @@ struct OpenCandidate {
     const Size height = output.size() == 4 ? output[2] : 1;
     if (!candidate.winograd)
       return rate.cycles(output[0] * height * output.back()) * tap_count(shape);
-    const auto patches = [](const Size& extent, const WinogradForm& form, int64_t dilation) {
-      return ceil_div(extent, form.outputs * dilation) * dilation;
-    };
-    const WinogradPatch& patch = candidate.winograd->patch;
-    return rate.cycles(output[0] * patches(height, patch.down, candidate.size.down.dilation) *
-                       patches(output.back(), patch.across, candidate.size.across.dilation));
+    return rate.cycles(patches_of(output, candidate.size, candidate.winograd->patch));
   }
 };
 
@@ -176,6 +209,7 @@ std::string ConvolutionCandidate::label() const {
 std::vector<ConvolutionCandidate> candidates(const Machine& machine,
                                              const ConvolutionShape& shape) {
   const bool is_fixed = product(shape.input).is_fixed() && product(shape.output).is_fixed();
+  if (!machine.family().has_own_caches) return gpu_candidates(machine, shape, is_fixed);
   return is_fixed ? fixed_candidates(machine, shape) : open_candidates(machine, shape);
 }
 

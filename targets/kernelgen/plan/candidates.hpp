@@ -11,6 +11,7 @@ struct ConvolutionCandidate {
   WinogradSize size{};                    // That the knobs are for.
   Size cycles;                            // An estimate.
   bool has_regions = false;               // Each with only the taps that reach the image.
+  Size is_possible = 1;                   // Where it is 0, the last candidate runs in its place.
 
   std::string label() const;
 };

@@ -29,8 +29,12 @@ Tensor by_group(const Tensor& tensor, int64_t groups) {
 }
 
 Factors factors_of(const Plan& plan, const Tensor& left, const Tensor& right, const Size& columns) {
-  return {left.dtype, narrowest_weights(plan, right), plan.buffers.constant_data(right) != nullptr,
-          columns};
+  const auto fits_f16 = [](double weight) { return std::abs(weight) <= 65504; };
+  return {.left = left.dtype,
+          .right = narrowest_weights(plan, right),
+          .is_right_constant = plan.buffers.constant_data(right) != nullptr,
+          .columns = columns,
+          .fits_f16 = plan.machine().multiplies_f16 && plan.buffers.all_elements(right, fits_f16)};
 }
 
 // Pads the spatial axes, and the channels to whole groups. Few channels keep their layout: a
@@ -77,6 +81,23 @@ Contraction product_of_windows(const Tensor& x, const Window& window, const Tens
       .bias = bias ? std::optional(split_groups(*bias, 0, groups)) : std::nullopt,
       .epilogue = epilogue.viewed([&](const Tensor& tensor) { return by_group(tensor, groups); }),
       .multiplier = multiplier};
+}
+
+// Of the axes that have padding, for the left operand of `product_of_windows` on an image without.
+std::vector<Border> borders_of(const Tensor& windows, const Tensor& image, const Window& window,
+                               const Sizes& after) {
+  std::vector<Border> borders;
+  const size_t axes = window.taps.size();
+  for (size_t i = 0; i < axes; ++i) {
+    if (window.pads_before[i] == 0 && after[i] == 0) continue;
+    Tensor cells{.dims = windows.dims,
+                 .strides = Sizes(windows.dims.size()),
+                 .offset = -window.pads_before[i]};
+    cells.strides[2 + i] = window.strides[i];
+    cells.strides[cells.strides.size() - axes + i] = window.dilations[i];
+    borders.push_back({cells, {image.dims[2 + i], image.strides[2 + i]}});
+  }
+  return borders;
 }
 
 // Along one axis of a transposed convolution, the output cells `first`, `first` + stride, ... all
@@ -234,17 +255,31 @@ Contraction direct_convolution(Plan& plan, const Convolution& convolution,
     after.emplace_back(beyond.is_fixed() ? std::max<int64_t>(0, beyond.number())
                                          : window.pads_after[i]);
   }
+  // A GPU's threads read few cells each, and so can pad and scale them on the way.
+  const bool works_on_load = plan.machine().family().has_thread_per_item;
   // Scaled weights are no longer narrow.
-  const Multiplier multiplier =
-      input_scale ? widening_multiplier(DType::f32, DType::f32) : multiplier_of(plan, convolution);
-  const Tensor x = padded_input(plan, convolution.input, sizes_of(window.pads_before), after,
-                                multiplier.left, convolution.fill);
+  const Multiplier multiplier = input_scale && !works_on_load
+                                    ? widening_multiplier(DType::f32, DType::f32)
+                                    : multiplier_of(plan, convolution);
+  const bool has_borders = works_on_load && convolution.input.count() != 0 &&
+                           convolution.input.dims[1] % multiplier.left.depth_group == 0;
+  const Sizes none(after.size(), 0);
+  const Tensor x =
+      padded_input(plan, convolution.input, has_borders ? none : sizes_of(window.pads_before),
+                   has_borders ? none : after, multiplier.left, convolution.fill);
   window.pads_before.assign(window.taps.size(), 0);
   const Tensor weights = filters_by_group(plan, convolution, multiplier.right);
   Contraction product =
       product_of_windows(x, window, weights, convolution.bias, convolution.epilogue, multiplier);
   product.live_taps = taps_worth_skipping(plan, convolution);
-  if (input_scale) {
+  if (has_borders)
+    product.left_work = {borders_of(product.left, x, convolution.window, after), convolution.fill};
+  if (input_scale && works_on_load) {
+    Tensor scale = by_group(input_scale->broadcast(x.dims), convolution.groups);
+    scale.dims = product.left.dims;
+    scale.strides.resize(scale.dims.size());
+    product.left_work.scale = scale;
+  } else if (input_scale) {
     // Each image has weights of its own now, so images become part of the batch.
     product = product.with_longer_batch();
     Axes groups_first = axis_range(0, x.rank() + 1);

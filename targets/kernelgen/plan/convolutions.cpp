@@ -67,7 +67,9 @@ Sizes decide_algorithm(Plan& plan, const std::vector<ConvolutionCandidate>& all)
   const size_t choice = decide(plan, "algorithm", labels);
   if (choice == 0) return runs;
   runs.assign(all.size(), 0);
-  runs[choice - (is_by_size ? 1 : 0)] = 1;
+  const size_t chosen = choice - (is_by_size ? 1 : 0);
+  runs[chosen] = all[chosen].is_possible;
+  runs.back() += 1 - all[chosen].is_possible;
   return runs;
 }
 

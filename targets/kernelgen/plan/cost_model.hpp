@@ -51,6 +51,7 @@ struct ContractionKnobs {
   bool streams_weights;     // The next panel is prefetched while one is used.
   std::optional<Staging> staging;
   bool splits_columns = false;
+  int64_t splits = 1;  // As in `Product`.
 };
 
 // All tiles of vectors of `widest` lanes that fit the registers. They are whole vectors wide, or

@@ -41,6 +41,7 @@ struct BlockRows {
   // i32[rows..., 2 * block]: the bits of a block's scale, and the sum of its steps times a factor.
   std::optional<Tensor> summaries;
   int64_t sum_factor = 1;
+  int64_t workers = 1;
 };
 
 struct BlockProduct {
@@ -51,14 +52,15 @@ struct BlockProduct {
   Epilogue epilogue;
   int64_t tile_rows = 1;  // With 1, there is no other row.
   int64_t tile_panels = 1;
-  Size blocks = 1;  // Of rows.
+  Size blocks = 1;     // Of rows.
+  int64_t splits = 1;  // Workers that share out the depth.
 
   Size rows() const { return length(left.walk(axis_range(0, left.rank() - 1))); }
   std::string title() const {
     return concat("matmul ",
                   shape_name({tile_rows == 1 ? 1 : rows(), weights.columns, left.dims.back()}),
                   " tile ", shape_name({tile_rows, tile_panels * weights.lanes()}), ' ', left.dtype,
-                  "*u", weights.bits);
+                  "*u", weights.bits, splits > 1 ? concat(" split ", splits) : "");
   }
 };
 
@@ -75,6 +77,16 @@ struct Append {
   Tensor starts;
   Tensor present;
   bool may_be_tied;  // The past is all of an input, and the present all of an output.
+};
+
+// The workers of a task take some queries through the keys, one key for each worker at a time.
+struct AttentionTeam {
+  int64_t rows = 1;
+  int64_t own_rows = 1;  // That a worker weighs a vector of values for. They divide the rows.
+  int64_t workers = 1;
+
+  int64_t score_pitch() const { return workers + 4; }  // Keeps rows out of each other's banks.
+  int64_t shared_elements(int64_t depth) const { return rows * (depth + score_pitch() + 2); }
 };
 
 // As the op `graft.cached_attention`. Queries, keys and values are contiguous along their last
@@ -99,6 +111,7 @@ struct CachedAttention {
   // sum, its highest score and the sum of its weights.
   int64_t chunk = 0;
   std::optional<Tensor> partial;
+  AttentionTeam team;  // On a GPU, in the place of all knobs above.
 
   int64_t group() const { return queries.dims[1].number() / keys.dims[1].number(); }
 };

@@ -15,6 +15,16 @@ constexpr int64_t kLeastStagedColumns = 16;
 constexpr int64_t kLeastSplitDepth = 32;
 // One worker adds up the splits' sums, one after the other.
 constexpr int64_t kMostSplits = 64;
+constexpr int64_t kTeamWorkers = 64;
+constexpr int64_t kMostHeadWidth = 512;
+
+int64_t power_below(int64_t n) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(n, 1))));
+}
+
+int64_t compute_units(const Machine& machine) {
+  return ceil_div(machine.threads, kThreadsPerComputeUnit);
+}
 
 int64_t tile_count(const ProductSize& size, TileShape tile) {
   return size.batch * ceil_div(size.rows, tile.rows) * ceil_div(size.columns, tile.columns);
@@ -24,7 +34,11 @@ int64_t tile_count(const ProductSize& size, TileShape tile) {
 ContractionKnobs in_registers(const Machine& machine, const ProductSize& size) {
   const int64_t lanes = std::min<int64_t>(machine.lanes(size.dtype),
                                           std::bit_ceil(static_cast<uint64_t>(size.columns)));
-  TileShape tile{};
+  // Sharing out the depth gains threads, and keeps the reuse that a smaller tile would lose.
+  TileShape tile{std::min<int64_t>(4, size.rows), std::min(lanes, size.columns), lanes};
+  const int64_t splits = choose_splits(machine, tile_count(size, tile), size.depth / (2 * kLanes),
+                                       tile.rows * lanes * byte_width(size.dtype));
+  if (splits > 1) return {.tile = tile, .tiles_per_block = 1, .splits = splits};
   for (const auto& [rows, vectors] : {std::pair{4, 2}, {4, 1}, {2, 1}, {1, 1}}) {
     tile = {std::min<int64_t>(rows, size.rows), std::min(vectors * lanes, size.columns), lanes};
     if (tile_count(size, tile) >= machine.threads) break;
@@ -85,8 +99,7 @@ double staged_cycles(const Machine& machine, const ProductSize& size,
   const TileShape tile = knobs.tile;
   const Staging own = knobs.staging.value();
   const int64_t workers = staged_workers(tile, own);
-  const int64_t groups =
-      ceil_div(tile_count(size, tile), ceil_div(machine.threads, kThreadsPerComputeUnit));
+  const int64_t groups = ceil_div(tile_count(size, tile), compute_units(machine));
   const int64_t slices = ceil_div(size.depth, own.depth * own.splits);
   const double warps = real(ceil_div(workers, kWarp));
   const double step =
@@ -102,7 +115,7 @@ double staged_cycles(const Machine& machine, const ProductSize& size,
 }
 
 std::optional<ContractionKnobs> staged(const Machine& machine, const ProductSize& size) {
-  if (size.dtype != DType::f32 || size.has_open_columns || size.rows == 0 ||
+  if (byte_width(size.dtype) != 4 || size.has_open_columns || size.rows == 0 ||
       size.columns < kLanes || size.depth == 0 || machine.most_workers < kWarp)
     return std::nullopt;
   std::optional<ContractionKnobs> best;
@@ -141,8 +154,79 @@ bool fits_group(const Machine& machine, TileShape tile, const Staging& staging) 
          staged_elements(tile, staging) * byte_width(DType::f32) <= machine.shared_bytes;
 }
 
+int64_t choose_splits(const Machine& machine, int64_t tiles, int64_t steps, int64_t tile_bytes) {
+  const int64_t workers =
+      std::min({machine.threads / std::max<int64_t>(1, tiles), steps, kMostSplits,
+                machine.most_workers, machine.shared_bytes / std::max<int64_t>(1, tile_bytes)});
+  return workers < 4 ? 1 : power_below(workers);
+}
+
 int64_t choose_gpu_window_run(int64_t width) {
   return width % 4 == 0 ? 4 : std::min<int64_t>(width, 2);
+}
+
+SharedStrips choose_shared_strips(const Machine& machine, const Sliding& work) {
+  constexpr int64_t kAmpleRows = 4;  // With fewer, much of a strip is made twice.
+  constexpr int64_t kMostWorkers = 128;
+  // More would keep a compute unit to one or two groups.
+  const int64_t room = std::min<int64_t>(machine.shared_bytes, 16 << 10);
+  const Sizes& output = work.epilogue.output().dims;
+  const int64_t channels = output[1].number();
+  const int64_t height = output[3].number();
+  const int64_t width = work.input.dims[Sliding::kWidthAxis].number();
+  const auto rows_within = [&](int64_t bytes, int64_t columns) {
+    const int64_t lines = bytes / (width * columns * byte_width(DType::f32));
+    return lines < work.lines_for(1) ? 0
+                                     : 1 + ((lines - work.lines_for(1)) / work.window.strides[1]);
+  };
+  const int64_t ample = std::min(kAmpleRows, height);
+  const int64_t columns = rows_within(room, 2 * kLanes) >= ample ? 2 * kLanes : kLanes;
+  const TileShape tile{std::min<int64_t>(4, width), std::min(columns, channels), kLanes};
+  const int64_t most_rows = std::max(rows_within(room, columns),
+                                     std::min(ample, rows_within(machine.shared_bytes, columns)));
+  const int64_t for_threads = ceil_div(
+      machine.threads, kMostWorkers * output[0].typical() * ceil_div(channels, tile.columns));
+  const int64_t rows = ceil_div(
+      height, std::max(ceil_div(height, most_rows), std::min(for_threads, height / ample)));
+  const int64_t tiles = work.lines_for(rows) * ceil_div(width, tile.rows);
+  return {
+      tile, ceil_div(height, rows),
+      power_below(std::min({kMostWorkers, machine.most_workers, std::max(kWarp, 2 * tiles - 1)}))};
+}
+
+bool suits_attention_team(const Machine& machine, int64_t width) {
+  return width <= kMostHeadWidth &&
+         AttentionTeam{1, 1, kTeamWorkers}.shared_elements(width) * byte_width(DType::f32) <=
+             machine.shared_bytes;
+}
+
+AttentionTeam choose_attention_team(const Machine& machine, int64_t heads,
+                                    const AttentionSize& size) {
+  // Each key that is loaded serves so many rows.
+  constexpr int64_t kMostRows = 16;
+  constexpr int64_t kAmpleRows = 4;
+  AttentionTeam team{.rows = power_below(std::min(kMostRows, 2 * size.queries - 1)),
+                     .workers = power_below(std::min(kTeamWorkers, machine.most_workers))};
+  const int64_t vectors = ceil_div(size.value_width, kLanes);
+  const auto is_too_large = [&] {
+    return team.shared_elements(size.depth) * byte_width(DType::f32) > machine.shared_bytes ||
+           team.rows * vectors > 2 * kAmpleRows * team.workers ||
+           (team.rows > kAmpleRows &&
+            heads * ceil_div(size.queries, team.rows) * team.workers < machine.threads);
+  };
+  while (team.rows > 1 && is_too_large()) team.rows /= 2;
+  team.own_rows =
+      power_below(std::min({kAmpleRows, team.rows, team.rows * vectors / team.workers}));
+  return team;
+}
+
+double gpu_kernel_cycles(const Machine& machine, double multiply_adds, double bytes) {
+  // What kernels reach on a compute unit, on phones and on desktops alike.
+  constexpr double kMultiplyAddsPerCycle = 64;
+  constexpr double kBytesPerCycle = 12;
+  constexpr double kLaunchCycles = 5000;
+  return kLaunchCycles + (std::max(multiply_adds / kMultiplyAddsPerCycle, bytes / kBytesPerCycle) /
+                          real(compute_units(machine)));
 }
 
 int64_t choose_line_workers(const Machine& machine, int64_t lines, int64_t extent) {
@@ -150,14 +234,15 @@ int64_t choose_line_workers(const Machine& machine, int64_t lines, int64_t exten
   const int64_t least = machine.style == Style::desktop_gpu ? kWarp : 1;
   const int64_t wanted = std::max(least, ceil_div(machine.threads, std::max<int64_t>(1, lines)));
   const int64_t workers = std::min({wanted, extent / (2 * kLanes), machine.most_workers});
-  return workers < 4 ? 1 : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(workers)));
+  return workers < 4 ? 1 : power_below(workers);
 }
 
 int64_t choose_column_workers(const Machine& machine, int64_t vectors, int64_t extent) {
-  constexpr int64_t kWidestVector = kLanes * sizeof(double);
+  // A short last vector has an exchange of its own.
+  constexpr int64_t kWidestVector = 2 * kLanes * sizeof(double);
   const int64_t workers = std::min({machine.threads / std::max<int64_t>(1, vectors), extent / 2,
                                     machine.most_workers, machine.shared_bytes / kWidestVector});
-  return workers < 4 ? 1 : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(workers)));
+  return workers < 4 ? 1 : power_below(workers);
 }
 
 }  // namespace graft::kernelgen

@@ -19,11 +19,11 @@ Depth Product::depth() const {
 }
 
 std::string Product::title() const {
-  const bool is_plain = multiplier.right.stored == multiplier.sum;
+  const bool is_plain = multiplier.right.stored == multiplier.sum && !multiplier.has_short_sums;
+  const int64_t sharers = staging ? staging->splits : splits;
   return concat(name, " tile ", shape_name({tile.rows, tile.columns}),
                 is_plain ? "" : concat(' ', multiplier),
-                staging && staging->splits > 1 ? concat(" split ", staging->splits) : "",
-                staging ? " staged" : "");
+                sharers > 1 ? concat(" split ", sharers) : "", staging ? " staged" : "");
 }
 
 std::string Winograd::title() const {

@@ -32,6 +32,20 @@ struct Staging {
   int64_t splits;   // Workers that have the same part of the tile, and share out its depth.
 };
 
+// One axis of an image that a product's left operand lies in. Beyond it there is padding.
+struct Border {
+  Tensor cells;  // Of the operand's shape. In the place of each address, its cell along the axis.
+  Step axis;
+};
+
+// What happens to a product's left operand as it is read, where that spares a launch.
+struct LeftWork {
+  // With any, the last axis of the depth is the channels, and the operand starts at the image.
+  std::vector<Border> borders;
+  std::optional<Tensor> fill;   // Of the padding, unless that is zero.
+  std::optional<Tensor> scale;  // A factor of the operand's shape.
+};
+
 // output[batch..., rows..., column] = bias + sum over depth of left * panels
 struct Product {
   std::string name;
@@ -49,16 +63,19 @@ struct Product {
   bool widens_panels = false;   // Once for a block, and not in each of its tiles.
   int64_t reversed_panels = 1;  // Panels are taken backwards within runs of this many.
   bool splits_columns = false;  // Threads get shares of the panels, and not of the blocks.
+  int64_t splits = 1;           // Workers that share out the depth of a tile that is not staged.
+  LeftWork left_work;
 
   int64_t column_axis() const { return epilogue.output().rank() - 1; }
   Axes batch_axes() const { return axis_range(0, batch_rank); }
   Axes row_axes() const { return axis_range(batch_rank, column_axis()); }
+  Axes depth_axes() const { return axis_range(column_axis(), left.rank()); }
   Size batch() const { return length(left.walk(batch_axes())); }
   Size rows() const { return length(left.walk(row_axes())); }
   Tiling columns() const { return {epilogue.output().dims.back(), tile.columns}; }
   // Without steps of extent 1, and joined where both operands are contiguous.
   Depth depth() const;
-  Size steps() const { return length(left.walk(axis_range(column_axis(), left.rank()))); }
+  Size steps() const { return length(left.walk(depth_axes())); }
   Size flops() const {
     return 2 * epilogue.output().count() * steps() * multiplier.left.depth_group;
   }
@@ -100,8 +117,20 @@ struct Winograd {
   Size patches_along(size_t axis) const {
     return ceil_div(epilogue.output().dims[2 + axis], reach(axis)) * dilations[axis];
   }
+  int64_t channels() const { return input.dims[1].number() / groups; }  // Of a group.
   Size patches() const { return input.dims[0] * patches_along(0) * patches_along(1); }
   std::string title() const;
+};
+
+// On a GPU the planes lie in memory, as [group, plane, patch, channel or filter], and their
+// products are a kernel between these two. The tile is one vector of filters.
+struct WinogradInput {
+  Winograd work;
+  Tensor planes;
+};
+struct WinogradOutput {
+  Winograd work;
+  Tensor planes;
 };
 
 // A window that slides over each channel on its own, or over groups of so few that a vector holds
@@ -125,11 +154,16 @@ struct Sliding {
   // A convolution that yields `input`, which is then never stored: its lines are computed as the
   // window reaches them. Its batch is the images and lines.
   std::optional<Product> producer;
-  Size strips = 1;  // Of rows, with a producer. Each makes its first lines anew.
+  Size strips = 1;      // Of rows, with a producer. Each makes its first lines anew.
+  int64_t workers = 1;  // That share a strip.
   // [images, channels, rows * runs]: the sum of each run, for a global pool that follows.
   std::optional<Tensor> sums;
 
   int64_t group_width() const { return weights ? weights->dims[1].number() : 1; }
+  // Of the input, that so many rows of output read.
+  int64_t lines_for(int64_t rows) const {
+    return ((rows - 1) * window.strides[1]) + ((window.taps[1] - 1) * window.dilations[1]) + 1;
+  }
   Tiling runs() const { return {epilogue.output().dims[kWidthAxis], run, edge}; }
   std::string title() const;
 };
@@ -144,6 +178,7 @@ struct Attention {
   Epilogue epilogue;
   TileShape score_tile;  // Both have the same rows.
   TileShape value_tile;
+  AttentionTeam team;  // In their place, on a GPU.
 };
 
 // The epilogue keeps `axes` with extent 1. A mean is the sum divided by `mean_of`.
@@ -246,6 +281,14 @@ struct Scatter {
   Tensor indices;
   Tensor updates;
   Tensor target;
+
+  // Each owner of rows has a list of its updates in each part of them, so that owners need not wait
+  // for each other. A list ends in -1.
+  struct Lists {
+    Tensor heads;  // [part, owner]
+    Tensor links;  // [update]
+  };
+  std::optional<Lists> lists;
 };
 
 struct TopK {
@@ -296,10 +339,10 @@ struct Forest {
   Tensor output;
 };
 
-using Schedule = std::variant<Product, Winograd, Sliding, Attention, Reduce, Extremes, Softmax,
-                              Norm, Map, Interleave, Turn, Fold, Pad, Iota, Scan, Scatter, TopK,
-                              RankRows, TruePlaces, Suppression, Forest, BlockRows, BlockProduct,
-                              BlockGather, Append, CachedAttention>;
+using Schedule = std::variant<Product, Winograd, WinogradInput, WinogradOutput, Sliding, Attention,
+                              Reduce, Extremes, Softmax, Norm, Map, Interleave, Turn, Fold, Pad,
+                              Iota, Scan, Scatter, TopK, RankRows, TruePlaces, Suppression, Forest,
+                              BlockRows, BlockProduct, BlockGather, Append, CachedAttention>;
 
 struct KernelPlan {
   Schedule schedule;

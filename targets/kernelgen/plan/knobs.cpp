@@ -82,13 +82,21 @@ Features tile_features(const ProductSize& size, TileShape tile, Features others)
 ContractionKnobs tuned_in_registers(Plan& plan, const std::string& name, const ProductSize& size,
                                     const ContractionKnobs& modelled) {
   const Machine machine = plan.machine();
+  std::vector<Knob> knobs = tile_knobs(size, modelled.tile, {});
+  knobs.push_back(Knob::number("splits", modelled.splits, {1, 4, 8, 16, 32, 64}));
   return choose(
-      plan, name, modelled, tile_knobs(size, modelled.tile, {}),
+      plan, name, modelled, std::move(knobs),
       [=](const Dims& values) -> std::optional<ContractionKnobs> {
         const auto tile = make_tile(machine, size, values[0], values[1], values[2]);
-        return tile ? std::optional(ContractionKnobs{*tile, 1, false}) : std::nullopt;
+        const int64_t splits = values[3];
+        if (!tile || splits > std::max<int64_t>(1, std::min(size.depth, machine.most_workers)) ||
+            splits * tile->rows * tile->pitch() * byte_width(size.dtype) > machine.shared_bytes)
+          return std::nullopt;
+        return ContractionKnobs{.tile = *tile, .tiles_per_block = 1, .splits = splits};
       },
-      [=](const ContractionKnobs& tried) { return tile_features(size, tried.tile, {}); });
+      [=](const ContractionKnobs& tried) {
+        return tile_features(size, tried.tile, {real(tried.splits)});
+      });
 }
 
 // The group's tile is so many workers down and across, each with its own tile.

@@ -1,6 +1,7 @@
 #include "kernelgen/plan/movement.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernelgen/plan/copies.hpp"
 
@@ -56,6 +57,29 @@ std::vector<Epilogue> columns_of(const Plan& plan, Storage& storage, Node concat
 }
 
 }  // namespace
+
+void plan_scatter(Plan& plan, Storage& storage, Node scatter) {
+  constexpr int64_t kLeastListed = 64;  // Updates that are worth a second launch.
+  constexpr int64_t kMostParts = 512;
+  const Machine& machine = plan.machine();
+  const Tensor target = storage.allocate(scatter.output(), axis_range(0, scatter.output().rank()));
+  add_copy(plan, storage.of(scatter.input(0)), target);
+  Scatter work{scatter.get_string("combine"), storage.of(scatter.input(1)),
+               storage.of(scatter.input(2)), target};
+  const Size count = work.indices.count();
+  const Size row = product({target.dims.begin() + 1, target.dims.end()});
+  if (machine.family().has_thread_per_item && count.highest() >= kLeastListed &&
+      row.typical() < machine.threads * machine.lanes(DType::f32)) {
+    // A part goes through its updates, and an owner through the parts.
+    const Size parts = smaller(count.is_fixed() ? Size(std::llround(std::sqrt(count.number())))
+                                                : larger(ceil_div(count, kLeastListed), 1),
+                               kMostParts);
+    const Size owners = larger(smaller(parts, target.dims[0]), 1);
+    work.lists = {plan.buffers.add_temporary(DType::i64, {parts, owners}),
+                  plan.buffers.add_temporary(DType::i64, {count})};
+  }
+  plan.add(std::move(work));
+}
 
 void plan_reshape(Plan& plan, Storage& storage, Node reshape) {
   const Value value = reshape.output();

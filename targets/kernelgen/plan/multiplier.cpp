@@ -65,6 +65,21 @@ constexpr Multiplier kSquaresOfBytes{
     false,          swap_corners};
 constexpr Multiplier kPairsOfBf16{{DType::bf16, 2}, {DType::bf16, 2}, DType::f32, kDotsOfGroups};
 
+Expr repeat_word(const Expr& word, int64_t lanes) {
+  return bitcast(splat(word, lanes / 4), {DType::u8, lanes});
+}
+Expr as_signed_bytes(const Expr& words) { return bitcast(words, {DType::i8, 4 * words.lanes()}); }
+
+Multiplier halves(DType left, DType right) {
+  constexpr int64_t kShortSum = 16;
+  return {.left = {left},
+          .right = {right},
+          .sum = DType::f32,
+          .step = outer_product<repeat_element, widened, multiply_add_in_f16>,
+          .unroll = kShortSum,
+          .has_short_sums = true};
+}
+
 // No sum of two products of bytes fits 16 bits, so without VNNI they are multiplied as i16.
 Multiplier pairs_of_shorts(const Machine& machine, DType right) {
   Multiplier pairs{
@@ -106,11 +121,18 @@ std::string to_string(const Multiplier& multiplier) {
   const int64_t group = multiplier.left.depth_group;
   return concat(group > 1 ? concat(group, ' ') : "",
                 multiplier.flips_left ? DType::i8 : multiplier.left.stored, '*',
-                multiplier.right.stored);
+                multiplier.right.stored, multiplier.has_short_sums ? " in f16" : "");
 }
 
 Multiplier widening_multiplier(DType left, DType right) {
   return {{left}, {right}, sum_of(left), outer_product<repeat_element, widened, multiply_add>};
+}
+
+Multiplier staged_multiplier(const Multiplier& multiplier) {
+  const DType sum = multiplier.sum;
+  if (multiplier.left.depth_group > 1)
+    return {{sum}, {sum}, sum, outer_product<repeat_word, as_signed_bytes, dot>};
+  return multiplier.has_short_sums ? halves(sum, sum) : widening_multiplier(sum, sum);
 }
 
 std::vector<Multiplier> multipliers_for(const Machine& machine, const Factors& factors) {
@@ -121,6 +143,8 @@ std::vector<Multiplier> multipliers_for(const Machine& machine, const Factors& f
   // A left element is used for every panel, so it is widened once beforehand if that takes no
   // launch.
   const DType left = machine.has_dear_launches ? factors.left : sum_of(factors.left);
+  if (machine.multiplies_f16 && factors.fits_f16 && computed_as(left) == DType::f32)
+    all.push_back(halves(left, factors.right));
   all.push_back(widening_multiplier(left, factors.right));
   if (factors.is_right_constant && computed_as(factors.right) != factors.right)
     all.push_back(widening_multiplier(left, computed_as(factors.right)));

@@ -60,6 +60,8 @@ struct Multiplier {
   bool flips_left = false;
   // For a step that takes rows in pairs: brings sums into its own order, and back.
   void (*rearrange)(Sums& sums) = nullptr;
+  // Its steps round coarsely, so those of a loop's body are summed apart, and then added.
+  bool has_short_sums = false;
 };
 
 // A group of a word's size, as often as fills that many lanes.
@@ -71,6 +73,9 @@ std::string to_string(const Multiplier& multiplier);
 // Widens both operands to the type that is computed with: i32 for narrower integers.
 Multiplier widening_multiplier(DType left, DType right);
 
+// For operands that have been staged: as their sums' type, or a group of bytes as one such word.
+Multiplier staged_multiplier(const Multiplier& multiplier);
+
 // What is known of a product's operands.
 struct Factors {
   DType left;
@@ -79,6 +84,7 @@ struct Factors {
   Size columns = 1;
   // Steps of the sum that lie side by side, if they cannot be padded to a whole group.
   std::optional<int64_t> fixed_run;
+  bool fits_f16 = false;  // The right one is a constant that would not overflow.
 };
 
 // Those that give the same results, but for rounding, the likely fastest first.

@@ -12,6 +12,7 @@
 #include "kernelgen/plan/copies.hpp"
 #include "kernelgen/plan/epilogues.hpp"
 #include "kernelgen/plan/forests.hpp"
+#include "kernelgen/plan/gpu_knobs.hpp"
 #include "kernelgen/plan/movement.hpp"
 #include "kernelgen/plan/reductions.hpp"
 #include "kernelgen/plan/selections.hpp"
@@ -247,12 +248,7 @@ class Planner {
     add_map(plan_, build_epilogue(plan_, storage_, group, x.layout(), work), "batch_norm");
   }
 
-  void scatter(const Group& group) {
-    const Tensor target = storage_.allocate(group.result(), axis_range(0, group.result().rank()));
-    add_copy(plan_, input(group), target);
-    plan_.add(
-        Scatter{group.leader.get_string("combine"), input(group, 1), input(group, 2), target});
-  }
+  void scatter(const Group& group) { plan_scatter(plan_, storage_, group.leader); }
 
   void iota(const Group& group) { plan_.add(Iota{0, storage_.allocate(group.result(), {0})}); }
 
@@ -368,23 +364,20 @@ std::optional<std::string> reason_to_decline(Node node, const Machine& machine, 
   if ((node.is("graft.block_matmul") || node.is("graft.block_gather")) &&
       (!node.input(1).is_constant() || node.input(1).element_count() == 0))
     return "blocks are taken whole with constant weights";
-  if (node.is("graft.cached_attention")) {
-    if (!machine.family().has_own_caches)
-      return "on a GPU, attention is two products and a softmax";
-    if (!node.input(0).extent(-1).is_number())
-      return "fused attention takes heads of a fixed width";
-  }
   if (node.is("attention")) {
     if (opt_level < 2) return "attention is fused from level 2 on";
-    if (!machine.family().has_own_caches)
-      return "on a GPU, attention is two products and a softmax";
     const auto is_plain = [](Value value) {
       return value.dtype() == DType::f32 && count_of(value) != 0;
     };
     if (!std::ranges::all_of(node.inputs(), is_plain))
       return "fused attention takes f32 tensors that are not empty";
+  }
+  if (node.is("attention") || node.is("graft.cached_attention")) {
     if (!node.input(0).extent(-1).is_number() || !node.input(2).extent(-1).is_number())
       return "fused attention takes heads of a fixed width";
+    const int64_t width = std::max(node.input(0).dim(-1), node.input(2).dim(-1));
+    if (machine.family().has_thread_per_item && !suits_attention_team(machine, width))
+      return "its heads are too wide for a work-group";
   }
   return std::nullopt;
 }

@@ -26,6 +26,12 @@ std::string describe(const Winograd& work) {
   return with_result(concat(work.title(), ", ", work.filter_parts, " parts"), work.epilogue);
 }
 
+std::string describe(const WinogradInput& step) {
+  return concat("winograd input -> ", describe(step.planes));
+}
+std::string describe(const WinogradOutput& step) {
+  return with_result("winograd output", step.work.epilogue);
+}
 std::string describe(const Sliding& work) {
   return with_result(concat(work.producer ? concat(knobs_of(*work.producer), " + ") : "",
                             work.title(), ", run ", work.run, work.sums ? ", summed" : ""),

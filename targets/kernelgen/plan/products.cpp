@@ -43,12 +43,13 @@ class ProductPlanner {
 
   Product run(const TileTuner& tune_tile) const {
     Product product{.batch_rank = work_.batch_rank,
-                    .left = in_groups(work_.left, column_axis_, group())
-                                .transposed(joined(axis_range(0, column_axis_),
-                                                   shifted(depth_order_, column_axis_))),
+                    .left = in_order(work_.left),
                     .bias = work_.multiplier.flips_left ? bias_for_flipped() : work_.bias,
                     .epilogue = work_.epilogue,
-                    .multiplier = work_.multiplier};
+                    .multiplier = work_.multiplier,
+                    .left_work = work_.left_work};
+    for (Border& border : product.left_work.borders) border.cells = in_order(border.cells);
+    if (std::optional<Tensor>& scale = product.left_work.scale) scale = in_order(*scale);
     const Tensor whole = product.left;
     product.left = live_part(whole, column_axis_, true);
     const Size batch = product.batch();
@@ -65,6 +66,12 @@ class ProductPlanner {
  private:
   int64_t group() const { return work_.multiplier.right.depth_group; }
 
+  // For a tensor of the left operand's shape.
+  Tensor in_order(const Tensor& tensor) const {
+    return in_groups(tensor, column_axis_, group())
+        .transposed(joined(axis_range(0, column_axis_), shifted(depth_order_, column_axis_)));
+  }
+
   // Cuts the axes of the depth, which start at `first_axis`, to the taps that count. Knobs are for
   // large sizes, at which all of an open range do.
   Tensor live_part(Tensor tensor, int64_t first_axis, bool only_fixed) const {
@@ -80,6 +87,7 @@ class ProductPlanner {
   Axes order_of_depth() const {
     const Tensor depth = work_.left.transposed(axis_range(column_axis_, work_.left.rank()));
     Axes order = depth.layout();
+    if (!work_.left_work.borders.empty()) return with_innermost(order, 0);
     const Walk walk = simplified(depth.walk(order));
     // Not so along a window's row. Unrolled, neighbouring windows share its loads, and LLVM would
     // keep those in registers that the sums need.
@@ -147,6 +155,8 @@ class ProductPlanner {
     ContractionKnobs knobs = choose_contraction(machine, size);
     if (tune_tile) {
       knobs.tile = tune_tile(size, knobs.tile);
+      knobs.staging.reset();
+      knobs.splits = 1;
     } else {
       knobs = tuned(plan_, product.name, size, knobs);
     }
@@ -154,6 +164,7 @@ class ProductPlanner {
     product.streams_weights = knobs.streams_weights;
     product.staging = knobs.staging;
     product.splits_columns = knobs.splits_columns;
+    product.splits = knobs.splits;
     if (!machine.family().has_own_caches) return;
     product.blocks =
         product.epilogue.output().count().is_fixed()
@@ -172,6 +183,9 @@ class ProductPlanner {
 
   // [batch..., panel, depth..., column in the panel], in the order of reading.
   Tensor pack(const Product& product) const {
+    const bool suits_image =
+        plan_.machine().most_image_pixels > 0 && product.tile.lanes == 4 && !work_.depth_scale;
+    if (work_.make_panels) return work_.make_panels(product.tile, suits_image);
     const int64_t last = work_.right.rank() - 1;
     const int64_t panel_axis = work_.batch_rank;
     Tensor right =
@@ -206,8 +220,6 @@ class ProductPlanner {
     };
     Sizes dims = panels_from(0, columns.tiles()).dims;
     dims[last + 1] = product.tile.pitch();
-    const bool suits_image =
-        plan_.machine().most_image_pixels > 0 && product.tile.lanes == 4 && !work_.depth_scale;
     const Tensor packed =
         rearranged(plan_, right, work_.multiplier.right.stored, dims, transfers, suits_image);
     dims.pop_back();

@@ -26,6 +26,9 @@ struct Contraction {
   std::vector<Range> live_taps;
   // The tile of another product with these weights, whose packed panels this one is to share.
   std::optional<TileShape> shared_panels;
+  LeftWork left_work;
+  // Makes the panels for a tile, where `right` gives only their shape.
+  std::function<Tensor(TileShape, bool prefers_image)> make_panels;
 
   // The same product, with the first axis of rows counted as part of the batch.
   Contraction with_longer_batch() const;

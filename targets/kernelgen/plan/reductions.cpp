@@ -79,9 +79,14 @@ void plan_attention(Plan& plan, Attention work) {
       queries.is_fixed() ? queries.number() : 840,
       keys.is_fixed() ? round_up(keys.number(), plan.machine().lanes(DType::f32)) : 384,
       work.queries.dims[last].number(), work.values.dims[last].number()};
-  const AttentionKnobs knobs = tuned(plan, size, choose_attention(plan.machine(), size));
-  work.score_tile = knobs.scores;
-  work.value_tile = knobs.values;
+  if (plan.machine().family().has_thread_per_item) {
+    const Size heads = length(work.keys.walk(axis_range(0, last - 1)));
+    work.team = choose_attention_team(plan.machine(), heads.typical(), size);
+  } else {
+    const AttentionKnobs knobs = tuned(plan, size, choose_attention(plan.machine(), size));
+    work.score_tile = knobs.scores;
+    work.value_tile = knobs.values;
+  }
   plan.add(std::move(work));
 }
 

@@ -58,6 +58,13 @@ Tensor Storage::allocate(Value value, const Axes& layout, int nesting) {
       return tensors_[value] = view;
     }
   }
+  for (const Node user : value.users()) {
+    if (!user.is("transpose") || !user.output().is_output()) continue;
+    const Tensor& output = outputs_[output_numbers_.at(user.output())].second;
+    const Tensor view =
+        Tensor::dense(output.buffer, output.dtype, sizes_of(value), user.get_ints("perm"));
+    if (fits(view)) return tensors_[value] = view;
+  }
   if (const Node concat = widest_concat_of(value); concat && nesting < kMostNestedConcats) {
     const std::vector<Value> inputs = concat.inputs();
     const Tensor whole = allocate(concat.output(), layout, nesting + 1);

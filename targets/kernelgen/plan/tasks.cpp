@@ -153,7 +153,8 @@ std::string Tasks::describe_setting(std::vector<Value> values) {
   std::string text =
       concat(machine.vector_registers, " vectors of ", machine.vector_bytes, " bytes, ",
              machine.threads, " threads", plan_.may_approximate() ? ", approximate" : "",
-             machine.stores_halves ? ", halves" : "", machine.has_near_weights ? kNear : "");
+             machine.stores_halves ? ", halves" : "", machine.multiplies_f16 ? ", in f16" : "",
+             machine.has_near_weights ? kNear : "");
   if (machine.style != Style::cpu) {
     text += concat(machine.style == Style::mobile_gpu ? ", mobile, " : ", desktop, ",
                    machine.most_workers, " workers, ", machine.most_image_pixels, " pixels");

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernelgen/plan/copies.hpp"
+#include "kernelgen/plan/gpu_knobs.hpp"
 #include "kernelgen/plan/knobs.hpp"
 
 namespace graft::kernelgen {
@@ -56,7 +57,8 @@ void choose_arithmetic(const Plan& plan, Sliding& work) {
   if (is_float(x) || bit_width(x) >= 32) {
     work.sum = computed_as(x);
   } else if (x == DType::u8 && work.weights->dtype == DType::i8 && plan.machine().has_mixed_dot() &&
-             taps[0] == 1 && taps[1] > 1 && taps[1] <= 2 * kQuad) {
+             plan.machine().family().has_own_caches && taps[0] == 1 && taps[1] > 1 &&
+             taps[1] <= 2 * kQuad) {
     work.sum = DType::i32;
     work.rows_together = kQuad;
   } else {
@@ -163,7 +165,13 @@ Sliding plan_sliding(Plan& plan, Sliding work, const std::optional<Contraction>&
     if (work.strips.is_fixed()) work.strips = knobs.strips;
     return knobs.tile;
   };
-  if (producer) {
+  if (producer && machine.family().has_thread_per_item) {
+    const SharedStrips strips = choose_shared_strips(machine, work);
+    work.strips = strips.count;
+    work.workers = strips.workers;
+    work.producer = plan_product(plan, producer->with_longer_batch().with_longer_batch(),
+                                 [&](const ProductSize&, TileShape) { return strips.tile; });
+  } else if (producer) {
     work.producer = plan_product(plan, producer->with_longer_batch().with_longer_batch(),
                                  [&](const ProductSize& size, TileShape tile) {
                                    work.strips =

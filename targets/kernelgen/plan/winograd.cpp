@@ -98,7 +98,8 @@ void combine_rows(const Number* rows, const std::vector<double>& factors, double
   }
 }
 
-Tensor transformed_weights(Plan& plan, const Tensor& weights, const Winograd& work) {
+Tensor transformed_weights(Plan& plan, const Tensor& weights, const Winograd& work,
+                           bool prefers_image = false) {
   const FilterReader reader(plan, weights, work.groups, work.tile);
   const WinogradTransform down(work.down);
   const WinogradTransform across(work.across);
@@ -126,11 +127,44 @@ Tensor transformed_weights(Plan& plan, const Tensor& weights, const Winograd& wo
                                            work.across.stride, work.groups, work.tile.columns},
                                       " of ", plan.buffers.identity_of(weights));
   return plan.buffers.add_weights(DType::f32, {reader.panels(), planes, reader.channels(), pitch},
-                                  {identity, fill});
+                                  {identity, fill, prefers_image});
 }
 
 // A line is an image of one row.
 Tensor as_image(const Tensor& tensor) { return tensor.rank() == 3 ? tensor.unsqueezed(2) : tensor; }
+
+// The planes go through memory, so that their products are a kernel like any other.
+void plan_in_steps(Plan& plan, Winograd work, const Tensor& weights, const WinogradSize& size,
+                   const WinogradPatch& patch) {
+  const int64_t lanes = plan.machine().lanes(DType::f32);
+  work.tile = {1, std::min(lanes, size.filters), lanes};
+  work.taps = packed_taps(plan, weights, work);
+  // It does not run with more.
+  const Size patches = smaller(work.patches(), most_patches(plan.machine(), size, patch));
+  const auto add_planes = [&](int64_t width) {
+    return plan.buffers.add_temporary(DType::f32, {size.groups, patch.planes, patches, width});
+  };
+  Contraction product{.name = concat("winograd ", patch.name()),
+                      .batch_rank = 2,
+                      .left = add_planes(size.channels),
+                      .right = {.dims = {size.groups, patch.planes, size.channels, size.filters}},
+                      .multiplier = widening_multiplier(DType::f32, DType::f32),
+                      .make_panels = [&](TileShape tile, bool prefers_image) {
+                        Winograd tiled = work;
+                        tiled.tile = tile;
+                        const Tensor all = transformed_weights(plan, weights, tiled, prefers_image);
+                        return all
+                            .reshaped({size.groups, all.dims[0] / size.groups, all.dims[1],
+                                       all.dims[2], all.dims[3]})
+                            .value()
+                            .transposed({0, 2, 1, 3, 4});
+                      }};
+  product.epilogue.add_result(DType::f32);
+  product.epilogue.set_output(add_planes(size.filters));
+  plan.add(WinogradInput{work, product.left});
+  plan.add(plan_product(plan, product));
+  plan.add(WinogradOutput{work, product.epilogue.output()});
+}
 
 }  // namespace
 
@@ -146,18 +180,15 @@ bool suits_winograd(const Plan& plan, const Window& window, const Tensor& weight
       return false;
     has_overlap |= window.taps[i] > stride;
   }
-  // Its blocks need a large cache for each thread, and f16 would lose too much of its weights.
-  return has_overlap && plan.machine().family().has_own_caches && !plan.machine().stores_halves &&
-         plan.may_approximate() && computed_as(weights.dtype) == DType::f32 &&
-         weights.count() != 0 &&
+  // f16 would lose too much of its weights.
+  return has_overlap && !plan.machine().stores_halves && plan.may_approximate() &&
+         computed_as(weights.dtype) == DType::f32 && weights.count() != 0 &&
          // Larger ones would overflow in the transform.
          plan.buffers.all_elements(weights, [](double weight) { return std::abs(weight) < 1e30; });
 }
 
 void plan_winograd(Plan& plan, const Convolution& convolution, const WinogradSize& size,
                    const WinogradKnobs& modelled) {
-  const WinogradKnobs knobs = tuned(plan, size, modelled);
-  const int64_t modelled_tiles = ceil_div(size.patches(knobs.patch), knobs.tile.rows);
   const Dims& pads = convolution.window.pads_before;
   Winograd work{.input = as_image(contiguous_along(plan, convolution.input, 1)),
                 .bias = convolution.bias,
@@ -165,14 +196,18 @@ void plan_winograd(Plan& plan, const Convolution& convolution, const WinogradSiz
                 .dilations = {size.down.dilation, size.across.dilation},
                 .groups = size.groups,
                 .epilogue = convolution.epilogue.viewed(as_image),
-                .down = knobs.patch.down,
-                .across = knobs.patch.across,
-                .tile = knobs.tile,
-                .blocks = knobs.blocks,
-                .block_tiles = ceil_div(modelled_tiles, knobs.blocks),
-                .filter_parts = knobs.filter_parts,
-                .chunk = knobs.chunk};
+                .down = modelled.patch.down,
+                .across = modelled.patch.across};
   const Tensor weights = as_image(convolution.weights);
+  if (!plan.machine().family().has_own_caches)
+    return plan_in_steps(plan, std::move(work), weights, size, modelled.patch);
+
+  const WinogradKnobs knobs = tuned(plan, size, modelled);
+  work.tile = knobs.tile;
+  work.blocks = knobs.blocks;
+  work.block_tiles = ceil_div(ceil_div(size.patches(knobs.patch), knobs.tile.rows), knobs.blocks);
+  work.filter_parts = knobs.filter_parts;
+  work.chunk = knobs.chunk;
   work.taps = packed_taps(plan, weights, work);
   if (!knobs.chunk) work.planes = transformed_weights(plan, weights, work);
   if (!work.patches().is_fixed()) {

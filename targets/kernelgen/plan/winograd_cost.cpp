@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernelgen/plan/gpu_knobs.hpp"
+
 namespace graft::kernelgen {
 namespace {
 
@@ -172,6 +174,37 @@ double direct_cycles(const Machine& machine, const WinogradSize& size, double ta
                             std::llround(taps * real(size.channels))};
   return kDirectsAdvantage *
          std::max(fetch_cycles(machine, size, taps), cheapest_tile(machine, product).cycles);
+}
+
+int64_t most_patches(const Machine& machine, const WinogradSize& size, const WinogradPatch& patch) {
+  constexpr int64_t kMostPlanesOfThread = 36;  // It has a vector of each in registers.
+  const int64_t bytes = patch.planes * size.groups * byte_width(DType::f32);
+  if (patch.planes > kMostPlanesOfThread ||
+      2 * size.channels * size.filters > machine.largest_buffer / bytes)
+    return 0;
+  return machine.largest_buffer / bytes / std::max(size.channels, size.filters);
+}
+
+double gpu_winograd_cycles(const Machine& machine, const WinogradSize& size,
+                           const WinogradPatch& patch) {
+  const double planes = real(patch.planes * size.groups);
+  const double patches = real(round_up(size.patches(patch), 4));
+  const auto transform = [&](int64_t width) {
+    return gpu_kernel_cycles(
+        machine, 0, 4 * real(width) * (real(size.groups * size.pixels()) + (planes * patches)));
+  };
+  const double weights = planes * real(size.channels * size.filters);
+  const double cells = planes * patches * real(size.channels + size.filters);
+  return transform(size.channels) +
+         gpu_kernel_cycles(machine, weights * patches, 4 * (weights + cells)) +
+         transform(size.filters);
+}
+
+double gpu_direct_cycles(const Machine& machine, const WinogradSize& size) {
+  const double weights = real(size.groups * size.taps() * size.channels * size.filters);
+  const double cells = real(size.pixels() * size.groups * (size.channels + size.filters));
+  return kDirectsAdvantage *
+         gpu_kernel_cycles(machine, weights * real(size.pixels()), 4 * (weights + cells));
 }
 
 Rate winograd_rate(const Machine& machine, const WinogradSize& size, const WinogradKnobs& knobs) {

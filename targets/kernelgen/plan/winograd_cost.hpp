@@ -63,6 +63,13 @@ std::optional<WinogradKnobs> choose_winograd(const Machine& machine, const Winog
 // Of the direct convolution with that many taps, less the margin by which Winograd's has to win.
 double direct_cycles(const Machine& machine, const WinogradSize& size, double taps);
 
+// On a GPU, where the transforms and the products are three kernels: the most patches whose planes
+// fit a buffer, which is 0 if the patch does not suit; their cycles; and the direct convolution's.
+int64_t most_patches(const Machine& machine, const WinogradSize& size, const WinogradPatch& patch);
+double gpu_winograd_cycles(const Machine& machine, const WinogradSize& size,
+                           const WinogradPatch& patch);
+double gpu_direct_cycles(const Machine& machine, const WinogradSize& size);
+
 // The same estimates for any number of rows, as a formula that a run can compute.
 struct Rate {
   int64_t row_cycles;

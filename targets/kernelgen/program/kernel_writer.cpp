@@ -68,9 +68,19 @@ void KernelWriter::shared_loop(const Size& count, const LoopBody& body) {
 
 void KernelWriter::vector_at(const Expr& number, const Size& extent, int64_t lanes,
                              const VectorBody& body) {
+  cover_vector(number, extent, lanes, !machine().has_exclusive_stores, body);
+}
+
+void KernelWriter::cover_vector(const Expr& number, const Size& extent, int64_t lanes,
+                                bool may_overlap, const VectorBody& body) {
   if (extent.is_fixed()) lanes = std::clamp<int64_t>(extent.number(), 1, lanes);
-  if (extent.is_fixed() || extent % lanes == 0)
+  if ((extent.is_fixed() && may_overlap) || extent % lanes == 0)
     return body(Tiling(extent, lanes)[number].first, lanes);
+  if (extent.is_fixed()) {
+    const int64_t whole = extent.number() / lanes;
+    when(number < whole, [&] { body(number * lanes, lanes); });
+    return when(number >= whole, [&] { body(whole * lanes, extent.number() % lanes); });
+  }
   const Expr first = number * lanes;
   const Expr left = Expr(extent) - first;
   when(left >= lanes, [&] { body(first, lanes); });
@@ -78,8 +88,28 @@ void KernelWriter::vector_at(const Expr& number, const Size& extent, int64_t lan
 }
 
 void KernelWriter::vector_loop(const Size& extent, int64_t lanes, const VectorBody& body) {
-  shared_loop(ceil_div(extent, lanes),
-              [&](const Expr& number) { vector_at(number, extent, lanes, body); });
+  shared_loop(ceil_div(extent, lanes), [&](const Expr& number) {
+    cover_vector(number, extent, lanes, workers() == 1, body);
+  });
+}
+
+Expr KernelWriter::foreign_cells(const Span& tile, const Expr& i) const {
+  if (!machine().has_exclusive_stores || (i.is_known() ? i.number() : 0) >= tile.most_shared)
+    return 0;
+  return tile.fresh - tile.first - i;
+}
+
+void KernelWriter::store_own(const Pointer& to, const Expr& value, const Expr& foreign,
+                             const Size& stride) {
+  const int64_t lanes = value.lanes();
+  when(foreign <= 0, [&] { to.store(value, stride); });
+  if (lanes == 1) return;
+  when(foreign > 0, [&] {
+    const Pointer staged = local(to.dtype(), lanes);
+    staged.store(value);
+    loop(foreign, lanes,
+         [&](const Expr& lane) { (to + lane * stride).store((staged + lane).load()); });
+  });
 }
 
 Expr KernelWriter::partial_vector(const Size& count, Type type, const Expr& fill,

@@ -34,14 +34,21 @@ class KernelWriter : public Builder {
   // A loop whose rounds are dealt out among the task's workers.
   void shared_loop(const Size& count, const LoopBody& body);
 
-  // Covers vector `number` of the `ceil_div(extent, lanes)` along a line. The last one overlaps the
-  // one before if the extent is fixed, and is masked if it is open.
+  // Covers vector `number` of the `ceil_div(extent, lanes)` along a line. The last one is masked if
+  // the extent is open. Otherwise it overlaps the one before, or is shorter if stores are
+  // exclusive.
   void vector_at(const Expr& number, const Size& extent, int64_t lanes, const VectorBody& body);
   // A shared loop over all of them.
   void vector_loop(const Size& extent, int64_t lanes, const VectorBody& body);
   // A vector of `lanes`: the `count` lanes that `term` gives, which are fewer, and then `fill`.
   Expr partial_vector(const Size& count, Type type, const Expr& fill,
                       const std::function<Expr(int64_t lanes)>& term);
+
+  // How many cells of a tile, from its cell `i` on, are for another task to store. Below 1, none.
+  Expr foreign_cells(const Span& tile, const Expr& i = 0) const;
+  Expr owns(const Span& tile, const Expr& i) const { return foreign_cells(tile, i) <= 0; }
+  // Leaves out so many of the leading lanes.
+  void store_own(const Pointer& to, const Expr& value, const Expr& foreign, const Size& stride = 1);
 
   // The launch is needless where an input and an output of the partition are one memory.
   void skip_if_tied(const Tensor& input, const Tensor& output) {
@@ -53,6 +60,9 @@ class KernelWriter : public Builder {
   void launch(std::string name, const Size& flops = 0, DType factors = DType::f32);
 
  private:
+  void cover_vector(const Expr& number, const Size& extent, int64_t lanes, bool may_overlap,
+                    const VectorBody& body);
+
   Program& program_;
   Launch launch_;
   std::vector<Pointer> pointers_;  // One for each argument.

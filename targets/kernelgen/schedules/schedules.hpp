@@ -16,7 +16,6 @@ void emit(const Map& map, Program& program);
 void emit(const Pad& pad, Program& program);
 void emit(const Iota& iota, Program& program);
 void emit(const Scan& scan, Program& program);
-void emit(const Scatter& scatter, Program& program);
 void emit(const TopK& top, Program& program);
 void emit(const RankRows& work, Program& program);
 void emit(const TruePlaces& work, Program& program);
@@ -29,16 +28,24 @@ void emit(const Append& work, Program& program);
 
 // The planner gives these only to processors.
 void emit(const Winograd& work, Program& program);
-void emit(const Attention& work, Program& program);
-void emit(const CachedAttention& work, Program& program);
 void emit(const Interleave& map, Program& program);
 void emit(const Turn& map, Program& program);
 void emit(const Fold& work, Program& program);
 void emit(const Extremes& work, Program& program);
 
+// And these only to GPUs.
+void emit(const WinogradInput& step, Program& program);
+void emit(const WinogradOutput& step, Program& program);
+
 void emit_for_cpu(const Product& product, Program& program);
 void emit_for_cpu(const Sliding& work, Program& program);
+void emit_for_cpu(const Attention& work, Program& program);
+void emit_for_cpu(const CachedAttention& work, Program& program);
+void emit_for_cpu(const Scatter& work, Program& program);
 void emit_for_gpu(const Product& product, Program& program);
 void emit_for_gpu(const Sliding& work, Program& program);
+void emit_for_gpu(const Attention& work, Program& program);
+void emit_for_gpu(const CachedAttention& work, Program& program);
+void emit_for_gpu(const Scatter& work, Program& program);
 
 }  // namespace graft::kernelgen

@@ -107,6 +107,10 @@ inline bool has_extension(cl_device_id device, std::string_view name) {
              .find(concat(" ", name, " ")) != std::string::npos;
 }
 
+inline bool has_sub_groups(cl_device_id device) {
+  return has_extension(device, "cl_khr_subgroups") || has_extension(device, "cl_intel_subgroups");
+}
+
 // The most work-items that the device runs this kernel with, in a group of one dimension.
 inline size_t largest_group_of(cl_kernel kernel, cl_device_id device) {
   return std::min(
@@ -120,11 +124,23 @@ void set_argument(cl_kernel kernel, cl_uint index, const T& value) {
   check(clSetKernelArg(kernel, index, sizeof(T), &value), "setting a kernel's argument ", index);
 }
 
-// For all generated kernels.
+// A compiler may name extensions that its device lacks, so the options name those that it has.
 inline std::string kernel_build_options(cl_device_id device) {
   const auto floats = device_info<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
   const bool rounds = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-  return concat("-cl-std=CL1.2 -w", rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+  const bool has_dot = has_extension(device, "cl_khr_integer_dot_product");
+  // The language of 1.2 need not declare what these add.
+  const bool needs_newer = has_dot || has_extension(device, "cl_khr_subgroups");
+  const std::string version =
+      needs_newer ? device_info<std::string>(device, CL_DEVICE_VERSION) : "";
+  const char* standard = version.starts_with("OpenCL 3.")   ? "3.0"
+                         : version.starts_with("OpenCL 2.") ? "2.0"
+                                                            : "1.2";
+  return concat("-cl-std=CL", standard, " -w",
+                rounds ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+                has_dot ? " -DDEVICE_HAS_BYTE_DOT" : "",
+                has_sub_groups(device) ? " -DDEVICE_HAS_SUB_GROUPS" : "",
+                has_extension(device, "cl_khr_fp16") ? " -DDEVICE_HAS_F16" : "");
 }
 
 // A runtime's view of the shared device.

@@ -120,10 +120,10 @@ CValue arithmetic(Op op, const CValue& a, const CValue& b) {
     const std::string wide = !wraps ? "" : bits == 64 ? "(ulong)" : "(uint)";
     return {type, concat("((", c_type(type), ")(", wide, a, symbol_of(op), wide, b, "))")};
   }
-  const DType computed = wraps ? integer_of(bits, false) : type.dtype;
+  const Type computed{wraps ? integer_of(bits, false) : type.dtype, type.lanes};
   const std::string text =
       concat("(", bitcast(a, computed), symbol_of(op), bitcast(b, computed), ")");
-  return bitcast({{computed, type.lanes}, text}, type.dtype);
+  return bitcast({computed, text}, type);
 }
 
 CValue compare(Op op, const CValue& a, const CValue& b) {
@@ -145,8 +145,7 @@ CValue convert(const CValue& x, DType to) {
   return numeric_cast({x.type, concat("(-", x, ")")}, to);
 }
 
-CValue bitcast(const CValue& x, DType to) {
-  const Type type{to, x.type.lanes};
+CValue bitcast(const CValue& x, Type type) {
   return {type, c_type(type) == c_type(x.type) ? x.text : concat("as_", c_type(type), "(", x, ")")};
 }
 

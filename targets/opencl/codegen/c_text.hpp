@@ -39,7 +39,7 @@ CValue compare(Op op, const CValue& a, const CValue& b);
 CValue select(const CValue& condition, const CValue& a, const CValue& b);
 // Not for f16, which goes through memory.
 CValue convert(const CValue& x, DType to);
-CValue bitcast(const CValue& x, DType to);
+CValue bitcast(const CValue& x, Type to);
 CValue splat(const CValue& scalar, int64_t lanes);
 CValue shuffle(const CValue& a, const CValue& b, std::span<const int32_t> lanes);
 // `count` is a power of two.

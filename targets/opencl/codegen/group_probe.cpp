@@ -9,11 +9,13 @@ namespace graft::opencl {
 std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Module& module,
                                                        const Hardware& hardware) try {
   const auto& kernels = module.kernels();
-  const auto has_group = [](const kernelgen::Kernel& kernel) { return kernel.workers > 1; };
-  if (!hardware.device || std::ranges::none_of(kernels, has_group)) return std::nullopt;
+  const auto is_in_doubt = [&](const kernelgen::Kernel& kernel) {
+    return kernel.workers > 1 && !fitting_.contains(kernel);
+  };
+  if (!hardware.device || std::ranges::none_of(kernels, is_in_doubt)) return std::nullopt;
   refuse_inherited_driver();
 
-  // The runtime builds the same text with the same options, so a driver's own cache serves it.
+  // For a lone partition the runtime builds the same text, so a driver's own cache serves it.
   const std::string source = print_source(module, hardware);
   const char* text = source.c_str();
   cl_int status = CL_SUCCESS;
@@ -26,10 +28,14 @@ std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Module& 
 
   std::optional<int64_t> lowest;
   for (int64_t i = 0; i < std::ssize(kernels); ++i) {
-    if (!has_group(kernels[i])) continue;
-    const OwnedKernel kernel = create_kernel(built.get(), kernel_name(i));
+    if (!is_in_doubt(kernels[i])) continue;
+    const OwnedKernel kernel = create_kernel(built.get(), kernel_name(number_in_source(i)));
     const auto limit = std::max<int64_t>(1, largest_group_of(kernel.get(), hardware.device));
-    if (limit < kernels[i].workers) lowest = std::min(limit, lowest.value_or(limit));
+    if (limit < kernels[i].workers) {
+      lowest = std::min(limit, lowest.value_or(limit));
+    } else {
+      fitting_.insert(kernels[i]);
+    }
   }
   return lowest;
 } catch (const Error& error) {
@@ -39,7 +45,6 @@ std::optional<int64_t> GroupProbe::find_exceeded_limit(const kernelgen::Module& 
 }
 
 cl_context GroupProbe::context_for(cl_device_id device) {
-  const std::lock_guard lock(mutex_);
   if (!context_) context_ = create_context(device);
   return context_.get();
 }

@@ -2,8 +2,8 @@
 // Only building the kernel tells.
 #pragma once
 
-#include <mutex>
 #include <optional>
+#include <set>
 
 #include "kernelgen/module.hpp"
 #include "opencl/api/opencl.hpp"
@@ -11,7 +11,6 @@
 
 namespace graft::opencl {
 
-// Safe to use from several threads.
 class GroupProbe {
  public:
   // The lowest limit that one of the module's work-groups exceeds. Nothing if all fit, or if there
@@ -22,8 +21,8 @@ class GroupProbe {
  private:
   cl_context context_for(cl_device_id device);
 
-  std::mutex mutex_;
   OwnedContext context_;
+  std::set<kernelgen::Kernel> fitting_;  // Those that have passed.
 };
 
 }  // namespace graft::opencl

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "graft/cxx/text.hpp"
 #include "kernelgen/plan/gpu_knobs.hpp"
 #include "opencl/plan.hpp"
 #include "opencl/selection.hpp"
@@ -23,6 +24,7 @@ struct Properties {
   std::string identity = "no device";
   int64_t memory_bytes = INT64_MAX;
   cl_device_id device = nullptr;
+  bool has_sub_groups = false;
 };
 
 Style style_of(cl_device_id device) {
@@ -49,7 +51,8 @@ Properties properties_of(cl_device_id device) {
           has_extension(device, "cl_khr_fp64"),
           identity(device),
           static_cast<int64_t>(device_info<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
-          device};
+          device,
+          has_sub_groups(device)};
 }
 
 std::optional<Style> forced_style(const Context& context) {
@@ -89,6 +92,18 @@ Properties select_properties(const Context& context) {
     throw Error(GRAFT_INVALID_USAGE,
                 concat("opencl.max_work_group is ", limit, ", but has to be 1 or more"));
   properties.largest_group = std::min(properties.largest_group, limit);
+
+  constexpr int64_t kMostComputeUnits = 4096;
+  const int64_t units = context.get_int("opencl.compute_units");
+  if (units < 0 || units > kMostComputeUnits)
+    throw usage_error("opencl.compute_units is ", units, ", but has to be from 0 to ",
+                      kMostComputeUnits);
+  if (units > 0) properties.compute_units = units;
+
+  const std::string sub_groups = context.get_string("opencl.sub_groups");
+  if (sub_groups != "auto" && sub_groups != "on" && sub_groups != "off")
+    throw usage_error("opencl.sub_groups is '", sub_groups, "', but has to be auto, on or off");
+  if (sub_groups != "auto") properties.has_sub_groups = sub_groups == "on";
   return properties;
 }
 
@@ -103,7 +118,12 @@ Hardware select_hardware(const Context& context) {
                              .most_lanes = 16,
                              // Every device takes 1024 bytes of parameters, and a tensor has 16.
                              .most_fused_nodes = 20,
-                             .stores_halves = context.get_bool("opencl.fp16")};
+                             .stores_halves = context.get_bool("opencl.fp16"),
+                             .has_exclusive_stores = true,
+                             .largest_buffer = buffer_bytes};
+  const bool multiplies_f16 = context.get_bool("opencl.fp16_arithmetic");
+  if (multiplies_f16 && !machine.stores_halves)
+    throw usage_error("opencl.fp16_arithmetic needs opencl.fp16");
   if (device.style == Style::cpu) {
     machine.vector_bytes = device.float_lanes >= 16 ? 64 : device.float_lanes >= 8 ? 32 : 16;
     machine.vector_registers = device.float_lanes >= 16 ? 32 : 16;
@@ -112,6 +132,10 @@ Hardware select_hardware(const Context& context) {
     machine.threads = device.compute_units * kernelgen::kThreadsPerComputeUnit;
     machine.most_workers = device.largest_group;
     machine.shared_bytes = device.local_bytes;
+    machine.has_sub_groups = device.has_sub_groups;
+    machine.multiplies_f16 = multiplies_f16;
+    // Even without the instruction, a word of bytes is one load.
+    machine.byte_dot = kernelgen::ByteDot::mixed;
     if (device.style == Style::mobile_gpu && context.get_bool("opencl.images"))
       machine.most_image_pixels =
           kImageWidth *

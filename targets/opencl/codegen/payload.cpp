@@ -9,6 +9,7 @@
 #include "kernelgen/program/arena.hpp"
 #include "launch/builder.hpp"
 #include "opencl/api/devices.hpp"
+#include "opencl/codegen/preamble.hpp"
 #include "opencl/codegen/printer.hpp"
 #include "opencl/codegen/ranges.hpp"
 #include "opencl/plan.hpp"
@@ -105,22 +106,17 @@ struct Layout {
   int64_t block_bytes_;
 };
 
-std::vector<KernelUse> uses_of(const Module& module) {
-  const Program& program = module.programs().front();
-  std::vector<KernelUse> uses(module.kernels().size());
-  for (const Launch& launch : program.launches()) {
-    KernelUse& use = uses[launch.kernel];
-    use.most_tasks = std::max(use.most_tasks, launch.tasks.highest());
-    use.alignments.resize(launch.arguments.size(), kLargestMultiple);
-    for (size_t i = 0; i < launch.arguments.size(); ++i) {
-      const auto& [buffer, offset] = launch.arguments[i];
-      const Space space = program.buffers()[buffer].space;
-      // The caller's tensors are aligned only for their elements.
-      const bool is_ours = space == Space::arena || space == Space::weights;
-      use.alignments[i] = std::min(use.alignments[i], is_ours ? multiple_in(offset.multiple()) : 1);
-    }
+void add_use(KernelUse& use, const Program& program, const Launch& launch) {
+  use.title = launch.name;
+  use.most_tasks = std::max(use.most_tasks, launch.tasks.highest());
+  use.alignments.resize(launch.arguments.size(), kLargestMultiple);
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    const auto& [buffer, offset] = launch.arguments[i];
+    const Space space = program.buffers()[buffer].space;
+    // The caller's tensors are aligned only for their elements.
+    const bool is_ours = space == Space::arena || space == Space::weights;
+    use.alignments[i] = std::min(use.alignments[i], is_ours ? multiple_in(offset.multiple()) : 1);
   }
-  return uses;
 }
 
 void size_grid(Step& step, const Launch& launch, const Kernel& kernel, const Hardware& hardware,
@@ -143,14 +139,13 @@ void size_grid(Step& step, const Launch& launch, const Kernel& kernel, const Har
   step.scratch_bytes = sizes.add(launch.scratch_bytes);
 }
 
-bool needs_f64(const Module& module) { return std::ranges::any_of(module.kernels(), uses_f64); }
-
-Plan plan_of(const Module& module, const Layout& layout, const Hardware& hardware,
-             SizeWriter sizes) {
-  Plan plan{{}, needs_f64(module), sizes.add(layout.arenas), layout.blocks};
-  for (const Launch& each : module.programs().front().launches()) {
+Plan plan_of(const Module& module, const Program& program, const Layout& layout,
+             const Hardware& hardware, SizeWriter sizes) {
+  Plan plan{{}, needs_f64(module.kernels()), sizes.add(layout.arenas), layout.blocks};
+  for (const Launch& each : program.launches()) {
     const Kernel& kernel = module.kernels()[each.kernel];
     Step& step = plan.steps.emplace_back(Step{launch::step_of(each, layout.addresses, sizes)});
+    step.kernel = number_in_source(each.kernel);
     step.may_fail = may_fail(kernel);
     size_grid(step, each, kernel, hardware, sizes);
   }
@@ -161,20 +156,20 @@ Plan plan_of(const Module& module, const Layout& layout, const Hardware& hardwar
 }  // namespace
 
 std::string print_source(const Module& module, const Hardware& hardware) {
-  const std::vector<KernelUse> uses = uses_of(module);
-  std::vector<std::string_view> titles(uses.size());
-  for (const Launch& launch : module.programs().front().launches())
-    titles[launch.kernel] = launch.name;
-  std::string source = print_preamble(needs_f64(module));
+  std::vector<KernelUse> uses(module.kernels().size());
+  for (const Program& program : module.programs()) {
+    for (const Launch& launch : program.launches()) add_use(uses[launch.kernel], program, launch);
+  }
+  std::string source = print_preamble(module.kernels());
   for (int64_t i = 0; i < std::ssize(uses); ++i)
-    source += concat("\n// ", titles[i], "\n",
-                     print_kernel(module.kernels()[i], kernel_name(i), uses[i], hardware));
+    source += concat(
+        "\n// ", uses[i].title, "\n",
+        print_kernel(module.kernels()[i], kernel_name(number_in_source(i)), uses[i], hardware));
   return source;
 }
 
-void write_payload(const Module& module, const Shape& symbols, const Hardware& hardware,
-                   PayloadBuilder& payload, const Context& context) {
-  const Program& program = module.programs().front();
+void write_payload(const Module& module, const Program& program, const SizeWriter& symbols,
+                   const Hardware& hardware, PayloadBuilder& payload, const Context& context) {
   const Layout layout(program, hardware.largest_buffer);
   std::byte* weights = payload.allocate_section("weights", layout.weight_bytes).data();
   for (size_t i = 0; i < program.buffers().size(); ++i) {
@@ -184,8 +179,7 @@ void write_payload(const Module& module, const Shape& symbols, const Hardware& h
     program.buffers()[i].recipe.fill(weights + layout.blocks[address.index].offset +
                                      address.offset.number());
   }
-  payload.add_section("source", print_source(module, hardware));
-  const std::vector<uint8_t> plan = encode(plan_of(module, layout, hardware, SizeWriter(symbols)));
+  const std::vector<uint8_t> plan = encode(plan_of(module, program, layout, hardware, symbols));
   payload.add_section("plan", std::as_bytes(std::span(plan)));
 }
 

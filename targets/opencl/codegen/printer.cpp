@@ -1,11 +1,12 @@
 #include "opencl/codegen/printer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <functional>
 
 #include "opencl/codegen/c_text.hpp"
 #include "opencl/codegen/ranges.hpp"
-#include "opencl/plan.hpp"
 
 namespace graft::opencl {
 namespace {
@@ -34,6 +35,14 @@ std::vector<Piece> pieces_of(const Instruction& access) {
     pieces.push_back({first, std::max<int64_t>(1, std::bit_floor(room))});
   }
   return pieces;
+}
+
+CValue by_lane(Type type, const std::function<std::string(int64_t lane)>& text_of) {
+  std::vector<CValue> lanes;
+  lanes.reserve(type.lanes);
+  for (int64_t lane = 0; lane < type.lanes; ++lane)
+    lanes.push_back({{type.dtype, 1}, text_of(lane)});
+  return assemble(lanes);
 }
 
 class KernelPrinter {
@@ -178,6 +187,8 @@ class KernelPrinter {
       case Op::task: return named_index("task");
       case Op::size: return named_index(concat("size", at.number));
       case Op::worker: return named_index("get_local_id(0)");
+      case Op::sub_group:
+        return named_index(std::array{"SUB_GROUP", "SUB_GROUPS", "SUB_GROUP_WORKER"}.at(at.number));
       case Op::load: return load(at);
       case Op::look_up: return look_up(at);
       case Op::store: store(at); return {};
@@ -233,7 +244,20 @@ class KernelPrinter {
         if (in[0].type.dtype == DType::f16 || at.type.dtype == DType::f16)
           return convert_half(in[0], at.type);
         return convert(in[0], at.type.dtype);
-      case Op::bitcast: return bitcast(in[0], at.type.dtype);
+      case Op::bitcast: return bitcast(in[0], at.type);
+      case Op::multiply_add_in_f16:
+        return {at.type, concat("MAD_IN_F16(", lanes_suffix(at.type.lanes), ", ", in[0], ", ",
+                                in[1], ", ", in[2], ")")};
+      case Op::dot:
+        return by_lane(at.type, [&](int64_t lane) {
+          return concat("ADD_QUAD(", take_lanes(in[0], 4 * lane, 4), ", ",
+                        take_lanes(in[1], 4 * lane, 4), ", ", take_lanes(in[2], lane, 1), ")");
+        });
+      case Op::fold_sub_group:
+        return by_lane(at.type, [&](int64_t lane) {
+          return concat("fold_", at.name, '_', c_type({at.type.dtype, 1}), "(",
+                        take_lanes(in[0], lane, 1), ")");
+        });
       case Op::call: return call(at.name, in);
       case Op::splat: return splat(in[0], at.type.lanes);
       case Op::shuffle: return opencl::shuffle(in[0], in[1], at.lanes);
@@ -246,11 +270,8 @@ class KernelPrinter {
     // PoCL 3.1 gets small angles wrong in a vector that also has a large one.
     if (type.lanes == 1 || (name != "sin" && name != "cos" && name != "tan"))
       return {type, concat(name, "(", in[0], in.size() > 1 ? ", " + in[1].text : "", ")")};
-    std::vector<CValue> lanes;
-    lanes.reserve(type.lanes);
-    for (int64_t lane = 0; lane < type.lanes; ++lane)
-      lanes.push_back(call(name, {take_lanes(in[0], lane, 1)}));
-    return assemble(lanes);
+    return by_lane(type,
+                   [&](int64_t lane) { return call(name, {take_lanes(in[0], lane, 1)}).text; });
   }
 
   // Without an extension, only loads and stores know of half.
@@ -323,13 +344,10 @@ class KernelPrinter {
 
   CValue look_up(const Instruction& at) {
     accesses_[at.memory].dtype = at.type.dtype;
-    std::vector<CValue> found;
-    found.reserve(at.type.lanes);
-    for (int64_t lane = 0; lane < at.type.lanes; ++lane)
-      found.push_back({{at.type.dtype, 1},
-                       concat("m", at.memory, "[", element_index(at, 0), " + ",
-                              take_lanes(values_[at.operands[1]], lane, 1), "]")});
-    return named(assemble(found));
+    return named(by_lane(at.type, [&](int64_t lane) {
+      return concat("m", at.memory, "[", element_index(at, 0), " + ",
+                    take_lanes(values_[at.operands[1]], lane, 1), "]");
+    }));
   }
 
   void store(const Instruction& at) {
@@ -374,35 +392,9 @@ bool may_fail(const Kernel& kernel) {
   return std::ranges::count(kernel.body, Op::fail, &Instruction::op) > 0;
 }
 
-bool uses_f64(const Kernel& kernel) {
-  return std::ranges::any_of(kernel.body,
-                             [](const Instruction& at) { return at.type.dtype == DType::f64; });
-}
-
 bool has_global_scratch(const Kernel& kernel, const Hardware& hardware) {
   return !kernel.scratch_bytes ||
          *kernel.scratch_bytes > (hardware.machine.is_gpu() ? 0 : hardware.local_bytes);
-}
-
-std::string print_preamble(bool needs_f64) {
-  return concat(needs_f64 ? "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" : "",
-                "#define ALIGNED __attribute__((aligned(", kLargestMultiple, ")))\n",
-                "#define IMAGE_WIDTH ", kImageWidth, R"(U
-#define PIXEL(image, element) read_imagef(image, \
-    (int2)((uint)(element) / 4 % IMAGE_WIDTH, (uint)(element) / 4 / IMAGE_WIDTH))
-
-// Compilers for processors split vloadn into scalars, and drop OpenCL's prefetch.
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-#define UNALIGNED(type) struct __attribute__((packed, may_alias)) { type lanes; }
-#define LOAD(space, type, n, address) (((space const UNALIGNED(type)*)(address))->lanes)
-#define STORE(space, type, n, address, value) ((space UNALIGNED(type)*)(address))->lanes = (value)
-#define PREFETCH(address) __builtin_prefetch((const void*)(size_t)(address), 0, 2)
-#else
-#define LOAD(space, type, n, address) vload##n(0, address)
-#define STORE(space, type, n, address, value) vstore##n(value, 0, address)
-#define PREFETCH(address)
-#endif
-)");
 }
 
 std::string print_kernel(const Kernel& kernel, const std::string& name, const KernelUse& use,

@@ -11,16 +11,15 @@ namespace graft::opencl {
 
 // What holds for all launches of a kernel.
 struct KernelUse {
+  std::string title;
   int64_t most_tasks = 1;
   std::vector<int64_t> alignments;  // Of each argument, in bytes.
 };
 
 bool may_fail(const kernelgen::Kernel& kernel);
-bool uses_f64(const kernelgen::Kernel& kernel);
 // Otherwise it is local memory, which on a processor belongs to the thread and stays in its cache.
 bool has_global_scratch(const kernelgen::Kernel& kernel, const Hardware& hardware);
 
-std::string print_preamble(bool needs_f64);
 std::string print_kernel(const kernelgen::Kernel& kernel, const std::string& name,
                          const KernelUse& use, const Hardware& hardware);
 

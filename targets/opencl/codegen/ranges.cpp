@@ -58,6 +58,7 @@ std::vector<Range> find_ranges(const kernelgen::Kernel& kernel, int64_t tasks) {
       }
       case Op::task: return spanning({0, tasks - 1}, 1);
       case Op::worker: return spanning({0, kernel.workers - 1}, 1);
+      case Op::sub_group: return spanning({0, kernel.workers}, 1);
       case Op::select: return combined(at.op, ranges[b], ranges[c]);
       default:
         return a == kernelgen::kNoRef || b == kernelgen::kNoRef

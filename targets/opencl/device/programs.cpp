@@ -17,6 +17,14 @@ std::string binary_of(cl_program program) {
   return binary;
 }
 
+// For a binary, PoCL compiles each kernel a second time. It has a cache of its own, so all that a
+// binary saves there is a moment for each program.
+bool is_binary_worth_making(cl_program program, cl_device_id device) {
+  constexpr size_t kFewKernels = 4;
+  return platform_text(device, CL_PLATFORM_NAME) != "Portable Computing Language" ||
+         query<size_t>(clGetProgramInfo, program, CL_PROGRAM_NUM_KERNELS) <= kFewKernels;
+}
+
 }  // namespace
 
 OwnedProgram Programs::build(std::string_view source, const std::string& options,
@@ -31,6 +39,7 @@ OwnedProgram Programs::build(std::string_view source, const std::string& options
     }
   }
   OwnedProgram program = from_source(source, options);
+  if (!is_binary_worth_making(program.get(), device_)) return program;
   check(clRetainProgram(program.get()), "keeping a program");
   Unsaved unsaved{OwnedProgram(program.get()), std::move(key)};
   const std::lock_guard lock(mutex_);

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
+#include <mutex>
 
 #include "launch/size_values.hpp"
 #include "opencl/api/opencl.hpp"
@@ -61,6 +63,29 @@ OwnedMemory upload(const Queue& queue, const Block& block, std::span<const std::
   return image;
 }
 
+// A model's partitions see their source at one address, and share its program.
+std::shared_ptr<const OwnedProgram> program_for(const Queue& queue, std::string_view source,
+                                                const Context& context) {
+  struct Entry {
+    std::mutex building;
+    OwnedProgram program;
+  };
+  // An entry ends with its last partition, and so before either address can be used again.
+  static std::mutex mutex;
+  static std::map<std::pair<const void*, const void*>, std::weak_ptr<Entry>> entries;
+  std::unique_lock lock(mutex);
+  std::erase_if(entries, [](const auto& known) { return known.second.expired(); });
+  std::weak_ptr<Entry>& known = entries[{queue.get(), source.data()}];
+  std::shared_ptr<Entry> entry = known.lock();
+  if (!entry) known = entry = std::make_shared<Entry>();
+  lock.unlock();
+
+  const std::lock_guard building(entry->building);
+  if (!entry->program)
+    entry->program = queue.build(source, kernel_build_options(queue.device()), context);
+  return {entry, &entry->program};
+}
+
 class Partition {
  public:
   // A kernel object holds its arguments, so each step of each concurrent run has its own.
@@ -88,8 +113,7 @@ class Partition {
   Partition(const Payload& payload, const Context& context)
       : queue_(payload), plan_(read_plan(payload, queue_.device())) {
     if (plan_.steps.empty()) return;
-    program_ = queue_.build(payload.text_section("source"), kernel_build_options(queue_.device()),
-                            context);
+    program_ = program_for(queue_, payload.text_section("source"), context);
     for (const Block& block : plan_.blocks)
       weights_.push_back(upload(queue_, block, payload.section("weights")));
     // A device that is too small refuses the load, and not the first run.
@@ -97,7 +121,7 @@ class Partition {
       if (bytes > 0) queue_.require_buffer(bytes);
     }
     for (const Step& step : plan_.steps) {
-      const OwnedKernel kernel = create_kernel(program_.get(), kernel_name(step.kernel));
+      const OwnedKernel kernel = create_kernel(program_->get(), kernel_name(step.kernel));
       group_sizes_.push_back(group_size_for(step, kernel.get()));
     }
   }
@@ -110,7 +134,7 @@ class Partition {
     state.arenas.resize(plan_.arenas.size());
     for (size_t i = 0; i < plan_.steps.size(); ++i) {
       state.launches.push_back(
-          {create_kernel(program_.get(), kernel_name(plan_.steps[i].kernel)), group_sizes_[i]});
+          {create_kernel(program_->get(), kernel_name(plan_.steps[i].kernel)), group_sizes_[i]});
     }
     return state;
   }
@@ -260,7 +284,7 @@ class Partition {
 
   Queue queue_;
   Plan plan_;
-  OwnedProgram program_;
+  std::shared_ptr<const OwnedProgram> program_;
   std::vector<OwnedMemory> weights_;
   std::vector<size_t> group_sizes_;  // Of each step.
 };

@@ -4,9 +4,8 @@
 #include <thread>
 
 #include "opencl/api/opencl.hpp"
-#include "support/compare.hpp"
-#include "targets/graphs.hpp"
 #include "targets/knobs.hpp"
+#include "targets/opencl/agreement.hpp"
 #include "targets/schedule_cases.hpp"
 
 namespace graft::test {
@@ -16,17 +15,6 @@ using testing::Contains;
 using testing::EndsWith;
 using testing::HasSubstr;
 using testing::Not;
-
-// Returns the kernels' names.
-std::vector<std::string> expect_agreement(const std::string& text, const Settings& settings,
-                                          Tolerance tolerance = {.of_scale = 1e-5}) {
-  const std::string graph = with_weights(text);
-  const embed::Model reference = compile_graph(graph);
-  const Tensors inputs = random_inputs(reference);
-  const Profiled actual = run_profiled(compile_graph(graph, settings), inputs);
-  EXPECT_TRUE(is_close(actual.outputs, run_model(reference, inputs), tolerance));
-  return actual.kernels;
-}
 
 class Family : public testing::TestWithParam<std::tuple<std::string, ScheduleCase>> {};
 
@@ -56,18 +44,6 @@ TEST(Desktop, StagesProductsInLocalMemory) {
   EXPECT_THAT(expect_agreement(kLayers, on_opencl("desktop")), Contains(EndsWith("staged")));
 }
 
-TEST(Desktop, SplitsTheDepthOfAProductWithFewRows) {
-  for (const int rows : {1, 3, 18}) {
-    const std::string graph = concat("input %x: f32[", rows, R"(, 1031]
-weights %w: 1031 22
-weights %b: 22
-%m = matmul(%x, %w, %b)
-%y = relu(%m)
-output y = %y)");
-    EXPECT_THAT(expect_agreement(graph, on_opencl("desktop")), Contains(HasSubstr(" split ")));
-  }
-}
-
 TEST(Desktop, SharesASumAcrossRowsAmongWorkItems) {
   expect_agreement(R"(
 input %x: f32[2, 301, 7]
@@ -80,6 +56,30 @@ output most = %most)",
 
 TEST(Tuned, DesktopMatchesReferenceWithOtherKnobs) {
   expect_right_with_other_knobs(with_weights(kLayers), on_opencl("desktop"));
+}
+
+TEST(Tuned, MobileMatchesReferenceWithOtherKnobs) {
+  expect_right_with_other_knobs(with_weights(kLayers), on_opencl("mobile"));
+}
+
+// Tiles step back at the end of each axis, into those of another task. Oclgrind watches who stores.
+TEST(Cpu, LeavesTheCellsThatATileRepeatsToTheirOwner) {
+  expect_agreement(R"(
+input %x: f32[2, 45, 53]
+input %image: f32[1, 37, 3, 9]
+input %a: f32[301, 1]
+input %b: f32[301, 1]
+weights %w: 53 83
+weights %d: 37 1 3 3
+%product = matmul(%x, %w)
+%turned = transpose(%x) {perm = [0, 2, 1]}
+%window = conv(%image, %d) {groups = 37, pads_before = [1, 1], pads_after = [1, 1]}
+%pairs = concat(%a, %b) {axis = 1}
+output product = %product
+output turned = %turned
+output window = %window
+output pairs = %pairs)",
+                   on_opencl("cpu", {{"opencl.compute_units", "7"}, {"opencl.lanes", "8"}}));
 }
 
 TEST(Desktop, KeepsToASmallWorkGroupLimit) {
@@ -175,6 +175,12 @@ TEST(Config, NamesWhatIsAllowed) {
     return error_of([&] { compile_graph(with_weights(kLayers), settings); }).what();
   };
   EXPECT_THAT(message(on_opencl("phone")), HasSubstr("auto, cpu, mobile or desktop"));
+  EXPECT_THAT(message(on_opencl("mobile", {{"opencl.sub_groups", "yes"}})),
+              HasSubstr("auto, on or off"));
+  EXPECT_THAT(message(on_opencl("mobile", {{"opencl.compute_units", "-1"}})),
+              HasSubstr("from 0 to 4096"));
+  EXPECT_THAT(message(on_opencl("mobile", {{"opencl.fp16_arithmetic", "true"}})),
+              HasSubstr("needs opencl.fp16"));
   EXPECT_THAT(message(on_opencl("auto", {{"opencl.device", "no such"}})),
               HasSubstr("the devices are 0: "));
 }
@@ -193,7 +199,8 @@ TEST(SharedModel, ServesConcurrentRuns) {
   }
 }
 
-// CTest expects a finding from this one, which shows that one elsewhere would be noticed.
+// CTest expects a finding from this one, which shows that one elsewhere would be noticed, even
+// between stores of one value.
 TEST(Oclgrind, IsGivenARace) {
   cl_platform_id platform = nullptr;
   cl_device_id device = nullptr;
@@ -202,7 +209,7 @@ TEST(Oclgrind, IsGivenARace) {
   const opencl::OwnedContext context(
       clCreateContext(nullptr, 1, &device, nullptr, nullptr, nullptr));
   const opencl::OwnedQueue queue(clCreateCommandQueue(context.get(), device, 0, nullptr));
-  const char* source = "__kernel void race(__global int* x) { *x = get_global_id(0); }";
+  const char* source = "__kernel void race(__global int* x) { *x = 1; }";
   const opencl::OwnedProgram program(
       clCreateProgramWithSource(context.get(), 1, &source, nullptr, nullptr));
   ASSERT_EQ(clBuildProgram(program.get(), 0, nullptr, "", nullptr, nullptr), CL_SUCCESS);

@@ -51,7 +51,9 @@ class Driver : public testing::TestWithParam<std::string> {
     watch.allocation_limit = watch.first_failing_call = watch.last_failing_call = INT_MAX;
   }
 
-  static embed::Model compile() { return compile_graph(kModel, {.target = GetParam()}); }
+  static embed::Model compile() {
+    return compile_graph(kModel, {.target = GetParam(), .config = {{"clml.islands", "true"}}});
+  }
 
   static void expect_result(const embed::Model& model) {
     static const Tensors kExpected = run_graph(kModel, inputs());
@@ -93,6 +95,21 @@ TEST_P(Driver, SeesOneWaitInAProfiledRun) {
   EXPECT_EQ(watch.waits, 1);
   const std::vector<std::string> split{"clml", "opencl", "clml"};
   EXPECT_EQ(backends, GetParam() == "adreno" ? split : std::vector<std::string>{"opencl"});
+}
+
+TEST_P(Driver, BuildsOneProgramForAllGeneratedPartitions) {
+  const embed::Model model =
+      compile_graph(R"(graft 1
+input %x: f32[5]
+%a = neg(%x)
+%b = relu(%a)
+%y = abs(%b)
+output y = %y)",
+                    {.target = GetParam(), .config = {{"clml.islands", "true"}}});
+  const int before = watch.builds;
+  model.load();
+  // The library has one for its relu.
+  EXPECT_EQ(watch.builds - before, GetParam() == "adreno" ? 2 : 1);
 }
 
 TEST_P(Driver, HasNothingLeftToDoAfterABadIndex) {
@@ -232,7 +249,7 @@ TEST_F(NoDriver, AnArtifactCanBeCompiledButNotRun) {
   const std::string artifact = folder / "model.graft";
   const CommandResult compiled =
       graft({"compile", folder.write("split.txt", kModel), "--target", "adreno", "--no-fallback",
-             "--config", "opencl.family=cpu", "-o", artifact});
+             "--config", "opencl.family=cpu", "--config", "clml.islands=true", "-o", artifact});
   EXPECT_EQ(compiled.status, 0);
   EXPECT_EQ(compiled.err, "");
   const CommandResult refused = graft({"bench", artifact});

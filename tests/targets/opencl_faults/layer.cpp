@@ -86,6 +86,7 @@ cl_int wait(Arguments... arguments) {
 
 template <class... Arguments>
 cl_int build(Arguments... arguments) {
+  ++watch.builds;
   return fails_now() ? CL_OUT_OF_RESOURCES : driver.clBuildProgram(arguments...);
 }
 

@@ -12,6 +12,7 @@ struct DriverWatch {
   std::atomic<int> held = 0;
   std::atomic<int> allocations = 0;
   std::atomic<int> creations = 0;  // Of all objects but events.
+  std::atomic<int> builds = 0;
   std::atomic<int> uploads = 0;
   std::atomic<int> downloads = 0;
   std::atomic<int> waits = 0;

@@ -1,6 +1,6 @@
 // Products and gathers of weights in blocks, which are unpacked in registers. A lane is a column,
 // so nothing is summed across lanes.
-#include "kernelgen/program/kernel_writer.hpp"
+#include "kernelgen/schedules/common/tile.hpp"
 #include "kernelgen/schedules/schedules.hpp"
 
 namespace graft::kernelgen {
@@ -52,13 +52,14 @@ class BlockTile {
         totals_(new_sums({DType::f32, lanes_})) {}
 
   void multiply() const {
-    k_.loop(weights_.words.dims[1], [&](const Expr& number) {
+    k_.shared_loop(weights_.words.dims[1], [&](const Expr& number) {
       std::vector<PanelBlock> blocks;
       blocks.reserve(panels_.count);
       for (int64_t i = 0; i < panels_.count; ++i)
         blocks.emplace_back(k_, weights_, panels_[i], number);
       work_.summaries ? add_integers(blocks, number) : add_floats(blocks, number);
     });
+    add_among_workers(k_, totals_);
   }
 
   // In a loop, since the epilogue may be long and the last panel short.
@@ -68,11 +69,13 @@ class BlockTile {
       (staged + (row * panels_.count + i) * lanes_).store(totals_[row][i].get());
     });
     const int64_t whole = weights_.columns / lanes_;
-    k_.loop(rows_.count, [&](const Expr& row) {
+    k_.shared_loop(rows_.count, [&](const Expr& row) {
       for (int64_t i = 0; i < panels_.count; ++i) {
         const auto finish = [&](int64_t lanes) {
-          work_.epilogue.store(k_, place(row, panels_[i] * lanes_, lanes),
-                               (staged + (row * panels_.count + i) * lanes_).load(lanes));
+          k_.when(k_.owns(rows_, row) & k_.owns(panels_, i) & rows_.holds(row), [&] {
+            work_.epilogue.store(k_, place(row, panels_[i] * lanes_, lanes),
+                                 (staged + (row * panels_.count + i) * lanes_).load(lanes));
+          });
         };
         const bool may_be_short = i + 1 == panels_.count && weights_.columns % lanes_ != 0;
         k_.when(may_be_short ? panels_[i] < whole : Expr(1), [&] { finish(lanes_); });
@@ -210,6 +213,7 @@ void emit(const BlockProduct& work, Program& program) {
   const Size blocks = has_thread_per_tile ? rows.tiles() : rows.blocks();
 
   KernelWriter k(program);
+  k.set_workers(work.splits);
   k.parallel(blocks * panels.tiles(), ceil_div(count, blocks) * work.tile_panels * depth / 2,
              [&](const Expr& item) {
                const auto compute = [&](const Span& span) {

@@ -32,6 +32,7 @@ void emit(const BlockRows& work, Program& program) {
   const int64_t runs = work.size / kRun;
 
   KernelWriter k(program);
+  k.set_workers(work.workers);
   const Pointer block = k.local(DType::f32, work.size);
   k.parallel(
       length(work.output.walk(outer)), depth / kRun * (16 + work.terms.cost()),
@@ -51,7 +52,7 @@ void emit(const BlockRows& work, Program& program) {
               });
           factor = 1 / call("sqrt", (squares / depth) + work.epsilon);
         }
-        k.loop(depth / work.size, [&](const Expr& number) {
+        k.shared_loop(depth / work.size, [&](const Expr& number) {
           const Expr first = number * work.size;
           // Magnitudes rank as their bits do, with NaN above all.
           const Variable largest = k.variable({DType::i32, kRun}, 0);

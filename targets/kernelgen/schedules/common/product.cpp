@@ -67,9 +67,8 @@ ProductTile::ProductTile(KernelWriter& k, const Product& product, const Expr& ba
       tile_(k, product.multiplier, {rows.count, columns.count, product.tile.lanes},
             initial_sums()) {}
 
-// A panel that hangs over reaches past the bias, which is then added at the end.
 Tile::Initial ProductTile::initial_sums() const {
-  if (!product_.bias || columns_.overhung) return nullptr;
+  if (!product_.bias || has_late_bias()) return nullptr;
   return [this](int64_t column, int64_t lanes) {
     return load_bias(k_, product_, batch_, columns_.first + column, lanes);
   };
@@ -125,12 +124,14 @@ void ProductTile::store(const Sink& sink) const {
   const Epilogue& epilogue = product_.epilogue;
   const auto finish = [&](const Expr& row, const Expr& column, const Expr& sums) {
     const Expr at = columns_.first + column;
-    const Place place = result_at(product_, batch_, rows_[row], at, sums.lanes());
-    const bool lacks_bias = product_.bias && columns_.overhung;
+    Place place = result_at(product_, batch_, rows_[row], at, sums.lanes());
     const Expr result =
-        lacks_bias ? sums + load_bias(k_, product_, batch_, at, sums.lanes()) : sums;
-    if (sink) return sink(rows_[row], column, epilogue.evaluate(k_, place, result));
-    k_.when(rows_.holds(row), [&] { epilogue.store(k_, place, result); });
+        has_late_bias() ? sums + load_bias(k_, product_, batch_, at, sums.lanes()) : sums;
+    k_.when(rows_.holds(row) & k_.owns(rows_, row), [&] {
+      if (sink) return sink(rows_[row], column, epilogue.evaluate(k_, place, result));
+      place.foreign_lanes = k_.foreign_cells(columns_, column);
+      epilogue.store(k_, place, result);
+    });
   };
   const bool is_cheap =
       epilogue.cost() <= kMostUnrolledEpilogue || !k_.machine().family().has_own_caches;

@@ -29,7 +29,12 @@ class ProductTile {
   // Without a sink, the results go to the epilogue's output.
   void store(const Sink& sink = {}) const;
 
+  // For a schedule that takes the steps itself.
+  Tile& sums() { return tile_; }
+
  private:
+  // A panel that hangs over reaches past the bias, and each of several workers would add it.
+  bool has_late_bias() const { return product_.bias && (columns_.overhung || product_.splits > 1); }
   Tile::Initial initial_sums() const;
   std::vector<Pointer> left_rows() const;
   void each_vector_of_row(const std::function<void(const Expr& column, int64_t lanes)>& body) const;

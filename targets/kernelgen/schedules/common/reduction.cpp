@@ -16,14 +16,85 @@ Expr extreme(DType dtype, bool highest) {
   return highest ? top : -top - 1;
 }
 
+// Combines the workers' values through shared memory, in which each has a slot.
+class Exchange {
+ public:
+  using Values = std::vector<Expr>;
+
+  Exchange(KernelWriter& k, const Reduction& reduction, const Values& own)
+      : k_(k),
+        reduction_(reduction),
+        own_(own),
+        lanes_(own[0].lanes()),
+        slots_(k.shared(reduction.dtype, k.workers() * std::ssize(own) * lanes_)) {}
+
+  // Each round folds four slots into one.
+  Values as_a_tree() const {
+    const Expr worker = k_.worker();
+    store(worker, own_);
+    k_.barrier();
+    for (int64_t count = k_.workers(); count > 1;) {
+      const int64_t parts = std::min<int64_t>(4, count);
+      count /= parts;
+      k_.when(worker < count, [&] {
+        Values totals = load(worker);
+        for (int64_t i = 1; i < parts; ++i) totals = combined(totals, load(worker + i * count));
+        store(worker, totals);
+      });
+      k_.barrier();
+    }
+    return load(0);
+  }
+
+  Values by_sub_groups() const {
+    Values parts = own_;
+    for (Expr& part : parts) part = fold_sub_group(reduction_.in_sub_group, part);
+    k_.when(equal(k_.sub_group(SubGroupIndex::worker), 0),
+            [&] { store(k_.sub_group(SubGroupIndex::own), parts); });
+    k_.barrier();
+    std::vector<Variable> totals;
+    for (const Expr& first : load(0)) totals.push_back(k_.variable(first));
+    k_.loop(1, k_.sub_group(SubGroupIndex::count), [&](const Expr& slot) {
+      const Values next = load(slot);
+      for (size_t i = 0; i < next.size(); ++i)
+        totals[i].set(reduction_.combine(totals[i].get(), next[i]));
+    });
+    std::ranges::transform(totals, parts.begin(), &Variable::get);
+    return parts;
+  }
+
+ private:
+  Pointer at(const Expr& slot, int64_t i) const {
+    return slots_ + (slot + i * k_.workers()) * lanes_;
+  }
+  void store(const Expr& slot, const Values& values) const {
+    for (int64_t i = 0; i < std::ssize(values); ++i) at(slot, i).store(values[i]);
+  }
+  Values load(const Expr& slot) const {
+    Values values(own_.size());
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = at(slot, i).load(lanes_);
+    return values;
+  }
+  Values combined(Values a, const Values& b) const {
+    std::ranges::transform(a, b, a.begin(), reduction_.combine);
+    return a;
+  }
+
+  KernelWriter& k_;
+  const Reduction& reduction_;
+  const Values& own_;
+  int64_t lanes_;
+  Pointer slots_;
+};
+
 }  // namespace
 
 Reduction Reduction::of(std::string_view kind, DType dtype) {
   dtype = computed_as(dtype);
-  if (kind == "min") return {dtype, extreme(dtype, true), minimum};
-  if (kind == "max") return {dtype, extreme(dtype, false), maximum};
+  if (kind == "min") return {dtype, extreme(dtype, true), minimum, "min"};
+  if (kind == "max") return {dtype, extreme(dtype, false), maximum, "max"};
   if (kind == "prod" || kind == "mul") return {dtype, 1, operator* };
-  return {dtype, 0, operator+ };
+  return {dtype, 0, operator+, "add"};
 }
 
 Reduction Reduction::of(std::string_view kind, DType dtype, const Size& terms,
@@ -109,28 +180,14 @@ Expr Reduction::across_workers(KernelWriter& k, const Size& count, int64_t lanes
   return among_workers(k, across(k, ceil_div(count, k.workers()), lanes, own_term));
 }
 
-Expr Reduction::among_workers(KernelWriter& k, const Expr& own) const {
+std::vector<Expr> Reduction::among_workers(KernelWriter& k, const std::vector<Expr>& own) const {
   if (k.workers() == 1) return own;
-  const int64_t lanes = own.lanes();
-  const Pointer all = k.shared(dtype, k.workers() * lanes);
-  const Expr worker = k.worker();
-  (all + worker * lanes).store(own);
-  k.barrier();
-  // Each round folds four parts into one.
-  for (int64_t count = k.workers(); count > 1;) {
-    const int64_t parts = std::min<int64_t>(4, count);
-    count /= parts;
-    k.when(worker < count, [&] {
-      Expr total = (all + worker * lanes).load(lanes);
-      for (int64_t i = 1; i < parts; ++i)
-        total = combine(total, (all + (worker + i * count) * lanes).load(lanes));
-      (all + worker * lanes).store(total);
-    });
-    k.barrier();
-  }
-  const Expr total = all.load(lanes);
+  const Exchange exchange(k, *this, own);
+  const bool folds = k.machine().has_sub_groups && !in_sub_group.empty() &&
+                     (dtype == DType::f32 || dtype == DType::i32);
+  const std::vector<Expr> totals = folds ? exchange.by_sub_groups() : exchange.as_a_tree();
   k.barrier();  // This may be in a loop, whose next round stores again.
-  return total;
+  return totals;
 }
 
 }  // namespace graft::kernelgen

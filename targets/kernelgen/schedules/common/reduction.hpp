@@ -12,6 +12,7 @@ struct Reduction {
   DType dtype;    // Of the running result.
   Expr identity;  // A literal.
   Combine combine;
+  std::string_view in_sub_group;  // As `Op::fold_sub_group` names it, if that can.
 
   // `kind` is the graph's name for it. A mean or average is a sum here.
   static Reduction of(std::string_view kind, DType dtype);
@@ -33,7 +34,11 @@ struct Reduction {
              const std::function<Expr(const Expr& first, int64_t lanes)>& term) const;
 
   // Combines a value of each worker, lane by lane. Their number is a power of two.
-  Expr among_workers(KernelWriter& k, const Expr& own) const;
+  Expr among_workers(KernelWriter& k, const Expr& own) const {
+    return among_workers(k, std::vector{own})[0];
+  }
+  // The same for several of one type, at the price of one.
+  std::vector<Expr> among_workers(KernelWriter& k, const std::vector<Expr>& own) const;
 
   // `across`, with no regard for precision.
   Expr in_chains(KernelWriter& k, const Size& count, int64_t lanes,

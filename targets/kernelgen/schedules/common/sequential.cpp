@@ -78,34 +78,4 @@ void emit(const Scan& scan, Program& program) {
   k.launch(concat("scan ", shape_name(x.dims)));
 }
 
-void emit(const Scatter& scatter, Program& program) {
-  const Tensor& updates = scatter.updates;
-  const Tensor& target = scatter.target;
-  const int64_t last = target.rank() - 1;
-  const Axes lines = axis_range(1, last);
-  const Size width = last == 0 ? 1 : target.dims[last];
-  const int64_t widest = program.machine().lanes(DType::f32);
-  KernelWriter k(program);
-  // One task: updates of the same row have to come in order.
-  k.loop(scatter.indices.count(), [&](const Expr& number) {
-    const Expr index = wrap_index(Line(k, scatter.indices, 0)[number].load(), target.dims[0]);
-    k.loop(smaller(target.dims[0], 1) * length(target.walk(lines)), [&](const Expr& line) {
-      const auto update = [&](const Expr& first, int64_t lanes) {
-        const Place to{{{{0}, index}, {lines, line}, {{last}, first}}, last, lanes};
-        Expr value = splat(
-            Place{{{{0}, number}, {lines, line}, {{last}, first}}, last, lanes}.load(k, updates),
-            lanes);
-        if (scatter.combine != "replace")
-          value = Reduction::of(scatter.combine, target.dtype)
-                      .combine(promote(to.load(k, target)), promote(value));
-        to.in(k, target).store(value, to.lane_stride(target));
-      };
-      // Vectors that overlap would combine a cell twice.
-      k.loop(width / widest, [&](const Expr& vector) { update(vector * widest, widest); });
-      k.loop(width - width % widest, width, [&](const Expr& cell) { update(cell, 1); });
-    });
-  });
-  k.launch(concat("scatter ", shape_name(updates.dims)));
-}
-
 }  // namespace graft::kernelgen

@@ -1,5 +1,7 @@
 #include "kernelgen/schedules/common/tile.hpp"
 
+#include "kernelgen/schedules/common/reduction.hpp"
+
 #include <algorithm>
 
 namespace graft::kernelgen {
@@ -50,22 +52,39 @@ void Tile::steps(const std::vector<Pointer>& rows, const Expr& first, const Pane
   const int64_t most = multiplier_.flips_left ? multiplier_.unroll : k_.machine().family().left_run;
   const int64_t at_once = run.left == group && count % most == 0 ? most : 1;
   std::vector<Expr> loaded(rows.size());
-  for (int64_t i = 0; i < count; ++i) {
-    const auto left = [&](int64_t row) {
-      row = std::min(row, std::ssize(rows) - 1);  // A lone row is paired with itself.
-      if (i % at_once == 0) {
-        loaded[row] = (rows[row] + (first + i * run.left)).load(at_once * group);
-        if (multiplier_.flips_left) loaded[row] = bitcast(loaded[row] ^ 128, DType::i8);
-      }
-      return take_lanes(loaded[row], i % at_once * group, group);
-    };
-    const auto right = [&](int64_t number) {
-      return (panel.first + i * run.right + number * panel.vector_stride.value_or(vector))
-          .load(vector);
-    };
-    multiplier_.step(sums_, left, right);
-  }
+  const auto left = [&](int64_t i, int64_t row) {
+    row = std::min(row, std::ssize(rows) - 1);  // A lone row is paired with itself.
+    if (i % at_once == 0) {
+      loaded[row] = (rows[row] + (first + i * run.left)).load(at_once * group);
+      if (multiplier_.flips_left) loaded[row] = bitcast(loaded[row] ^ 128, DType::i8);
+    }
+    return take_lanes(loaded[row], i % at_once * group, group);
+  };
+  add_steps(count, left, [&](int64_t i, int64_t number) {
+    return (panel.first + i * run.right + number * panel.vector_stride.value_or(vector))
+        .load(vector);
+  });
 }
+
+void Tile::add_steps(int64_t count, const Operand& left, const Operand& right) {
+  Sums own = sums_;
+  const auto each_own = [&](const std::function<void(Variable&, const Variable&)>& use) {
+    for (size_t row = 0; multiplier_.has_short_sums && row < own.size(); ++row) {
+      for (size_t i = 0; i < own[row].size(); ++i) use(own[row][i], sums_[row][i]);
+    }
+  };
+  each_own([&](Variable& part, const Variable&) {
+    part = k_.variable({multiplier_.sum, shape_.lanes}, 0);
+  });
+  for (int64_t i = 0; i < count; ++i) {
+    multiplier_.step(
+        own, [&](int64_t row) { return left(i, row); },
+        [&](int64_t vector) { return right(i, vector); });
+  }
+  each_own([](Variable& part, const Variable& total) { total.set(total.get() + part.get()); });
+}
+
+void Tile::gather_sums() const { add_among_workers(k_, sums_); }
 
 void Tile::multiply(const std::vector<Pointer>& rows, const Panel& panel, const Depth& depth,
                     const std::optional<Lookahead>& lookahead) {
@@ -114,6 +133,15 @@ void Tile::for_each(const std::function<void(int64_t, int64_t, const Expr&)>& us
                      std::min(shape_.lanes, shape_.columns - first)));
     }
   }
+}
+
+void add_among_workers(KernelWriter& k, const Sums& sums) {
+  if (k.workers() == 1) return;
+  std::vector<Expr> values;
+  for (const Variable& sum : sums | std::views::join) values.push_back(sum.get());
+  values = Reduction::of("sum", values[0].dtype()).among_workers(k, values);
+  auto total = values.begin();
+  for (const Variable& sum : sums | std::views::join) sum.set(*total++);
 }
 
 void store_transposed(KernelWriter& k, const std::vector<Pointer>& rows, int64_t depth,

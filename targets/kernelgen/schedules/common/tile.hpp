@@ -39,6 +39,13 @@ class Tile {
   void multiply(const std::vector<Pointer>& rows, const Panel& panel, const Depth& depth,
                 const std::optional<Lookahead>& lookahead = {});
 
+  // The same for `count` steps, whose operands these load, in order: of a row, and of a vector.
+  using Operand = std::function<Expr(int64_t step, int64_t index)>;
+  void add_steps(int64_t count, const Operand& left, const Operand& right);
+
+  // Each of the task's workers has taken some of the steps. All get the totals.
+  void gather_sums() const;
+
   // Hands over each vector of sums, unrolled.
   void for_each(
       const std::function<void(int64_t row, int64_t column, const Expr& sums)>& use) const;
@@ -52,6 +59,9 @@ class Tile {
   TileShape shape_;
   Sums sums_;
 };
+
+// The sums of all the task's workers take the place of each one's own.
+void add_among_workers(KernelWriter& k, const Sums& sums);
 
 // Stores as many rows as a vector has lanes as f32[depth, row], which is a panel of them as
 // columns.

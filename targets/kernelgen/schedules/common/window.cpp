@@ -215,6 +215,10 @@ void WindowWriter::add_taps(const WindowRun& run, const CellLoader& load,
 
 void WindowWriter::store(const WindowRun& run, const std::vector<Variable>& results,
                          const std::optional<Expr>& late_bias) const {
+  const std::optional<Span>& channels = run.source.tile;
+  const Expr foreign = channels && channels->most_shared > 0
+                           ? k_.foreign_cells(*channels, run.channel - channels->first)
+                           : Expr(0);
   const Variable sum = k_.variable({DType::f32, run.lanes}, 0);
   for (int64_t i = 0; i < run.cells.count; ++i) {
     k_.when(run.cells.holds(i), [&] {
@@ -230,7 +234,8 @@ void WindowWriter::store(const WindowRun& run, const std::vector<Variable>& resu
       const Place place{
           {{{0}, run.image}, {{1}, run.channel}, {{2, 3}, run.row}, {{kWidthAxis}, x}},
           1,
-          run.lanes};
+          run.lanes,
+          foreign};
       const Expr stored = work_.epilogue.store(k_, place, result);
       if (work_.sums) sum.set(select(run.cells.is_fresh(i), sum.get() + stored, sum.get()));
     });
@@ -239,7 +244,7 @@ void WindowWriter::store(const WindowRun& run, const std::vector<Variable>& resu
   const Place place{{{{0}, run.image},
                      {{1}, run.channel},
                      {{2}, run.row * work_.runs().tiles() + run.cells.number}}};
-  place.in(k_, *work_.sums).store(sum.get());
+  k_.store_own(place.in(k_, *work_.sums), sum.get(), foreign);
 }
 
 Expr WindowWriter::cells_inside(int64_t axis, const Expr& cell) const {

@@ -13,10 +13,11 @@ struct WindowSource {
   Size cell_stride;
   Expr first_channel;
   Size channels;
+  std::optional<Span> tile;  // Of all channels, if these are one.
 
   WindowSource part(const Span& some) const {
     return {[whole = line, some](const Expr& z, const Expr& y) { return whole(z, y) + some.first; },
-            cell_stride, first_channel + some.first, some.count};
+            cell_stride, first_channel + some.first, some.count, some};
   }
 };
 

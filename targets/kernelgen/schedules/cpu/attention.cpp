@@ -156,7 +156,8 @@ class AttentionSchedule {
             {{head_axes_, head}, {{last_ - 1}, rows[row]}, {{last_}, columns.first + column}},
             last_,
             sums.lanes()};
-        work_.epilogue.store(k_, place, sums * (factors + row).load());
+        k_.when(k_.owns(rows, row),
+                [&] { work_.epilogue.store(k_, place, sums * (factors + row).load()); });
       });
     });
   }
@@ -180,6 +181,8 @@ class AttentionSchedule {
 
 }  // namespace
 
-void emit(const Attention& work, Program& program) { AttentionSchedule(work, program).emit(); }
+void emit_for_cpu(const Attention& work, Program& program) {
+  AttentionSchedule(work, program).emit();
+}
 
 }  // namespace graft::kernelgen

@@ -1,33 +1,13 @@
-// Attention over a cache. The query heads that share a head of the cache are rows of one product,
-// so each key and value is read once for all of them.
+// Attention over a cache on a processor.
 #include <cfloat>
 #include <cmath>
 
+#include "kernelgen/schedules/common/cached_queries.hpp"
 #include "kernelgen/schedules/common/tile.hpp"
 #include "kernelgen/schedules/schedules.hpp"
 
 namespace graft::kernelgen {
 namespace {
-
-struct Query {
-  Expr sample;
-  Expr head;
-  Expr step;
-
-  Place place(const Expr& at = 0, int64_t lanes = 1) const {
-    return {{{{0}, sample}, {{1}, head}, {{2}, step}, {{3}, at}}, 3, lanes};
-  }
-};
-
-// What the weighted sum is multiplied by, where the weights are the powers of scores less `most`.
-Expr normaliser(KernelWriter& k, const CachedAttention& work, const Expr& head, const Expr& most,
-                const Expr& sum) {
-  const VectorMath math{k.may_approximate()};
-  const Expr sink = Place{{{{0}, head}}}.load(k, work.sinks);
-  const Expr top = at_least(sink, most);
-  const Expr own = math.exp_of_nonpositive(most - top);
-  return own / multiply_add(sum, own, math.exp_of_nonpositive(sink - top));
-}
 
 class CachedAttentionSchedule {
  public:
@@ -52,15 +32,9 @@ class CachedAttentionSchedule {
     const Size products = rows.extent() * seen * depth_;
     k_.parallel(
         work_.keys.dims[0] * shared * parts, ceil_div(products / 4, parts), [&](const Expr& item) {
-          sample_ = item / parts / shared;
-          head_ = item / parts % shared;
+          queries_.emplace(k_, work_, item / parts / shared, item / parts % shared);
           chunk_ = work_.partial ? item % parts : Expr(0);
           const Expr block = work_.partial ? Expr(0) : item % parts;
-          const auto count = [&](const Tensor& counts) {
-            return at_most(at_least(Place{{{{0}, sample_}}}.load(k_, counts), 0), length_);
-          };
-          start_ = count(work_.starts);
-          end_ = count(work_.ends);
           first_ = chunk_ * work_.chunk;
           const Expr last = limit_of(work_.partial ? Expr(0) : rows.end(block) - 1);
           pack_keys(first_seen(work_.partial ? Expr(0) : rows.begin(block)), keys_until(last));
@@ -73,13 +47,8 @@ class CachedAttentionSchedule {
   }
 
  private:
-  // Rows go by step, so that a tile's have about the same keys.
-  Query query_of(const Expr& row) const {
-    return {sample_, head_ * group_ + row % group_, row / group_};
-  }
-  Expr limit_of(const Expr& row) const {
-    return work_.is_causal ? at_most(start_ + row / group_ + 1, end_) : end_;
-  }
+  Query query_of(const Expr& row) const { return (*queries_)[row]; }
+  Expr limit_of(const Expr& row) const { return queries_->limit(row); }
 
   // From here on, keys are counted from the task's first.
   Expr keys_until(const Expr& limit) const { return at_most(at_least(limit - first_, 0), span_); }
@@ -87,7 +56,7 @@ class CachedAttentionSchedule {
     return work_.window > 0 ? keys_until(limit_of(row) - work_.window) : Expr(0);
   }
   Pointer row_of(const Tensor& cache, const Expr& key) {
-    return Place{{{{0}, sample_}, {{1}, head_}, {{2}, first_ + key}}}.in(k_, cache);
+    return queries_->row_of(cache, first_ + key);
   }
   void each_panel(const Expr& begin, const Expr& end, const Builder::LoopBody& body) {
     k_.loop(begin / width_, (end + (width_ - 1)) / width_,
@@ -163,9 +132,7 @@ class CachedAttentionSchedule {
     const Expr lane = k_.lane_numbers(lanes_);
     const Variable most = k_.variable({DType::f32, lanes_}, -FLT_MAX);
     each_vector(begin, end, [&](const Expr& first) {
-      Expr score = (line + first).load(lanes_) * work_.scale;
-      if (work_.softcap > 0)
-        score = VectorMath{k_.may_approximate()}.tanh(score / work_.softcap) * work_.softcap;
+      Expr score = queries_->score((line + first).load(lanes_));
       if (work_.bias) {
         k_.masked(lanes_, at_most(end - first, lanes_), [&] {
           score = score + query_of(row).place(first_ + first, lanes_).load(k_, *work_.bias);
@@ -204,8 +171,10 @@ class CachedAttentionSchedule {
       tile.for_each([&](int64_t row, int64_t column, const Expr& sums) {
         const Query query = query_of(rows[row]);
         if (work_.partial) return (partial_of(query) + columns.first + column).store(sums);
-        work_.epilogue.store(k_, query.place(columns.first + column, sums.lanes()),
-                             sums * (factors + row).load());
+        k_.when(k_.owns(rows, row), [&] {
+          work_.epilogue.store(k_, query.place(columns.first + column, sums.lanes()),
+                               sums * (factors + row).load());
+        });
       });
     });
   }
@@ -222,11 +191,8 @@ class CachedAttentionSchedule {
   Pointer scores_;
 
   // Of the task.
-  Expr sample_;
-  Expr head_;
+  std::optional<CachedQueries> queries_;
   Expr chunk_;
-  Expr start_;
-  Expr end_;
   Expr first_;
 };
 
@@ -267,7 +233,7 @@ void emit_join(const CachedAttention& work, Program& program) {
 
 }  // namespace
 
-void emit(const CachedAttention& work, Program& program) {
+void emit_for_cpu(const CachedAttention& work, Program& program) {
   CachedAttentionSchedule(work, program).emit();
   if (work.partial) emit_join(work, program);
 }

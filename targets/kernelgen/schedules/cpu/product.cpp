@@ -68,6 +68,7 @@ void emit_for_cpu(const Product& product, Program& program) {
       Span own = columns[panel];
       own.first = own.first + skipped;
       own.count -= skipped;
+      if (repeated > 0) own.most_shared = skipped == 0 ? 0 : own.most_shared - skipped;
       rows.each_tile(k, block, [&](const Span& span) {
         const Pointer weights =
             wide && span.count == rows.tile() ? *wide : panel_at(k, product, batch, panel);

@@ -46,7 +46,7 @@ void emit_parts(const Extremes& work, Program& program) {
     const Ends ends(k, lanes);
     const auto include = [&](const Pointer& first, const Expr& vector) {
       k.vector_at(vector, line.extent, lanes, [&](const Expr& at, int64_t count) {
-        ends.include((first + at * line.stride).load(count, line.stride));
+        ends.include(widen((first + at * line.stride).load(count, line.stride), lanes, 0));
       });
     };
     const Pointer x = k.pointer(work.x);

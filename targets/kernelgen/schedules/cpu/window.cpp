@@ -53,7 +53,8 @@ void compute_with_producer(KernelWriter& k, const WindowWriter& writer, const Sl
           const Expr top = writer.source(1, row, 0);
           k.loop(at_least(at_least(lines_done.get(), top), 0), at_most(top + span, lines), produce);
           lines_done.set(top + span);
-          compute_row(k, writer, work.runs(), image, row, {line, pitch, panel.first, panel.count});
+          compute_row(k, writer, work.runs(), image, row,
+                      {line, pitch, panel.first, panel.count, panel});
         });
       });
 }

@@ -1,6 +1,5 @@
-// The output is cut into patches. Each patch of input is transformed into one value on each of some
-// planes; each plane is a product of patches by channels with channels by filters; and the
-// planes are transformed back into a patch of output.
+// Winograd's algorithm on a processor: a task keeps the planes of a block of patches in its cache.
+#include "kernelgen/schedules/common/patches.hpp"
 #include "kernelgen/schedules/common/tile.hpp"
 #include "kernelgen/schedules/schedules.hpp"
 
@@ -13,24 +12,6 @@ constexpr int64_t kAliasedRow = 256;  // Likewise for rows of a multiple of this
 
 using Cells = std::vector<Expr>;
 
-// Transforms each column of a grid, then each row of the result.
-template <class Read, class Down, class Across, class Write>
-void transform_grid(int64_t height, int64_t width, const Read& read, const Down& down,
-                    const Across& across, const Write& write) {
-  std::vector<Cells> columns;
-  for (int64_t x = 0; x < width; ++x) {
-    Cells column;
-    for (int64_t y = 0; y < height; ++y) column.push_back(read(y, x));
-    columns.push_back(down(column));
-  }
-  for (int64_t y = 0; y < std::ssize(columns[0]); ++y) {
-    Cells row;
-    for (const Cells& column : columns) row.push_back(column[y]);
-    const Cells result = across(row);
-    for (int64_t x = 0; x < std::ssize(result); ++x) write(y, x, result[x]);
-  }
-}
-
 class WinogradSchedule {
  public:
   WinogradSchedule(const Winograd& work, int64_t lanes)
@@ -39,7 +20,7 @@ class WinogradSchedule {
         across_(work.across),
         planes_(down_.points() * across_.points()),
         taps_(down_.taps() * across_.taps()),
-        channels_(work.input.dims[1].number() / work.groups),
+        channels_(work.channels()),
         patches_(work.patches(), work.tile.rows, Tiling::Edge::tails, work.blocks),
         filters_(work.epilogue.output().dims[1] / work.groups, work.tile.columns),
         lanes_(lanes),
@@ -71,63 +52,17 @@ class WinogradSchedule {
   }
 
  private:
-  // Of a patch: the first output of those that dilation interleaves, and its own place among them.
-  struct Corner {
-    Expr image;
-    std::array<Expr, 2> start;
-    std::array<Expr, 2> phase;
-  };
-
   // Some patches of one group, and where their planes are kept.
   struct Block {
     Expr group, number, begin, end;
     Pointer inputs, products;
   };
 
-  const WinogradForm& form(size_t axis) const { return axis == 0 ? work_.down : work_.across; }
-
-  Corner corner_of(const Expr& patch) const {
-    const Expr row = patch / work_.patches_along(1);
-    const std::array<Expr, 2> places{row % work_.patches_along(0), patch % work_.patches_along(1)};
-    Corner corner{row / work_.patches_along(0), places, places};
-    for (const size_t axis : {0, 1}) {
-      corner.start[axis] = places[axis] / work_.dilations[axis] * work_.reach(axis);
-      corner.phase[axis] = places[axis] % work_.dilations[axis];
-    }
-    return corner;
-  }
-
-  // One of the patch's cells of input. Zeros outside the image.
-  Expr load_input(KernelWriter& k, const Corner& corner, const Expr& y, const Expr& x,
-                  const Expr& channel, int64_t lanes) const {
-    const auto place = [&](size_t axis, const Expr& cell) {
-      return (corner.start[axis] + corner.phase[axis]) * form(axis).stride +
-             cell * work_.dilations[axis] - work_.pads_before[axis];
-    };
-    const Expr row = place(0, y);
-    const Expr column = place(1, x);
-    const Pointer at = k.pointer(work_.input) + corner.image * work_.input.strides[0] +
-                       row * work_.input.strides[2] + column * work_.input.strides[3] + channel;
-    return at.load_if(is_inside(row, work_.input.dims[2]) & is_inside(column, work_.input.dims[3]),
-                      lanes);
-  }
-
-  void transform_input(KernelWriter& k, const Block& block, const Expr& patch) const {
-    const Corner corner = corner_of(patch);
-    const Pointer to = block.inputs + (patch - block.begin) * input_row_;
+  void transform_input(KernelWriter& k, const Block& block, const Expr& number) const {
+    const Patch patch(k, work_, block.group, number);
+    const Pointer to = block.inputs + (number - block.begin) * input_row_;
     k.vector_loop(channels_, lanes_, [&](const Expr& channel, int64_t lanes) {
-      transform_grid(
-          down_.cells(), across_.cells(),
-          [&](int64_t y, int64_t x) {
-            return load_input(k, corner, y, x, block.group * channels_ + channel, lanes);
-          },
-          [&](const Cells& cells) { return down_.of_input(cells); },
-          [&](const Cells& cells) { return across_.of_input(cells); },
-          [&](int64_t y, int64_t x, const Expr& value) {
-            const double scale = work_.planes ? 1 : down_.scale(y) * across_.scale(x);
-            (to + (y * across_.points() + x) * input_plane_ + channel)
-                .store(scale == 1 ? value : value * scale);
-          });
+      patch.transform_input(channel, lanes, to + channel, input_plane_, !work_.planes);
     });
   }
 
@@ -140,17 +75,27 @@ class WinogradSchedule {
     } else {
       multiply_from_taps(k, block, taps);
     }
-    k.loop(block.begin, block.end, [&](const Expr& patch) {
-      const Corner corner = corner_of(patch);
+    const int64_t width = across_.outputs();
+    const Expr first = patches_[patches_.first_tile(block.number)].fresh;
+    k.loop(first, block.end, [&](const Expr& number) {
+      const Patch patch(k, work_, block.group, number);
       k.vector_loop(filters.count, lanes_, [&](const Expr& column, int64_t lanes) {
-        const Pointer outputs = k.local(DType::f32, down_.outputs() * across_.outputs() * lanes);
+        const Pointer outputs = k.local(DType::f32, down_.outputs() * width * lanes);
         const Expr filter = block.group * filters_.extent() + filters.first + column;
-        prefetch_next_outputs(k, corner, filter, lanes);
-        const Expr is_spoilt = transform_output(
-            k, block.products + (patch - block.begin) * pitch_ + column, outputs, lanes);
-        k.when(is_spoilt,
-               [&] { recompute_directly(k, block, corner, taps + column, outputs, lanes); });
-        store_outputs(k, corner, outputs, filter, lanes);
+        prefetch_next_outputs(k, patch, filter, lanes);
+        const Expr is_spoilt = patch.transform_output(
+            block.products + (number - block.begin) * pitch_ + column, product_plane_, lanes,
+            [&](int64_t y, int64_t x, const Expr& sums) {
+              (outputs + (y * width + x) * lanes).store(sums);
+            });
+        k.when(is_spoilt, [&] {
+          k.loop(down_.outputs() * width, [&](const Expr& cell) {
+            (outputs + cell * lanes)
+                .store(patch.convolve(cell / width, cell % width, taps + column, lanes));
+          });
+        });
+        const Expr foreign = work_.filter_parts == 1 ? Expr(0) : k.foreign_cells(filters, column);
+        store_outputs(k, patch, outputs, filter, lanes, foreign);
       });
     });
   }
@@ -234,80 +179,36 @@ class WinogradSchedule {
     }
   }
 
-  Place output_place(const Corner& corner, const Expr& y, const Expr& x, const Expr& filter,
-                     int64_t lanes) const {
-    const auto place = [&](size_t axis, const Expr& cell) {
-      return corner.start[axis] + corner.phase[axis] + cell * work_.dilations[axis];
-    };
-    return {{{{0}, corner.image}, {{1}, filter}, {{2}, place(0, y)}, {{3}, place(1, x)}}, 1, lanes};
-  }
-
   // Those of the next patch along the row.
-  void prefetch_next_outputs(KernelWriter& k, const Corner& corner, const Expr& filter,
+  void prefetch_next_outputs(KernelWriter& k, const Patch& patch, const Expr& filter,
                              int64_t lanes) const {
     const int64_t width = across_.outputs();
     for (int64_t cell = 0; cell < down_.outputs() * width; ++cell) {
       work_.epilogue.prefetch(
-          k, output_place(corner, cell / width, width + cell % width, filter, lanes));
+          k, patch.output_place(cell / width, width + cell % width, filter, lanes));
     }
   }
 
-  // Returns whether any product is not finite.
-  Expr transform_output(KernelWriter& k, const Pointer& products, const Pointer& outputs,
-                        int64_t lanes) const {
-    Expr witnesses = k.constant({DType::f32, lanes}, 0);
-    transform_grid(
-        down_.points(), across_.points(),
-        [&](int64_t y, int64_t x) {
-          return (products + (y * across_.points() + x) * product_plane_).load(lanes);
-        },
-        [&](const Cells& cells) { return down_.to_output(cells); },
-        [&](const Cells& cells) { return across_.to_output(cells); },
-        [&](int64_t y, int64_t x, const Expr& value) {
-          (outputs + (y * across_.outputs() + x) * lanes).store(value);
-          if (down_.is_witness(y) && across_.is_witness(x)) witnesses = witnesses + value;
-        });
-    return fold_lanes(is_nan(witnesses * 0), operator|);
-  }
-
-  void store_outputs(KernelWriter& k, const Corner& corner, const Pointer& outputs,
-                     const Expr& filter, int64_t lanes) const {
+  void store_outputs(KernelWriter& k, const Patch& patch, const Pointer& outputs,
+                     const Expr& filter, int64_t lanes, const Expr& foreign_lanes) const {
     const Expr bias = work_.bias ? Place{{{{0}, filter}}, 0, lanes}.load(k, *work_.bias) : Expr();
     const auto span = [&](size_t axis) {
       return Tiling(work_.epilogue.output().dims[2 + axis], work_.reach(axis),
                     Tiling::Edge::overhang)
-          .at(corner.start[axis]);
+          .at(patch.start(axis));
     };
     const int64_t step = work_.dilations[0];
     const int64_t width = across_.outputs();
     const Span cells = span(1);
-    k.loop((span(0).held() - corner.phase[0] + (step - 1)) / step, [&](const Expr& y) {
+    k.loop((span(0).held() - patch.phase(0) + (step - 1)) / step, [&](const Expr& y) {
       for (int64_t x = 0; x < width; ++x) {
-        k.when(cells.holds(corner.phase[1] + x * work_.dilations[1]), [&] {
+        k.when(cells.holds(patch.phase(1) + x * work_.dilations[1]), [&] {
           const Expr sums = (outputs + (y * width + x) * lanes).load(lanes);
-          work_.epilogue.store(k, output_place(corner, y, x, filter, lanes),
-                               work_.bias ? sums + bias : sums);
+          Place place = patch.output_place(y, x, filter, lanes);
+          place.foreign_lanes = foreign_lanes;
+          work_.epilogue.store(k, place, work_.bias ? sums + bias : sums);
         });
       }
-    });
-  }
-
-  // The transforms turn one infinite input into NaN all over its patch, also where the convolution
-  // is finite. Such a patch is done again the plain way.
-  void recompute_directly(KernelWriter& k, const Block& block, const Corner& corner,
-                          const Pointer& taps, const Pointer& outputs, int64_t lanes) const {
-    k.loop(down_.outputs() * across_.outputs(), [&](const Expr& cell) {
-      const Variable sum = k.variable({DType::f32, lanes}, 0);
-      k.loop(taps_, [&](const Expr& tap) {
-        const Expr y = cell / across_.outputs() * work_.down.stride + tap / across_.taps();
-        const Expr x = cell % across_.outputs() * work_.across.stride + tap % across_.taps();
-        k.loop(channels_, [&](const Expr& channel) {
-          const Expr input = load_input(k, corner, y, x, block.group * channels_ + channel, 1);
-          const Expr weight = promote((taps + (channel * taps_ + tap) * pitch_).load(lanes));
-          sum.set(multiply_add(input, weight, sum.get()));
-        });
-      });
-      (outputs + cell * lanes).store(sum.get());
     });
   }
 

@@ -1,7 +1,6 @@
 // A product on a GPU: one tile for each task, which a group of workers may share.
-#include "kernelgen/schedules/common/product.hpp"
-
 #include "kernelgen/plan/gpu_knobs.hpp"
+#include "kernelgen/schedules/gpu/operands.hpp"
 #include "kernelgen/schedules/schedules.hpp"
 
 namespace graft::kernelgen {
@@ -54,17 +53,18 @@ void compute_staged_tile(KernelWriter& k, const Product& product, const Expr& ba
   const Pointer lefts = k.shared(dtype, staged_elements(product.tile, staging));  // [row, depth]
   const Pointer rights = lefts + rows * left_pitch;  // [strip, depth, column]
 
-  const Pointer left = Place{{{product.batch_axes(), batch}}}.in(k, product.left);
+  const LeftCursor left(k, product, batch);
   const Pointer panel = panel_at(k, product, batch, columns.number);
-  const Walk depth =
-      simplified(product.left.walk(axis_range(product.column_axis(), product.left.rank())));
-  const int64_t run =
-      !depth.empty() && depth.back().stride == 1 && depth.back().extent % lanes == 0 ? lanes : 1;
+  const Size steps = product.steps();
+  const int64_t group = product.multiplier.left.depth_group;
+  const int64_t run = DepthRun(product).at_once;
   const int64_t runs = slice_depth / run;
   // Past the end of the depth both operands are zero.
   const auto is_real = [&](const Expr& step) {
-    return length(depth) % slice_depth == 0 && length(depth).lowest() > 0 ? Expr(1)
-                                                                          : step < length(depth);
+    return steps % slice_depth == 0 && steps.lowest() > 0 ? Expr(1) : step < steps;
+  };
+  const auto as_staged = [&](const Expr& loaded) {
+    return group == 1 ? cast(loaded, dtype) : bitcast(loaded, {dtype, loaded.lanes() / group});
   };
   const SliceInFlight left_slice(k, {dtype, run}, rows * runs);
   const SliceInFlight right_slice(k, {dtype, lanes}, slice_depth * vectors);
@@ -72,15 +72,14 @@ void compute_staged_tile(KernelWriter& k, const Product& product, const Expr& ba
     left_slice.fetch([&](const Expr& i) {
       const Expr row = at_most(first_row + i / runs, product.rows() - 1);
       const Expr step = slice * slice_depth + i % runs * run;
-      return cast(
-          (left + offset_at(product.left.walk(product.row_axes()), row) + offset_at(depth, step))
-              .load_if(is_real(step), run),
-          dtype);
+      return as_staged(left.moved(product.row_axes(), row)
+                           .moved(product.depth_axes(), step)
+                           .load(run, is_real(step)));
     });
     right_slice.fetch([&](const Expr& i) {
       const Expr step = slice * slice_depth + i / vectors;
-      return cast((panel + slice * slice_depth * pitch + i * lanes).load_if(is_real(step), lanes),
-                  dtype);
+      return as_staged((panel + (slice * slice_depth * pitch + i * lanes) * group)
+                           .load_if(is_real(step), lanes * group));
     });
   };
 
@@ -89,8 +88,8 @@ void compute_staged_tile(KernelWriter& k, const Product& product, const Expr& ba
   const Expr own_row = k.worker() / strips % workers_down;
   const Expr own_split = staging.splits == 1 ? Expr(0) : k.worker() / (strips * workers_down);
   const Expr own_step = own_split * staging.depth;
-  const Size slices = ceil_div(length(depth), slice_depth);
-  Tile tile(k, widening_multiplier(dtype, dtype), own);
+  const Size slices = ceil_div(steps, slice_depth);
+  Tile tile(k, staged_multiplier(product.multiplier), own);
   fetch(0);
   k.loop(slices, [&](const Expr& slice) {
     left_slice.deliver(
@@ -113,9 +112,10 @@ void compute_staged_tile(KernelWriter& k, const Product& product, const Expr& ba
     const Expr row = first_row + tile_row;
     const Expr column = columns.first + tile_column;
     k.when(product.rows() % rows == 0 ? Expr(1) : row < product.rows(), [&] {
+      Place place = result_at(product, batch, row, column, lanes);
+      place.foreign_lanes = k.foreign_cells(columns, tile_column);
       product.epilogue.store(
-          k, result_at(product, batch, row, column, lanes),
-          product.bias ? sums + load_bias(k, product, batch, column, lanes) : sums);
+          k, place, product.bias ? sums + load_bias(k, product, batch, column, lanes) : sums);
     });
   };
   const Pointer parts = lefts;  // [split, row, column]
@@ -144,15 +144,15 @@ void emit_for_gpu(const Product& product, Program& program) {
   const Size panels = columns.tiles();
 
   KernelWriter k(program);
-  if (product.staging) k.set_workers(staged_workers(product.tile, *product.staging));
+  k.set_workers(product.staging ? staged_workers(product.tile, *product.staging) : product.splits);
   k.parallel(product.batch() * rows.tiles() * panels, 1, [&](const Expr& item) {
     const Expr batch = item / (panels * rows.tiles());
     const Span span = rows[item / panels % rows.tiles()];
-    if (product.staging)
-      return compute_staged_tile(k, product, batch, span.first, columns[item % panels]);
-    ProductTile tile(k, product, batch, span, columns[item % panels]);
-    tile.multiply();
-    tile.store();
+    const Span panel = columns[item % panels];
+    if (product.staging) return compute_staged_tile(k, product, batch, span.first, panel);
+    ProductTile tile(k, product, batch, span, panel);
+    multiply_in_registers(k, product, batch, span, panel, tile.sums());
+    k.shared_loop(1, [&](const Expr&) { tile.store(); });
   });
   k.launch(product.title(), product.flops());
 }
