@@ -3,6 +3,9 @@
 
 #include <dlfcn.h>
 
+#include <cstddef>
+#include <cstring>
+
 #include <string>
 
 #include "clml/api/operators.h"
@@ -20,7 +23,8 @@ inline std::string library_path(const Context& context) {
 }
 
 // Needs no device. Throws `device_error` unless there is a library of a version that fits.
-inline const graft_clml_library& load_library(const Context& context) {
+// Members that the library's version lacks are zero.
+inline graft_clml_library load_library(const Context& context) {
   const std::string path = library_path(context);
   const auto refusal = [&](const auto&... fault) {
     return Error(GRAFT_DEVICE_ERROR, concat("the operator library '", path, "' ", fault...,
@@ -33,17 +37,25 @@ inline const graft_clml_library& load_library(const Context& context) {
   const graft_clml_library* library = entry ? entry() : nullptr;
   if (!library) throw refusal("gives no table through " GRAFT_CLML_ENTRY_SYMBOL);
 
-  const std::pair<uint32_t, uint32_t> needed(GRAFT_CLML_MAJOR_VERSION, GRAFT_CLML_MINOR_VERSION);
-  const std::pair found(library->major_version, library->minor_version);
-  if (found < needed || found.first != needed.first) {
-    throw refusal("is too ", found < needed ? "old" : "new", ": it has version ", found.first, '.',
-                  found.second, " of the interface, and ", needed.first, '.', needed.second,
-                  " is needed");
+  if (library->major_version != GRAFT_CLML_MAJOR_VERSION) {
+    throw refusal("is too ", library->major_version < GRAFT_CLML_MAJOR_VERSION ? "old" : "new",
+                  ": it has version ", library->major_version, '.', library->minor_version,
+                  " of the interface, and ", GRAFT_CLML_MAJOR_VERSION, ".0 is needed");
   }
   if (!library->operator_types || !library->open || !library->close || !library->create_operator ||
       !library->destroy_operator || !library->enqueue)
     throw refusal("has an incomplete table");
-  return *library;
+  graft_clml_library table{};
+  std::memcpy(
+      &table, library,
+      library->minor_version == 0 ? offsetof(graft_clml_library, takes_strides) : sizeof table);
+  return table;
+}
+
+// With those that the runtime makes for it.
+inline std::string operator_types_of(const graft_clml_library& library) {
+  return concat(library.operator_types,
+                library.takes_strides ? " reshape transpose slice concat" : "");
 }
 
 inline bool lists_type(std::string_view operator_types, std::string_view type) {

@@ -54,7 +54,8 @@ Operator decode_operator(const Json& json) {
               .sources = json.value("sources", "")};
   const Json attributes = json.value("attributes", Json::object());
   for (const auto& [name, numbers] : attributes.items()) {
-    for (const Json& number : numbers) op.attributes[name].push_back(decode(number));
+    Numbers& decoded = op.attributes[name];
+    for (const Json& number : numbers) decoded.push_back(decode(number));
   }
   if (json.contains("parameters")) json["parameters"].get_to(op.parameters);
   return op;

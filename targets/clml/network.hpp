@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,6 +34,8 @@ struct Operator {
   std::map<std::string, Numbers> attributes;
   std::map<std::string, TensorId> parameters;
   std::string sources;  // The model's nodes that it computes.
+  // Only at load: the convolution that it has taken in, whose inputs stand as its own.
+  std::shared_ptr<const Operator> producer;
 };
 
 struct Network {

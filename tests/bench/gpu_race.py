@@ -1,4 +1,4 @@
-"""Time Graft beside PyTorch on a GPU, and print the table of docs/opencl.md.
+"""Time Graft beside PyTorch on a GPU, and print the table of docs/performance.md.
 
 Graft's output is first checked against ONNX Runtime's. A time is the median of whole inferences,
 from input in the host's memory to output there, in f32 without TF32. The runtimes take turns for

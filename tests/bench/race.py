@@ -84,7 +84,7 @@ class Race:
             *(word for path in inputs for word in ("--input", path)),
         ]
 
-    def compile(self) -> Finished:
+    def compile(self, *more: str | Path) -> Finished:
         model = self.folder / "model.onnx"
         return run(
             [
@@ -99,6 +99,7 @@ class Race:
                 "--no-cache",
                 "--threads",
                 str(self.threads),
+                *more,
             ]
         )
 

@@ -17,7 +17,8 @@ output y = %y
 
 def test_the_picture_has_a_colour_for_each_backend(command, run):
     Path("m.txt").write_text(MIXED)
-    source = command("opt", "m.txt", "--dot", "--target", "clml,cpu").stdout
+    flags = ["--target", "clml,cpu", "--config", "clml.islands=true"]
+    source = command("opt", "m.txt", "--dot", *flags).stdout
     picture = json.loads(run("dot", "-Tjson", input=source).stdout)
     lines = [[op["text"] for op in node["_ldraw_"] if "text" in op] for node in picture["objects"]]
     colors = {

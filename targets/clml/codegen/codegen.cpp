@@ -4,7 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "clml/codegen/table.hpp"
+#include "clml/codegen/costs.hpp"
+#include "clml/codegen/cover.hpp"
 #include "clml/loader.hpp"
 #include "opencl/api/devices.hpp"
 
@@ -17,9 +18,11 @@ class NetworkBuilder {
     for (const Value input : partition.inputs()) network_.inputs.push_back(id_of(input));
   }
 
-  void add(const Row& row, const Chain& chain) {
+  void add(const Row& row, const Chain& chain, bool may_approximate) {
     const Call call = row.describe(chain);
     Operator op{.type = std::string(row.type), .attributes = call.attributes};
+    if (may_approximate && row.type == "conv2d" && chain.core.metadata("exact").empty())
+      op.attributes["approximate"] = {};
     for (const Value input : call.inputs) op.inputs.push_back(id_of(input));
     for (const auto& [name, parameter] : call.parameters) op.parameters[name] = id_of(parameter);
     op.output = id_of(chain.result());
@@ -62,35 +65,36 @@ class NetworkBuilder {
   uint64_t size_ = 0;
 };
 
-// A machine that only compiles need not have the library.
-std::optional<std::string> operator_types(const Context& context) try {
-  return load_library(context).operator_types;
-} catch (const Error& error) {
-  context.log(GRAFT_LOG_INFO, "the whole table is used, since ", error.what());
-  return std::nullopt;
-}
-
 class Codegen {
  public:
   static constexpr uint64_t kPayloadVersion = clml::kPayloadVersion;
 
   explicit Codegen(const Context& context)
-      : operator_types_(operator_types(context)),
-        largest_buffer_(opencl::largest_buffer(context)) {}
-
-  std::string fingerprint(const Context& /*context*/) const {
-    return concat(operator_types_.value_or("all operators"), " buffer=", largest_buffer_);
+      : library_(library_to_compile_for(context)),
+        limits_{operator_types_of(library_), opencl::largest_buffer(context), context.opt_level()} {
   }
 
-  void claim(Offer& offer, const Context& /*context*/) const {
+  std::string fingerprint(const Context& /*context*/) const {
+    const auto [flops, bytes, launch] = library_.speed;
+    return concat(limits_.operator_types, " buffer=", limits_.largest_buffer, " speed=", flops, ',',
+                  bytes, ',', launch);
+  }
+
+  void claim(Offer& offer, const Context& context) const {
     if (offer.is_expansion()) {
       for (const Node node : offer.nodes())
         offer.decline(node, "one generated kernel beats a library call for each part");
       return;
     }
-    cover(offer.nodes(), [&](Node root, const Verdict& verdict) {
+    const bool has_costs = library_.speed.flops_per_second > 0 && !context.get_bool("clml.islands");
+    cover(offer.nodes(), limits_, [&](Node root, const Verdict& verdict) {
       if (!verdict.row) offer.decline(root, verdict.reason);
-      return verdict.row && offer.claim(verdict.chain.nodes());
+      if (!verdict.row || !offer.claim(verdict.chain.nodes())) return false;
+      if (has_costs) {
+        const Cost cost = cost_of(verdict.chain, library_.speed);
+        offer.state_cost(root, cost.work, cost.border);
+      }
+      return true;
     });
   }
 
@@ -99,7 +103,7 @@ class Codegen {
     std::vector<Node> nodes;
     for (const Node node : partition.nodes()) nodes.push_back(node);
     std::vector<Verdict> found;
-    cover(nodes, [&](Node /*root*/, const Verdict& verdict) {
+    cover(nodes, limits_, [&](Node /*root*/, const Verdict& verdict) {
       if (!verdict.row) throw unsupported(verdict.reason);
       found.push_back(verdict);
       return true;
@@ -107,28 +111,15 @@ class Codegen {
     std::ranges::reverse(found);
 
     NetworkBuilder builder(partition);
-    for (const Verdict& verdict : found) builder.add(*verdict.row, verdict.chain);
+    for (const Verdict& verdict : found)
+      builder.add(*verdict.row, verdict.chain, limits_.opt_level >= 3);
     const std::string json = builder.finish(partition, payload);
     if (context.get_bool("clml.dump")) context.log(GRAFT_LOG_OUTPUT, json);
   }
 
  private:
-  // From the last node back, so that each chain is as long as it can be. `take` gets the verdict on
-  // each node that is in no chain yet, and says whether it took the chain.
-  void cover(const std::vector<Node>& nodes,
-             const std::function<bool(Node, const Verdict&)>& take) const {
-    std::unordered_set<Node> free(nodes.begin(), nodes.end());
-    const auto is_free = [&](Node node) { return free.contains(node); };
-    for (auto root = nodes.rbegin(); root != nodes.rend(); ++root) {
-      if (!is_free(*root)) continue;
-      const Verdict verdict = look_up(*root, operator_types_, largest_buffer_, is_free);
-      if (!take(*root, verdict)) continue;
-      for (const Node node : verdict.chain.nodes()) free.erase(node);
-    }
-  }
-
-  std::optional<std::string> operator_types_;
-  int64_t largest_buffer_;
+  graft_clml_library library_;
+  Limits limits_;
 };
 
 }  // namespace
@@ -136,12 +127,14 @@ class Codegen {
 
 GRAFT_PLUGIN(R"json({
   "name": "clml-codegen",
-  "version": "0.1.0",
+  "version": "0.2.0",
   "abi": [1, 1],
   "op_set": 1,
   "description": "Describes fused patterns as a JSON graph of an operator library's calls",
   "provides": [{"kind": "codegen", "name": "clml"}],
   "config": [
+    {"key": "clml.islands", "type": "bool", "default": false,
+     "help": "Offload even a few nodes whose work does not pay for their borders"},
     {"key": "clml.dump", "type": "bool", "default": false, "help": "Print each partition's JSON graph"}
   ]
 })json",

@@ -10,6 +10,7 @@ using namespace pattern;
 // With these, all of a library's indices fit 32 bits, whatever it stages or packs.
 constexpr int64_t kMaxElements = int64_t{1} << 28;
 constexpr int64_t kMaxStep = int64_t{1} << 20;
+constexpr int64_t kWidestHead = 256;
 // A library may round the filters of a group up to this many.
 constexpr double kWidestTile = 16;
 // A bias and the four parameters of a norm.
@@ -98,6 +99,37 @@ Call clipping(const Chain& chain) {
   return call;
 }
 
+// Its attribute is the one that a layer gets when it takes the activation in.
+Call activation(const Chain& chain) {
+  const Node node = chain.core;
+  const bool uses_tanh = node.is("gelu") && node.get_string("approximation") == "tanh";
+  Call call = plain(chain);
+  Numbers& numbers = call.attributes[uses_tanh ? "gelu_tanh" : node.op()];
+  if (node.is("hard_sigmoid")) numbers = {node.get_float("alpha"), node.get_float("beta")};
+  return call;
+}
+
+Call layer_normalization(const Chain& chain) {
+  const Node node = chain.core;
+  return {{node.input(0)},
+          {{"epsilon", {node.get_float("epsilon")}}},
+          {{"scale", node.input(1)}, {"shift", node.input(2)}}};
+}
+
+Call attending(const Chain& chain) {
+  return {chain.core.inputs(), {{"scale", {chain.core.get_float("scale")}}}};
+}
+
+Call transposition(const Chain& chain) {
+  return {chain.core.inputs(), {{"perm", numbers(chain.core.get_ints("perm"))}}};
+}
+
+Call slicing(const Chain& chain) {
+  return {chain.core.inputs(),
+          {{"starts", numbers(chain.core.get_dims("starts"))},
+           {"steps", numbers(chain.core.get_ints("steps"))}}};
+}
+
 // Constraints.
 
 template <class Test>
@@ -165,6 +197,25 @@ constexpr Constraint kLastAxis{
       return element_count({dims.begin() + chain.core.get_int("axis") + 1, dims.end()}) == 1;
     }};
 
+constexpr Constraint kRowParameters{
+    "the last axis alone, with a scale and a bias along it", [](const Chain& chain) {
+      const Node norm = chain.core;
+      const int64_t length = norm.output().dim(-1);
+      const auto spans_row = [&](Value value) {
+        return value.element_count() == length && (length == 1 || value.dim(-1) == length);
+      };
+      return norm.get_int("axis") == norm.output().rank() - 1 && spans_row(norm.input(1)) &&
+             spans_row(norm.input(2));
+    }};
+constexpr Constraint kNarrowHeads{"heads of at most 256 elements", [](const Chain& chain) {
+                                    return chain.core.input(0).dim(-1) <= kWidestHead &&
+                                           chain.result().dim(-1) <= kWidestHead;
+                                  }};
+constexpr Constraint kForwards{"positive steps", [](const Chain& chain) {
+                                 return std::ranges::all_of(chain.core.get_ints("steps"),
+                                                            [](int64_t step) { return step > 0; });
+                               }};
+
 bool has_ordered_bounds(Node clip) {
   return !std::isnan(clip.get_float("min")) && !std::isnan(clip.get_float("max"));
 }
@@ -181,6 +232,12 @@ Pattern lone(std::string op) {
 Pattern lone(std::string op, std::string kind) {
   return lone(std::move(op)).where_node([kind = std::move(kind)](Node node) {
     return node.get_string("kind") == kind;
+  });
+}
+
+Pattern gelu_by(std::string approximation) {
+  return lone("gelu").where_node([approximation = std::move(approximation)](Node node) {
+    return node.get_string("approximation") == approximation;
   });
 }
 
@@ -262,6 +319,17 @@ std::vector<Row> make_table() {
     {"softmax",               lone("softmax"),         {kLastAxis},    along_axis},
     {"relu",                  lone("relu"),            {},             plain},
     {"clip",                  lone("clip"),            {kBounds},      clipping},
+    {"hard_sigmoid",          lone("hard_sigmoid"),    {},             activation},
+    {"hard_swish",            lone("hard_swish"),      {},             activation},
+    {"sigmoid",               lone("sigmoid"),         {},             activation, 3},
+    {"silu",                  lone("silu"),            {},             activation, 3},
+    {"gelu",                  gelu_by("none"),         {},             activation, 3},
+    {"gelu_tanh",             gelu_by("tanh"),         {},             activation, 3},
+    {"tanh",                  lone("tanh"),            {},             activation, 3},
+    {"attention",             lone("attention"),       {kNarrowHeads}, attending,  3},
+    {"layer_norm",            lone("layer_norm"),      {kConstants, kRowParameters}, layer_normalization},
+    {"transpose",             lone("transpose"),       {},             transposition},
+    {"slice",                 lone("slice"),           {kForwards},    slicing},
     {"concat",                lone("concat"),          {},             along_axis},
     {"reshape",               lone("reshape"),         {},             plain},
   };
@@ -307,10 +375,10 @@ double most_elements(const Row& row, const Chain& chain) {
   if (call.parameters.empty()) return most;
 
   const Numbers y = numbers(chain.result().dims());
-  const double channels = chain.core.is("matmul")       ? y.back()
+  const double channels = chain.core.is("matmul") || chain.core.is("layer_norm") ? y.back()
                           : chain.core.is("batch_norm") ? y[chain.core.get_int("axis")]
                                                         : y[1];
-  allow_for(kTermsOfChannel * (channels + kWidestTile));
+  allow_for(kTermsOfChannel * (channels + 4 * kWidestTile));
   if (call.parameters.contains("weights")) {
     const double filters = channels / (chain.core.is("matmul") ? 1 : call.attributes["groups"][0]);
     allow_for(static_cast<double>(call.parameters["weights"].element_count()) / filters *
@@ -320,7 +388,11 @@ double most_elements(const Row& row, const Chain& chain) {
 }
 
 // Empty if all constraints hold.
-std::string broken_constraint(const Row& row, const Chain& chain, int64_t largest_buffer) {
+std::string broken_constraint(const Row& row, const Chain& chain, const Limits& limits) {
+  if (!lists_type(limits.operator_types, row.type))
+    return concat("the operator library has no ", row.type);
+  if (limits.opt_level < row.least_level) return concat(row.type, " needs level ", row.least_level);
+  const int64_t largest_buffer = limits.largest_buffer;
   std::vector constraints{kFloats, kSizes};
   constraints.insert(constraints.end(), row.constraints.begin(), row.constraints.end());
   for (const auto& [demand, holds] : constraints) {
@@ -347,9 +419,10 @@ std::vector<Node> Chain::nodes() const {
   return all;
 }
 
-Verdict look_up(Node root, const std::optional<std::string>& operator_types, int64_t largest_buffer,
-                const std::function<bool(Node)>& is_free) {
+Verdict look_up(Node root, const Limits& limits, const std::function<bool(Node)>& is_free) {
   static const std::vector<Row> kTable = make_table();
+  if (!root.metadata(kOutsideNote).empty())
+    return {.reason = "it is the other side's view of an image that crosses the border"};
   std::string reason = missing_row(root);
   for (const Row& row : kTable) {
     const Match match = row.pattern.match(root);
@@ -358,9 +431,7 @@ Verdict look_up(Node root, const std::optional<std::string>& operator_types, int
     if (chain.pad && !is_free(chain.pad)) chain.pad = {};
     if (!std::ranges::all_of(chain.nodes(), is_free)) continue;
     // Rows of lone ops come after those that they may end, so the last reason is the node's own.
-    reason = operator_types && !lists_type(*operator_types, row.type)
-                 ? concat("the operator library has no ", row.type)
-                 : broken_constraint(row, chain, largest_buffer);
+    reason = broken_constraint(row, chain, limits);
     if (reason.empty()) return {&row, chain};
   }
   return {.reason = reason};

@@ -35,6 +35,7 @@ struct Row {
   pattern::Pattern pattern;
   std::vector<Constraint> constraints;  // Beyond those on all tensors. Each relies on the earlier.
   Call (*describe)(const Chain&);
+  int least_level = 0;  // 3 for an operator that may use polynomials.
 };
 
 // A row and the chain that it takes, or else the reason why there is none.
@@ -44,10 +45,17 @@ struct Verdict {
   std::string reason;
 };
 
-// Tries the rows in order on chains that end in `root`. `operator_types` are those of the library,
-// or nothing if it is taken to have all. `largest_buffer` is the device's, in bytes. `is_free` says
-// whether a node may still be taken.
-Verdict look_up(Node root, const std::optional<std::string>& operator_types, int64_t largest_buffer,
-                const std::function<bool(Node)>& is_free);
+struct Limits {
+  std::string operator_types;  // The library's.
+  int64_t largest_buffer;      // The device's, in bytes.
+  int opt_level;
+};
+
+// On a node that is for the backend beyond the library's border.
+inline constexpr std::string_view kOutsideNote = "beyond_clml";
+
+// Tries the rows in order on chains that end in `root`. `is_free` says whether a node may still be
+// taken.
+Verdict look_up(Node root, const Limits& limits, const std::function<bool(Node)>& is_free);
 
 }  // namespace graft::clml

@@ -6,9 +6,42 @@
 namespace graft::clml {
 namespace {
 
-graft_clml_shape shape_of(const Tensor& tensor) {
-  return {tensor.shape.data(), tensor.shape.size()};
-}
+graft_clml_shape shape_of(const Dims& dims) { return {dims.data(), dims.size()}; }
+
+// It borrows from all that it is made of.
+class Description {
+ public:
+  Description(const Network& network, std::span<const std::byte> constants, const Operator& op,
+              const std::vector<Placed>& inputs, const Placed& output,
+              const graft_clml_description* producer) {
+    for (const Placed& input : inputs) {
+      shapes_.push_back(shape_of(input.dims));
+      strides_.push_back(input.strides.data());
+    }
+    for (const auto& [name, numbers] : op.attributes)
+      attributes_.push_back({borrow(name), numbers.data(), numbers.size()});
+    for (const auto& [name, id] : op.parameters) {
+      const Tensor& tensor = network.tensors[id];
+      parameters_.push_back(
+          {borrow(name), shape_of(tensor.shape),
+           reinterpret_cast<const float*>(constants.data() + tensor.offset.value())});
+    }
+    whole_ = {sizeof whole_,         borrow(op.type),    shapes_.data(),        shapes_.size(),
+              shape_of(output.dims), attributes_.data(), attributes_.size(),    parameters_.data(),
+              parameters_.size(),    strides_.data(),    output.strides.data(), producer};
+  }
+  Description(const Description&) = delete;
+  Description& operator=(const Description&) = delete;
+
+  const graft_clml_description* get() const { return &whole_; }
+
+ private:
+  std::vector<graft_clml_shape> shapes_;
+  std::vector<const int64_t*> strides_;
+  std::vector<graft_clml_attribute> attributes_;
+  std::vector<graft_clml_parameter> parameters_;
+  graft_clml_description whole_{};
+};
 
 Error failure(graft_code code, const Operator& op, const std::string& cause) {
   return {code, concat(op.type, op.sources.empty() ? "" : concat(" for '", op.sources, "'"), ": ",
@@ -21,17 +54,17 @@ std::shared_ptr<Library> Library::open(const Device& device, const Context& cont
   const auto* queue = device.find_interface<graft_opencl_queue>(GRAFT_OPENCL_QUEUE_INTERFACE);
   if (!queue) throw unsupported("the device does not offer " GRAFT_OPENCL_QUEUE_INTERFACE);
   opencl::enter_driver();
-  const graft_clml_library& table = load_library(context);
+  const graft_clml_library table = load_library(context);
 
   // An instance ends with its last partition, and so before its queue's address can be used again.
   static std::mutex mutex;
-  static std::map<std::pair<const void*, const void*>, std::weak_ptr<Library>> instances;
+  static std::map<std::pair<const char*, const void*>, std::weak_ptr<Library>> instances;
   const std::lock_guard lock(mutex);
-  std::shared_ptr<Library> library = instances[{&table, queue}].lock();
+  std::shared_ptr<Library> library = instances[{table.operator_types, queue}].lock();
   if (library) return library;
   std::erase_if(instances, [](const auto& entry) { return entry.second.expired(); });
   library = std::make_shared<Library>(table, queue, context);
-  instances[{&table, queue}] = library;
+  instances[{table.operator_types, queue}] = library;
   return library;
 }
 
@@ -47,41 +80,29 @@ Library::~Library() {
   if (!opencl::is_driver_inherited()) table_.close(instance_);
 }
 
-Library::Created Library::create(const Network& network, const Operator& op,
+Library::Created Library::create(const Network& network, const LibraryCall& call,
                                  std::span<const std::byte> constants, const Context& context) {
+  const Operator& op = call.op;
   if (!lists_type(table_.operator_types, op.type)) {
     throw unsupported("the model needs the operator ", op.type, ", which the library '",
                       library_path(context), "' lacks; compile it again with that library");
   }
-  std::vector<graft_clml_shape> inputs;
-  inputs.reserve(op.inputs.size());
-  for (const TensorId id : op.inputs) inputs.push_back(shape_of(network.tensors[id]));
-  std::vector<graft_clml_attribute> attributes;
-  attributes.reserve(op.attributes.size());
-  for (const auto& [name, numbers] : op.attributes)
-    attributes.push_back({borrow(name), numbers.data(), numbers.size()});
-  std::vector<graft_clml_parameter> parameters;
-  for (const auto& [name, id] : op.parameters) {
-    const Tensor& tensor = network.tensors[id];
-    parameters.push_back({borrow(name), shape_of(tensor),
-                          reinterpret_cast<const float*>(constants.data() + *tensor.offset)});
-  }
-  const graft_clml_description description{sizeof description,
-                                           borrow(op.type),
-                                           inputs.data(),
-                                           inputs.size(),
-                                           shape_of(network.tensors[op.output]),
-                                           attributes.data(),
-                                           attributes.size(),
-                                           parameters.data(),
-                                           parameters.size()};
+  // Of the image between a producer and its window.
+  const std::vector<Placed> between(
+      op.producer ? 1 : 0,
+      {op.producer ? Strided::rows(network.tensors[op.producer->output].shape, 1) : Strided()});
+  std::optional<Description> producer;
+  if (op.producer)
+    producer.emplace(network, constants, *op.producer, call.inputs, between[0], nullptr);
+  const Description description(network, constants, op, op.producer ? between : call.inputs,
+                                call.output, producer ? producer->get() : nullptr);
 
   void* handle = nullptr;
   uint64_t scratch_bytes = 0;
   std::string cause;
   std::unique_lock lock(mutex_);
-  const graft_code code = table_.create_operator(instance_, context.call(), &description, &handle,
-                                                 &scratch_bytes, writer_to(cause));
+  const graft_code code = table_.create_operator(instance_, context.call(), description.get(),
+                                                 &handle, &scratch_bytes, writer_to(cause));
   lock.unlock();
   if (code != GRAFT_OK) throw failure(code, op, cause);
   const auto destroy = [this](void* created) {

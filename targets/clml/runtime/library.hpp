@@ -6,7 +6,7 @@
 #include <span>
 
 #include "clml/api/operators.h"
-#include "clml/network.hpp"
+#include "clml/runtime/schedule.hpp"
 #include "graft/runtime.hpp"
 
 namespace graft::clml {
@@ -27,14 +27,15 @@ class Library {
   Library& operator=(const Library&) = delete;
   ~Library();
 
+  const graft_clml_library& table() const { return table_; }
   const graft_opencl_queue* queue() const { return queue_; }
 
-  Created create(const Network& network, const Operator& op, std::span<const std::byte> constants,
-                 const Context& context);
+  Created create(const Network& network, const LibraryCall& call,
+                 std::span<const std::byte> constants, const Context& context);
   void enqueue(const Operator& op, const Created& created, const graft_clml_operands& operands);
 
  private:
-  const graft_clml_library& table_;
+  graft_clml_library table_;
   const graft_opencl_queue* queue_;
   void* instance_ = nullptr;
   std::mutex mutex_;

@@ -1,30 +1,19 @@
-// Where each tensor of a network lives while it runs.
+// Which buffer each temporary of a schedule lives in.
 #pragma once
 
 #include <span>
 
-#include "clml/network.hpp"
+#include "clml/runtime/schedule.hpp"
 
 namespace graft::clml {
 
-struct Home {
-  enum class Kind { input, output, constant, buffer };
-  Kind kind = Kind::buffer;
-  size_t index = 0;  // Of the partition's input or output, the tensor, or the buffer.
-};
-
 struct MemoryPlan {
-  std::vector<Home> homes;                             // By tensor.
-  std::vector<std::optional<size_t>> scratch_buffers;  // By operator.
+  std::vector<std::optional<size_t>> store_buffers;    // By store.
+  std::vector<std::optional<size_t>> scratch_buffers;  // By call.
   std::vector<uint64_t> buffer_bytes;
 };
 
-// For each tensor, the one whose memory it uses. A reshape shares its input's, unless both have to
-// lie in memory that is not the partition's own.
-std::vector<TensorId> find_owners(const Network& network);
-
-// Tensors and scratch memory whose lives do not overlap share a buffer.
-MemoryPlan plan_memory(const Network& network, std::span<const TensorId> owners,
-                       std::span<const uint64_t> scratch_bytes);
+// Temporaries and scratch memory whose lives do not overlap share a buffer.
+MemoryPlan plan_memory(const Schedule& schedule, std::span<const uint64_t> scratch_bytes);
 
 }  // namespace graft::clml

@@ -1,6 +1,7 @@
 // The clml runtime: creates a network's operators once, and replays them on the shared queue.
 #include <chrono>
 
+#include "clml/runtime/fusion.hpp"
 #include "clml/runtime/library.hpp"
 #include "clml/runtime/memory_plan.hpp"
 #include "opencl/api/opencl.hpp"
@@ -22,20 +23,34 @@ Network read_network(const Payload& payload) {
 }
 
 // Each weight meets each position of the output, or of a transposed convolution's input.
-uint64_t flops_of(const Network& network, const Operator& op) {
-  const Dims& output = network.tensors[op.output].shape;
+uint64_t flops_of(const Network& network, const Operator& op, const Dims& input,
+                  const Dims& output) {
   const auto weights = op.parameters.find("weights");
   if (weights == op.parameters.end()) return element_count(output);
-  const Dims& met = op.type == "conv2d_transpose" ? network.tensors[op.inputs[0]].shape : output;
+  const Dims& met = op.type == "conv2d_transpose" ? input : output;
   const int64_t channels = op.type == "dense" ? met.back() : met.at(1);
   return 2 * (element_count(met) / channels) *
          element_count(network.tensors[weights->second].shape);
 }
 
-uint64_t bytes_of(const Network& network, const Operator& op) {
-  uint64_t bytes = network.tensors[op.output].byte_size();
-  for (const TensorId id : op.inputs) bytes += network.tensors[id].byte_size();
-  for (const auto& [name, id] : op.parameters) bytes += network.tensors[id].byte_size();
+uint64_t flops_of(const Network& network, const LibraryCall& call) {
+  const Operator& op = call.op;
+  const Dims& input = call.inputs[0].dims;
+  if (op.type == "attention")
+    return 2 * (element_count(input) + element_count(call.output.dims)) *
+           call.inputs.at(1).dims.end()[-2];
+  return flops_of(network, op, input, call.output.dims) +
+         (op.producer
+              ? flops_of(network, *op.producer, input, network.tensors[op.producer->output].shape)
+              : 0);
+}
+
+uint64_t bytes_of(const Network& network, const LibraryCall& call) {
+  uint64_t bytes = element_count(call.output.dims) * sizeof(float);
+  for (const Placed& input : call.inputs) bytes += element_count(input.dims) * sizeof(float);
+  for (const Operator* op = &call.op; op; op = op->producer.get()) {
+    for (const auto& [name, id] : op->parameters) bytes += network.tensors[id].byte_size();
+  }
   return bytes;
 }
 
@@ -61,19 +76,20 @@ class Partition {
       : network_(read_network(payload)),
         library_(Library::open(payload.device(), context)),
         queue_(library_->queue()),
+        schedule_(schedule_calls(
+            fuse_operators(network_, library_->table().operator_types, queue_.largest_buffer()),
+            library_->table().takes_strides != 0)),
         constants_(network_.tensors.size()) {
     const std::span<const std::byte> constants = payload.section(kConstantsSection);
-    const std::vector<TensorId> owners = find_owners(network_);
-    std::vector<uint64_t> scratch_bytes(network_.operators.size());
-    for (size_t i = 0; i < network_.operators.size(); ++i) {
-      const Operator& op = network_.operators[i];
-      if (owners[op.output] == owners[op.inputs[0]]) continue;
-      steps_.push_back({i, library_->create(network_, op, constants, context)});
-      scratch_bytes[i] = steps_.back().created.scratch_bytes;
-      most_inputs_ = std::max(most_inputs_, op.inputs.size());
-      for (const TensorId id : op.inputs) upload_if_constant(owners[id], constants);
+    std::vector<uint64_t> scratch_bytes;
+    for (const LibraryCall& call : schedule_.calls) {
+      created_.push_back(library_->create(network_, call, constants, context));
+      scratch_bytes.push_back(created_.back().scratch_bytes);
+      most_inputs_ = std::max(most_inputs_, call.inputs.size());
+      for (const Placed& input : call.inputs)
+        upload_if_constant(schedule_.stores[input.store], constants);
     }
-    plan_ = plan_memory(network_, owners, scratch_bytes);
+    plan_ = plan_memory(schedule_, scratch_bytes);
   }
 
   State create_state(const Context& /*context*/) const {
@@ -90,14 +106,14 @@ class Partition {
       state.start = std::chrono::steady_clock::now();
       mark(state);
     }
-    for (const auto& [index, created] : steps_) {
-      const Operator& op = network_.operators[index];
-      for (size_t i = 0; i < op.inputs.size(); ++i)
-        state.inputs[i] = locate(op.inputs[i], state, run);
+    for (size_t index = 0; index < created_.size(); ++index) {
+      const LibraryCall& call = schedule_.calls[index];
+      for (size_t i = 0; i < call.inputs.size(); ++i)
+        state.inputs[i] = locate(call.inputs[i], state, run);
       const std::optional<size_t>& scratch = plan_.scratch_buffers[index];
       library_->enqueue(
-          op, created,
-          {sizeof(graft_clml_operands), state.inputs.data(), locate(op.output, state, run),
+          call.op, created_[index],
+          {sizeof(graft_clml_operands), state.inputs.data(), locate(call.output, state, run),
            scratch ? state.buffers[*scratch].get() : nullptr});
       if (run.is_profiled()) mark(state);
     }
@@ -109,41 +125,38 @@ class Partition {
     const uint64_t to_host_clock =
         std::chrono::nanoseconds(state.start.time_since_epoch()).count() -
         time_of(state.markers[0], CL_PROFILING_COMMAND_QUEUED);
-    for (size_t i = 0; i < steps_.size(); ++i) {
-      const Operator& op = network_.operators[steps_[i].index];
+    for (size_t i = 0; i < created_.size(); ++i) {
+      const LibraryCall& call = schedule_.calls[i];
       const cl_ulong start = time_of(state.markers[i], CL_PROFILING_COMMAND_END);
       const cl_ulong end = time_of(state.markers[i + 1], CL_PROFILING_COMMAND_END);
-      const std::string name = concat(op.type, ' ', network_.tensors[op.output].shape);
+      const std::string name = concat(call.op.type, ' ', call.output.dims);
       run.record_kernel({.name = borrow(name),
-                         .sources = borrow(op.sources),
+                         .sources = borrow(call.op.sources),
                          .start_ns = start + to_host_clock,
                          .duration_ns = std::max(start, end) - start,
-                         .flops = flops_of(network_, op),
-                         .bytes = bytes_of(network_, op)});
+                         .flops = flops_of(network_, call),
+                         .bytes = bytes_of(network_, call)});
     }
     state.markers.clear();
   }
 
  private:
-  // An operator that has work to do, which most reshapes have not.
-  struct Step {
-    size_t index;
-    Library::Created created;
-  };
-
-  void upload_if_constant(TensorId id, std::span<const std::byte> constants) {
-    const Tensor& tensor = network_.tensors[id];
-    if (!tensor.offset || constants_[id]) return;
-    constants_[id] = queue_.allocate(tensor.byte_size(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
-                                     constants.data() + *tensor.offset);
+  void upload_if_constant(const Store& store, std::span<const std::byte> constants) {
+    if (store.kind != Store::Kind::constant || constants_[store.index]) return;
+    const Tensor& tensor = network_.tensors[store.index];
+    constants_[store.index] =
+        queue_.allocate(tensor.byte_size(), CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
+                        constants.data() + tensor.offset.value());
   }
 
-  graft_clml_buffer locate(TensorId id, const State& state, const Run& run) const {
-    const auto [kind, index] = plan_.homes[id];
-    if (kind == Home::Kind::constant) return {constants_[index].get()};
-    if (kind == Home::Kind::buffer) return {state.buffers[index].get()};
-    const graft_tensor& tensor = (kind == Home::Kind::input ? run.inputs() : run.outputs())[index];
-    return {static_cast<cl_mem>(tensor.data), tensor.byte_offset};
+  graft_clml_buffer locate(const Placed& placed, const State& state, const Run& run) const {
+    const auto [kind, index, bytes] = schedule_.stores[placed.store];
+    const uint64_t offset = placed.offset * sizeof(float);
+    if (kind == Store::Kind::constant) return {constants_[index].get(), offset};
+    if (kind == Store::Kind::temporary)
+      return {state.buffers[plan_.store_buffers[placed.store].value()].get(), offset};
+    const graft_tensor& tensor = (kind == Store::Kind::input ? run.inputs() : run.outputs())[index];
+    return {static_cast<cl_mem>(tensor.data), tensor.byte_offset + offset};
   }
 
   void mark(State& state) const {
@@ -155,8 +168,9 @@ class Partition {
   Network network_;
   std::shared_ptr<Library> library_;
   opencl::Queue queue_;
-  std::vector<OwnedMemory> constants_;  // By tensor, for those that are inputs of operators.
-  std::vector<Step> steps_;
+  Schedule schedule_;
+  std::vector<OwnedMemory> constants_;     // By tensor, for those that are inputs of operators.
+  std::vector<Library::Created> created_;  // By call.
   size_t most_inputs_ = 0;
   MemoryPlan plan_;
 };
@@ -166,7 +180,7 @@ class Partition {
 
 GRAFT_PLUGIN(R"json({
   "name": "clml-runtime",
-  "version": "0.1.0",
+  "version": "0.2.0",
   "abi": [1, 1],
   "description": "Drives a library of ready-made operators on the OpenCL device",
   "provides": [{"kind": "runtime", "name": "clml", "device": "opencl"}],

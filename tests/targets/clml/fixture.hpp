@@ -46,11 +46,12 @@ class Adreno : public testing::Test {
     });
   }
 
-  // Without fallback, and at level 0 unless `settings` say otherwise. Keeps the report.
+  // Without fallback, with islands of any size, and at level 0 unless `settings` say otherwise.
+  // Keeps the report.
   embed::Model compile(const std::string& body, Settings settings = {},
                        embed::CompileOptions options = {}) {
     if (settings.target == "reference") settings.target = "adreno";
-    settings.config.insert({"clml.dump", "true"});
+    settings.config.insert({{"clml.dump", "true"}, {"clml.islands", "true"}});
     dumps.clear();
     messages.clear();
     embed::PassContext context = make_context(session, settings);
@@ -72,6 +73,18 @@ class Adreno : public testing::Test {
           tensor.set(random.integer(0, tensor.size() - 1), odd);
       }
     }
+  }
+
+  // The names of the calls in a run, without their shapes.
+  Lines calls(const std::string& body, const Settings& settings = {}) {
+    const embed::Model model = compile(body, settings);
+    Lines names;
+    run_model(model, random_inputs(model),
+              {.on_kernel = [&](std::string_view, const graft_kernel_event& event) {
+                const std::string_view name = view(event.name);
+                names.emplace_back(name.substr(0, name.find(' ')));
+              }});
+    return names;
   }
 
   bool runs_on(std::string_view backend) const {

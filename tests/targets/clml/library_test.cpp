@@ -69,7 +69,7 @@ class RandomLayers {
   }
 
   void convolve(int64_t groups, int64_t channels, int64_t filters) {
-    const Dims window = pair(1, 3);
+    const Dims window{up_to(3), random_.pick<int64_t>({1, 2, 3, 3, 5})};
     const auto [x, attributes] = image_for(groups * channels, window);
     const std::string w = fixed({groups * filters, channels, window[0], window[1]});
     const std::string bias = random_.chance(0.5) ? ", " + fixed({groups * filters}) : "";
@@ -78,7 +78,7 @@ class RandomLayers {
     maybe_clip();
   }
   void conv() { convolve(up_to(2), up_to(3) + 1, up_to(13)); }
-  void depthwise() { convolve(up_to(3) + 1, 1, up_to(2)); }
+  void depthwise() { convolve(random_.pick<int64_t>({2, 3, 16, 21}), 1, random_.pick({1, 1, 2})); }
 
   void pointwise() {
     const int64_t groups = random_.pick({1, 1, 2});
@@ -114,7 +114,7 @@ class RandomLayers {
 
   void pool() {
     const Dims window = pair(1, 3);
-    const auto [x, attributes] = image_for(up_to(3), window);
+    const auto [x, attributes] = image_for(random_.pick<int64_t>({1, 3, 19}), window);
     node("pool(", x, ") {kind = ", random_.pick({"max", "average"}), ", window = ", window, ", ",
          attributes, '}');
   }
@@ -183,13 +183,101 @@ TEST_F(Library, ComputesAFewRandomLayers) {
                  {.config = {{"clml.tiles", tiles}, {"clml.dense", "own"}}});
 }
 
+class Blocks : public Adreno, public testing::WithParamInterface<const char*> {
+ protected:
+  // Returns the calls.
+  Lines expect_offloaded(const std::string& body) {
+    const Settings settings{.opt_level = 3,
+                            .config = {{"clml.tiles", GetParam()}, {"clml.dense", "own"}}};
+    expect_right(body, settings);
+    EXPECT_FALSE(runs_on("opencl"));
+    return calls(body, settings);
+  }
+};
+
+TEST_P(Blocks, OfEfficientNetAreACallForEachLayer) {
+  for (const int64_t images : {1, 2}) {
+    EXPECT_THAT(expect_offloaded(input("x", {images, 3, 9, 8}) + constant("s", {6, 3, 1, 1}) +
+                                 constant("e", {21, 6, 1, 1}) + constant("d", {21, 1, 5, 5}) +
+                                 constant("q", {21, 21, 1, 1}) + constant("p", {6, 21, 1, 1}) + R"(
+          %stem = conv(%x, %s)
+          %wide = conv(%stem, %e)
+          %a = silu(%wide)
+          %slid = conv(%a, %d) {groups = 21, pads_before = [2, 2], pads_after = [2, 2]}
+          %b = hard_swish(%slid)
+          %mean = reduce(%b) {kind = mean, axes = [2, 3]}
+          %excited = conv(%mean, %q)
+          %gate = sigmoid(%excited)
+          %gated = mul(%gate, %b)
+          %narrow = conv(%gated, %p)
+          %sum = add(%narrow, %stem)
+          %y = relu(%sum)
+          output y = %y)"),
+                ElementsAre("conv2d", "depthwise_conv2d", "global_average_pool2d", "conv2d",
+                            "conv2d", "copy"));
+  }
+}
+
+// The channels fill whole panels, or leave more than a vector.
+TEST_P(Blocks, MakeAWindowsInputStripByStrip) {
+  for (const int64_t channels : {32, 25}) {
+    EXPECT_THAT(expect_offloaded(input("x", {2, 3, 37, 9}) + constant("w", {channels, 3, 3, 2}) +
+                                 constant("d", {channels, 1, 3, 3}) +
+                                 concat(R"(
+      %wide = conv(%x, %w) {pads_before = [1, 1]}
+      %a = hard_swish(%wide)
+      %y = conv(%a, %d) {strides = [2, 1], pads_before = [4, 1], pads_after = [1, 1], groups = )",
+                                        channels, "}\noutput y = %y")),
+                ElementsAre("depthwise_conv2d", "copy"));
+  }
+}
+
+TEST_P(Blocks, OfATransformerNeedNoCopy) {
+  EXPECT_THAT(
+      expect_offloaded(input("x", {1, 70, 10}) + input("mask", {70, 70}) + constant("s", {10}) +
+                       constant("w", {10, 20}) + constant("o", {10, 10}) + R"(
+    %n = layer_norm(%x, %s, %s) {axis = 2, epsilon = 0.125}
+    %both = matmul(%n, %w)
+    %heads = reshape(%both) {shape = [1, 70, 4, 5]}
+    %turned = transpose(%heads) {perm = [0, 2, 1, 3]}
+    %q = slice(%turned) {starts = [0, 0, 0, 0], shape = [1, 2, 70, 5]}
+    %k = slice(%turned) {starts = [0, 2, 0, 0], shape = [1, 2, 70, 5]}
+    %a = attention(%q, %k, %k, %mask) {scale = 0.25}
+    %back = transpose(%a) {perm = [0, 2, 1, 3]}
+    %joined = reshape(%back) {shape = [1, 70, 10]}
+    %mixed = matmul(%joined, %o)
+    %sum = add(%x, %mixed)
+    %y = gelu(%sum)
+    output y = %y)"),
+      ElementsAre("layer_norm", "dense", "attention", "dense"));
+}
+
+// The first is large enough for Winograd's patches of 4, and the second for those of 2.
+TEST_P(Blocks, WriteTheResultsOfWinogradIntoAConcat) {
+  EXPECT_THAT(expect_offloaded(input("x", {1, 16, 13, 15}) + constant("w", {16, 16, 3, 3}) +
+                               constant("v", {19, 16, 3, 3}) + constant("b", {19}) + R"(
+    %large = conv(%x, %w) {pads_before = [1, 0], pads_after = [1, 1]}
+    %p = pool(%large) {kind = max, window = [2, 2], strides = [2, 2], pads_after = [1, 0]}
+    %small = conv(%p, %v, %b) {pads_before = [1, 1], pads_after = [1, 1]}
+    %a = hard_swish(%small)
+    %both = concat(%a, %p) {axis = 1}
+    %y = reduce(%both) {kind = mean, axes = [2, 3]}
+    output y = %y  output both = %both)"),
+              ElementsAre("max_pool2d", "conv2d", "copy", "global_average_pool2d"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiles, Blocks, testing::Values("cpu", "gpu"),
+                         [](const auto& tiles) { return std::string(tiles.param); });
+
 TEST_F(Library, MultipliesThroughClblast) {
-  expect_right(input("x", {7, 9}) + constant("w", {9, 21}) + constant("b", {21}) + R"(
+  expect_right(
+      input("x", {7, 9}) + input("r", {7, 21}) + constant("w", {9, 21}) + constant("b", {21}) + R"(
     %m = matmul(%x, %w, %b)
     %y = relu(%m)
-    %z = matmul(%x, %w)
+    %n = matmul(%x, %w)
+    %z = add(%n, %r)
     output y = %y  output z = %z)",
-               {.config = {{"clml.dense", "clblast"}}});
+      {.config = {{"clml.dense", "clblast"}}});
 }
 
 TEST_F(Library, RefusesASettingThatItDoesNotKnowEvenWithFallback) {
@@ -229,9 +317,8 @@ TEST_F(Runtime, CopiesForAReshapeOnlyWhereTwoOutputsNeedTheSameTensor) {
               events.push_back(concat(view(event.name), view(event.sources)));
               EXPECT_GE(event.start_ns, std::exchange(clock, event.start_ns + event.duration_ns));
             }});
-  EXPECT_THAT(events,
-              ElementsAre("multiply [3, 4]scale", "add [12]", "multiply [12]", "subtract [12]",
-                          "add [12]", "reshape [6, 2]", "reshape [1, 12]"));
+  EXPECT_THAT(events, ElementsAre("multiply [3, 4]scale", "add [12]", "multiply [12]",
+                                  "subtract [12]", "add [12]", "copy [6, 2]", "copy [1, 12]"));
 }
 
 TEST_F(Runtime, KeepsSimultaneousRunsApart) {
@@ -261,10 +348,17 @@ TEST_F(OtherLibrary, IsSwappedInByAKeyAndGetsOnlyTheOperatorsThatItHas) {
   EXPECT_TRUE(runs_on("opencl"));
 }
 
+// Its table ends where the first version's did, and it says nothing of costs.
+TEST_F(OtherLibrary, OfTheFirstVersionGetsEvenASmallIsland) {
+  expect_right(kAddAndRelu,
+               {.config = {{"clml.library", LIBRARIES "/first.so"}, {"clml.islands", "false"}}});
+  EXPECT_THAT(messages, ElementsAre("clml: the tiny library has made a relu"));
+}
+
 TEST_F(OtherLibrary, ThatIsUnusableGetsOneMessageAndOpenclTakesOver) {
   const Config faults{
       {LIBRARIES "/absent.so", "cannot be loaded"},
-      {LIBRARIES "/old.so", "is too old: it has version 0.0 of the interface, and 1.0"},
+      {LIBRARIES "/old.so", "is too old: it has version 0.1 of the interface, and 1.0"},
       {LIBRARIES "/new.so", "is too new"},
       {"libm.so.6", "gives no table through graft_clml_entry"}};
   for (const auto& [path, fault] : faults) {

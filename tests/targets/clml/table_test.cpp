@@ -19,6 +19,7 @@ struct Row {
   std::string op;       // Without its type, and its output, which is the last tensor.
   std::string unfit;
   std::string demand;
+  int level = 0;
 
   friend std::ostream& operator<<(std::ostream& stream, const Row& row) {
     return stream << row.type;
@@ -110,6 +111,30 @@ Row binary(const std::string& type, std::string_view op) {
           "a rank of at most 4"};
 }
 
+Row activation(const std::string& type, std::string_view node, std::string_view numbers = "[]") {
+  return {type,
+          concat(image(), "%y = ", node),
+          "[[1, 2, 5, 6], [1, 2, 5, 6]]",
+          concat(R"({"inputs": [0], "attributes": {")", type, "\": ", numbers, "}}"),
+          concat("input %x: f16[3]\n%y = ", node),
+          "f32 tensors",
+          3};
+}
+
+Row attention() {
+  const auto heads = [](int64_t width) {
+    return input("q", {2, 3, width}) + input("k", {2, 5, width}) + input("v", {2, 5, 6}) +
+           input("m", {5}) + "%y = attention(%q, %k, %v, %m) {scale = 0.5}";
+  };
+  return {"attention",
+          heads(4),
+          "[[2, 3, 4], [2, 5, 4], [2, 5, 6], [5], [2, 3, 6]]",
+          R"({"inputs": [0, 1, 2, 3], "attributes": {"scale": [0.5]}})",
+          heads(257),
+          "heads of at most 256 elements",
+          3};
+}
+
 std::vector<Row> rows() {
   const std::string same_shape = "[[1, 2, 5, 6], [1, 2, 5, 6]]";
   return {
@@ -147,6 +172,31 @@ std::vector<Row> rows() {
       {"clip", image() + "%y = clip(%x) {min = -inf, max = 0.25}", same_shape,
        R"({"inputs": [0], "attributes": {"clamp": ["-inf", 0.25]}})",
        "input %x: f16[3]\n%y = clip(%x) {min = 0, max = 1}", "f32 tensors"},
+      activation("sigmoid", "sigmoid(%x)"),
+      activation("silu", "silu(%x)"),
+      activation("hard_sigmoid", "hard_sigmoid(%x) {alpha = 2, beta = 0.25}", "[2, 0.25]"),
+      activation("hard_swish", "hard_swish(%x)"),
+      activation("gelu", "gelu(%x)"),
+      activation("gelu_tanh", "gelu(%x) {approximation = tanh}"),
+      activation("tanh", "tanh(%x)"),
+      attention(),
+      {"layer_norm",
+       image() + constant("s", {6}) + constant("b", {6}) +
+           "%y = layer_norm(%x, %s, %b) {axis = 3, epsilon = 0.125}",
+       R"([[1, 2, 5, 6], {"shape": [6], "offset": 0}, {"shape": [6], "offset": 64}, [1, 2, 5, 6]])",
+       R"({"inputs": [0], "attributes": {"epsilon": [0.125]}, "parameters": {"scale": 1, "shift": 2}})",
+       image() + constant("s", {6}) + "%y = layer_norm(%x, %s, %s) {axis = 2, epsilon = 0.125}",
+       "the last axis alone"},
+      {"transpose", image() + "%y = transpose(%x) {perm = [3, 0, 2, 1]}",
+       "[[1, 2, 5, 6], [6, 1, 5, 2]]", R"({"inputs": [0], "attributes": {"perm": [3, 0, 2, 1]}})",
+       "input %x: i64[4, 2]\n%y = transpose(%x) {perm = [1, 0]}", "f32 tensors"},
+      {"slice",
+       image() +
+           "%y = slice(%x) {starts = [0, 1, 1, 0], shape = [1, 1, 2, 3], steps = [1, 1, 3, 2]}",
+       "[[1, 2, 5, 6], [1, 1, 2, 3]]",
+       R"({"inputs": [0], "attributes": {"starts": [0, 1, 1, 0], "steps": [1, 1, 3, 2]}})",
+       "input %x: f32[4]\n%y = slice(%x) {starts = [3], shape = [4], steps = [-1]}",
+       "positive steps"},
       {"concat", image() + constant("c", {1, 2, 1, 6}) + "%y = concat(%x, %c, %x) {axis = 2}",
        R"([[1, 2, 5, 6], {"shape": [1, 2, 1, 6], "offset": 0}, [1, 2, 11, 6]])",
        R"({"inputs": [0, 1, 0], "attributes": {"axis": [2]}})",
@@ -202,14 +252,14 @@ class Table : public Adreno {
 class EachRow : public Table, public testing::WithParamInterface<Row> {};
 
 TEST_P(EachRow, BecomesOneOperatorThatComputesTheSame) {
-  expect_right(ending(GetParam().fitting));
+  expect_right(ending(GetParam().fitting), {.opt_level = GetParam().level});
   ASSERT_EQ(dumps.size(), 1);
   EXPECT_EQ(json::parse(dumps[0]), expected_graph(GetParam()));
   EXPECT_FALSE(runs_on("opencl"));
 }
 
 TEST_P(EachRow, LeavesANodeThatBreaksAConstraintToOpenclAndSaysWhy) {
-  compile(ending(GetParam().unfit));
+  compile(ending(GetParam().unfit), {.opt_level = GetParam().level});
   EXPECT_TRUE(runs_on("opencl"));
   EXPECT_FALSE(runs_on("clml"));
   EXPECT_THAT(reasons(), ElementsAre(HasSubstr(GetParam().type + " needs " + GetParam().demand)));
@@ -261,9 +311,51 @@ TEST_F(Table, LeavesAPadThatTheOperatorWouldGetWrong) {
 }
 
 TEST_F(Table, LeavesACompositeWholeThoughItHasAllOfItsParts) {
-  compile(ending(image() + "%y = hard_swish(%x)"));
+  compile(ending(image() + "%y = silu(%x)"));
   EXPECT_FALSE(runs_on("clml"));
-  EXPECT_THAT(reasons(), Contains(HasSubstr("the table has no row for hard_swish")));
+  EXPECT_THAT(reasons(), Contains(HasSubstr("silu needs level 3")));
+  compile(ending(image() + "%y = leaky_relu(%x) {alpha = 0.5}"));
+  EXPECT_FALSE(runs_on("clml"));
+  EXPECT_THAT(reasons(), Contains(HasSubstr("the table has no row for leaky_relu")));
+}
+
+// Each `neg` is for the next backend.
+std::string between_others(const std::string& nodes) {
+  return concat(input("given", {1, 32, 12, 12}), "%x = neg(%given)\n", nodes,
+                "\n%y = neg(%island)\noutput y = %y");
+}
+
+TEST_F(Table, LeavesAnIslandThatDoesNotPayForItsBorders) {
+  const std::string light = between_others("%island = relu(%x)");
+  const std::string heavy =
+      between_others(constant("w", {48, 32, 3, 3}) + "%island = conv(%x, %w)");
+  for (const char* isolate : {"false", "true"}) {
+    const Settings settings{.config = {{"clml.islands", "false"}, {"isolate", isolate}}};
+    EXPECT_THAT(calls(light, settings), ElementsAre("neg"));
+    EXPECT_THAT(reasons(), Contains(HasSubstr("less work than its borders cost")));
+    compile(heavy, settings);
+    EXPECT_TRUE(runs_on("clml"));
+  }
+}
+
+TEST_F(Table, KeepsAnIslandThatOnlyReferenceWouldTakeOrThatHasNoBorder) {
+  compile(
+      between_others("%island = relu(%x)"),
+      {.target = "clml,reference", .config = {{"clml.islands", "false"}, {"fallback", "true"}}});
+  EXPECT_TRUE(runs_on("clml"));
+  compile(ending(image() + "%y = relu(%x)"), {.config = {{"clml.islands", "false"}}});
+  EXPECT_TRUE(runs_on("clml"));
+}
+
+TEST_F(Table, HandsAnImageAcrossABorderInTheLayoutThatItHas) {
+  const std::string body = ending(convolved() + constant("v", {4, 3, 1, 1}) +
+                                  "%n = abs(%c)\n%d = conv(%n, %v)\n"
+                                  "%y = reduce(%d) {kind = mean, axes = [2, 3]}");
+  expect_right(body, {.opt_level = 3});
+  EXPECT_THAT(calls(body, {.opt_level = 3}),
+              ElementsAre("conv2d", "abs", "conv2d", "global_average_pool2d"));
+  EXPECT_THAT(calls(body, {.opt_level = 3, .disabled_passes = {"share-layouts"}}),
+              Contains("copy"));
 }
 
 }  // namespace

@@ -75,7 +75,20 @@ static graft_code enqueue(void* created, const graft_clml_operands* operands, gr
 
 const graft_clml_library* graft_clml_entry(void) {
   static const graft_clml_library kLibrary = {
-      MAJOR_VERSION, GRAFT_CLML_MINOR_VERSION, "relu",           open_library,
-      close_library, create_operator,          destroy_operator, enqueue};
+      .major_version = MAJOR_VERSION,
+      .operator_types = "relu",
+      .open = open_library,
+      .close = close_library,
+      .create_operator = create_operator,
+      .destroy_operator = destroy_operator,
+      .enqueue = enqueue,
+#ifdef IS_OF_FIRST_VERSION
+      /* What happens to lie behind a shorter table. */
+      .takes_strides = 1,
+      .speed = {1, 1, 1},
+#else
+      .minor_version = GRAFT_CLML_MINOR_VERSION,
+#endif
+  };
   return &kLibrary;
 }
