@@ -127,7 +127,7 @@ def knows_newest_opset():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help="by default cpu, and then reference")
-    parser.add_argument("--config", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--config", action="append", default=[], metavar="KEY=TEXT")
     parser.add_argument("--refusals", action="store_true", help="list those too")
     parser.add_argument("--open", action="store_true", help="with each axis an open dimension")
     parser.add_argument("pattern", nargs="?", default="", help="run the tests that it is found in")

@@ -71,7 +71,12 @@ void Queue::add_stream(const std::string& stream, const std::string& subjects, b
   config.MaxAge = nanoseconds(kRetention);
   config.AllowDirect = !is_work;
   jsErrCode reason = JSStreamCreateErr;  // Unless the server gives one.
-  const natsStatus status = js_AddStream(nullptr, jet_stream_.get(), &config, nullptr, &reason);
+  const auto add = [&] {
+    return js_AddStream(nullptr, jet_stream_.get(), &config, nullptr, &reason);
+  };
+  natsStatus status = add();
+  // The server also says so of the same stream, if another client makes it at the same moment.
+  if (reason == JSStreamSubjectOverlapErr) status = add();
   // An administrator may have made it, with limits of their own.
   if (reason != JSStreamNameExistErr)
     check(status, concat("make the stream ", stream, ", which needs JetStream on the server"));
@@ -173,15 +178,20 @@ Seconds Queue::join_workers(Seconds lease) {
   asked_at_.reset();
   connection_.await({});
   jsConsumerInfo* consumer = nullptr;
-  if (js_GetConsumerInfo(&consumer, jet_stream_.get(), jobs_.c_str(), kWorkers, nullptr, nullptr) !=
-      NATS_OK) {
+  const auto exists = [&] {
+    return js_GetConsumerInfo(&consumer, jet_stream_.get(), jobs_.c_str(), kWorkers, nullptr,
+                              nullptr) == NATS_OK;
+  };
+  if (!exists()) {
     jsConsumerConfig config;
     jsConsumerConfig_Init(&config);
     config.Durable = kWorkers;
     config.AckPolicy = js_AckExplicit;
     config.AckWait = nanoseconds(lease);
-    check(js_AddConsumer(&consumer, jet_stream_.get(), jobs_.c_str(), &config, nullptr, nullptr),
-          concat("join the queue ", name_));
+    const natsStatus status =
+        js_AddConsumer(&consumer, jet_stream_.get(), jobs_.c_str(), &config, nullptr, nullptr);
+    // Another worker may have been quicker.
+    if (status != NATS_OK && !exists()) check(status, concat("join the queue ", name_));
   }
   lease = std::chrono::nanoseconds(consumer->Config->AckWait);
   jsConsumerInfo_Destroy(consumer);
