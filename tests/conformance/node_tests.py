@@ -128,6 +128,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", action="append", help="by default cpu, and then reference")
     parser.add_argument("--config", action="append", default=[], metavar="KEY=TEXT")
+    parser.add_argument("--no-fallback", action="store_true", help="as for the command")
     parser.add_argument("--refusals", action="store_true", help="list those too")
     parser.add_argument("--open", action="store_true", help="with each axis an open dimension")
     parser.add_argument("pattern", nargs="?", default="", help="run the tests that it is found in")
@@ -136,7 +137,8 @@ def main():
 
     names = [name for name in sorted(all_cases()) if re.search(arguments.pattern, name)]
     is_sound = bool(names)
-    config = dict(setting.split("=", 1) for setting in arguments.config)
+    config = {"fallback": not arguments.no_fallback}
+    config.update(setting.split("=", 1) for setting in arguments.config)
     forking = multiprocessing.get_context("fork")  # The workers inherit the tests.
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), forking) as pool:
         for target in arguments.target or ["cpu", "reference"]:
